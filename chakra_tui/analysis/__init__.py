@@ -1,0 +1,1 @@
+"""Queries, statistics, timelines, critical paths and differences."""

@@ -1,0 +1,1 @@
+"""The rules, and a verdict for each consumer."""

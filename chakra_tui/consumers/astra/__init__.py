@@ -1,0 +1,1 @@
+"""A dry run of ASTRA-sim's scheduling, without its network."""

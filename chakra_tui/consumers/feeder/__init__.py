@@ -1,0 +1,1 @@
+"""The window, batch and v3 feeders, reproduced with their faults."""

@@ -1,0 +1,30 @@
+"""The errors that reach a user as one line."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class TraceError(Exception):
+    """Bad input or usage. The message names the file, the place and the cause."""
+
+
+class LimitError(TraceError):
+    """Input past one of the documented limits."""
+
+
+class FileChangedError(TraceError):
+    """The bytes behind an open trace are no longer those that were indexed."""
+
+
+@contextmanager
+def naming(path: str) -> Iterator[None]:
+    """Turn the operating system's refusals into an error about `path`."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        reason = error.strerror or str(error)
+        raise TraceError(f"{path}: {reason[:1].lower()}{reason[1:]}") from None
+    except MemoryError:
+        raise LimitError(f"{path}: there is not enough memory for this input") from None

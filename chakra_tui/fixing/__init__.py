@@ -1,0 +1,1 @@
+"""Repairs, written to a new folder."""

@@ -1,0 +1,1 @@
+"""From bytes in any supported form to a Trace."""

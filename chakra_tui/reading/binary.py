@@ -1,0 +1,83 @@
+"""Reads length-prefixed protobuf records of any schema generation."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from chakra_tui.errors import TraceError
+from chakra_tui.progress import Progress
+from chakra_tui.reading import generations
+from chakra_tui.reading.framing import Scanner
+from chakra_tui.reading.indexing import Converter, Indexer
+from chakra_tui.reading.records import CURRENT
+from chakra_tui.schema import wire
+from chakra_tui.schema.messages import CURRENT_SCHEMA
+from chakra_tui.trace.source import Source
+from chakra_tui.trace.trace import Origin, Trace
+
+_SAMPLE = 1 << 17
+
+
+def read_binary(source: Source, schema: str | None, progress: Progress) -> Iterator[Trace]:
+    sample = source.read(0, _SAMPLE)
+    try:
+        # A header can be larger than any sample, and it is the nodes that tell.
+        first_record = sum(wire.read_varint(sample, 0, len(sample)))
+        if _SAMPLE // 2 < first_record <= wire.MAX_RECORD:
+            sample = source.read(0, first_record + _SAMPLE)
+    except wire.WireError:
+        pass
+    generation = generations.guess(sample, schema)
+    if generation == CURRENT_SCHEMA:
+        return _read_current(source, progress)
+    return _read_upgraded(source, generation, sample, progress)
+
+
+def _read_current(source: Source, progress: Progress) -> Iterator[Trace]:
+    scanner, indexer = Scanner(source, CURRENT, progress), Indexer(source)
+
+    def snapshot(complete: bool) -> Trace:
+        origin = Origin(source, has_header=scanner.header is not None)
+        return indexer.snapshot(origin, scanner.header, scanner.damage, complete)
+
+    for block in scanner.blocks():
+        indexer.add(block, source.fraction(scanner.offset))
+        yield snapshot(False)
+        progress(source.fraction(scanner.offset))
+    _require_trace(source, scanner)
+    yield snapshot(True)
+
+
+def _read_upgraded(
+    source: Source, generation: str, sample: bytes, progress: Progress
+) -> Iterator[Trace]:
+    from chakra_tui.reading.legacy import Upgrade
+
+    upgrade, converter = Upgrade(generation), Converter(source.label)
+    scanner = Scanner(source, upgrade.dialect, progress)
+    converter.damage = scanner.damage
+    origin = Origin(source, schema=upgrade.schema, forked=upgrade.forked)
+    for block in scanner.blocks():
+        if not origin.findings:
+            has_header = scanner.header is not None
+            converter.header = None if scanner.header is None else upgrade.header(scanner.header)
+            found = upgrade.finding(source.label, sample, has_header)
+            origin = replace(origin, has_header=has_header, findings=(found,))
+        bodies = block.buffer.slices(block.starts, block.ends - block.starts)
+        for body, offset in zip(bodies, block.offsets.tolist(), strict=True):
+            converter.add(upgrade.node(body), offset)
+        yield converter.snapshot(origin, source.fraction(scanner.offset))
+        progress(source.fraction(scanner.offset))
+    _require_trace(source, scanner)
+    yield converter.snapshot(origin, 1.0, complete=True)
+
+
+def _require_trace(source: Source, scanner: Scanner) -> None:
+    if scanner.convincing or not scanner.damage:
+        return
+    first = scanner.damage[0]
+    if first.rule == "truncated" and first.start == 0 and source.size > 1:
+        return
+    raise TraceError(
+        f"{source.label}: not a Chakra trace: none of its {source.size:,} bytes form a header or "
+        f"a node (at byte {first.fault:,}: {first.reason})"
+    )

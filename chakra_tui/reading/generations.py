@@ -1,0 +1,107 @@
+"""Tells the schema generations, and the one known fork, apart."""
+
+from collections import Counter
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from chakra_tui.reading.framing import split
+from chakra_tui.reading.records import ID_TAG, NAME_TAG, TYPE_TAG, VERSION_TAG
+from chakra_tui.schema import wire
+from chakra_tui.schema.messages import CURRENT_SCHEMA, Node, message_class
+from chakra_tui.trace.trace import body
+
+FORK = "llmservingsim"
+SCHEMAS = ("0.0.1", "0.0.2", "0.0.3", "0.0.3a", "0.0.3b", CURRENT_SCHEMA, FORK)
+_OLD_ATTRIBUTE_TAG = 11 << 3 | wire.LENGTH
+_SAMPLE_RECORDS = 2000
+
+
+def old_node_class(generation: str) -> Any:
+    return message_class("chakra_tui.Node001" if generation == "0.0.1" else "chakra_tui.Node002")
+
+
+def old_attribute_class(generation: str) -> Any:
+    return message_class("chakra_tui.Attribute" + generation.replace(".", ""))
+
+
+def sample_bodies(sample: bytes) -> list[bytes]:
+    bounds = split(sample)[: _SAMPLE_RECORDS + 1]
+    return [body(sample[start:end]) for start, end in zip(bounds, bounds[1:], strict=False)]
+
+
+def _fields(record: bytes) -> list[wire.Field]:
+    try:
+        return list(wire.fields(record))
+    except wire.WireError:
+        return []
+
+
+def guess(sample: bytes, override: str | None) -> str:
+    """One of SCHEMAS, with 0.0.3 narrowed to 0.0.3a or 0.0.3b."""
+    if override not in (None, "0.0.3"):
+        return str(override)
+    bodies = sample_bodies(sample)
+    first = _fields(bodies[0]) if bodies else []
+    if first and all(field.tag in (VERSION_TAG, NAME_TAG) for field in first):
+        header = bodies.pop(0)
+        current = any(f.tag == NAME_TAG or header[f.start : f.start + 1] != b"\n" for f in first)
+        if current and not override:
+            return FORK if _is_fork(bodies) else CURRENT_SCHEMA
+    nodes = [(record, fields) for record in bodies if (fields := _fields(record))]
+    attributes = [r[f.start : f.end] for r, fs in nodes for f in fs if f.tag == _OLD_ATTRIBUTE_TAG]
+    if override:
+        return _best_fit(attributes, ("0.0.3b", "0.0.3a"))
+    if attributes and _mostly_fit(nodes, "0.0.2") and any(_fields(a) for a in attributes):
+        return _best_fit(attributes, ("0.0.3b", "0.0.3a", "0.0.2"))
+    if any(_marks_001(*node) for node in nodes) and _mostly_fit(nodes, "0.0.1"):
+        return "0.0.1"
+    return FORK if _is_fork(bodies) else CURRENT_SCHEMA
+
+
+def _marks_001(record: bytes, fields: list[wire.Field]) -> bool:
+    varints = (field.number for field in fields if field.wire == wire.VARINT)
+    return record.startswith(b"\x08\x00") or any(n == 4 or n >= 8 for n in varints)
+
+
+def _mostly_fit(nodes: list[tuple[bytes, list[wire.Field]]], generation: str) -> bool:
+    """Guards against one flipped byte, or a proposed new field, deciding for a whole file."""
+    descriptor = old_node_class(generation).DESCRIPTOR
+    # Old writers never packed lists, and always wrote the id.
+    old = {field.number << 3 | wire.wire_types(field)[-1] for field in descriptor.fields}
+    current = wire.known_tags(Node.DESCRIPTOR)
+    votes = Counter[bool]()
+    for _, fields in nodes:
+        tags = {field.tag for field in fields}
+        fits_old = tags <= old and ID_TAG in tags
+        if fits_old or (tags <= current | {_OLD_ATTRIBUTE_TAG} and TYPE_TAG in tags):
+            votes[fits_old] += 1
+    return votes[True] > 9 * votes[False]
+
+
+def _best_fit(attributes: list[bytes], generations: tuple[str, ...]) -> str:
+    tags = Counter(field.tag for attribute in attributes for field in _fields(attribute))
+
+    def misfits(generation: str) -> int:
+        fields = old_attribute_class(generation).DESCRIPTOR.fields
+        fitting = {field.number << 3 | wire.wire_types(field)[-1] for field in fields}
+        return sum(count for tag, count in tags.items() if tag not in fitting)
+
+    return min(generations, key=misfits)
+
+
+def _is_fork(bodies: list[bytes]) -> bool:
+    """A type 8 alone could be a proposal's; the fork's is a collective, and its 7 is none."""
+    collective_types = set()
+    for record in bodies:
+        if b"COMP_NODE_" in record or b"comm_type" in record:
+            try:
+                node = Node.FromString(record)
+            except DecodeError:
+                continue
+            if node.type == 5 and node.name.startswith("COMP_NODE_"):
+                return True
+            names = {attribute.name for attribute in node.attr}
+            if "comm_type" in names and not names & {"comm_src", "comm_dst"}:
+                collective_types.add(node.type)
+    return 8 in collective_types and 7 not in collective_types

@@ -1,0 +1,243 @@
+"""Builds a trace's columns, a block of records at a time."""
+
+from typing import Any
+
+import numpy as np
+
+from chakra_tui.reading.framing import Block
+from chakra_tui.reading.records import ID_TAG, NAME_TAG, TYPE_TAG
+from chakra_tui.schema import bulk, values, wire
+from chakra_tui.schema.bulk import Array, Buffer, Fields
+from chakra_tui.schema.messages import Attribute, IOInfo, Message, Node
+from chakra_tui.trace.attributes import AttributeColumn, Attributes, Interner
+from chakra_tui.trace.graph import DepList
+from chakra_tui.trace.source import Source, Spool
+from chakra_tui.trace.trace import (
+    HAS_IO,
+    INDEXED_ATTRIBUTES,
+    NCCL_KERNEL,
+    NCCL_LAUNCHER,
+    Damage,
+    Origin,
+    Trace,
+    UnknownFields,
+)
+
+# Snapshots on the way copy only this much of the damage, to stay cheap.
+_EARLY_DAMAGE = 10_000
+_CTRL_DEPS, _DATA_DEPS = 4, 5
+_START_TAG, _DURATION_TAG, _INPUTS_TAG, _OUTPUTS_TAG = 0x30, 0x38, 0x42, 0x4A
+_NAME_FLAGS = {b"ncclKernel": NCCL_KERNEL, b"ncclDevKernel": NCCL_KERNEL, b"nccl:": NCCL_LAUNCHER}
+_KNOWN = {m: bulk.tag_table(wire.known_tags(m.DESCRIPTOR)) for m in (Node, IOInfo, Attribute)}
+_LIST_TAGS = bulk.tag_table(
+    frozenset(kind << 3 | wire.LENGTH for kind in values.KIND_FIELDS if values.is_list(kind))
+)
+
+
+class _Column:
+    """An array that grows. Snapshots stay valid, because filled elements never change."""
+
+    def __init__(self, dtype: Any, initial: int = 0) -> None:
+        self._array, self.count = np.zeros(initial, dtype), initial
+
+    def extend(self, added: Array, growth: float = 2.0) -> None:
+        count = self.count + len(added)
+        if count > len(self._array):
+            # Pages that are never written cost no memory, so reserving generously is free.
+            grown = np.zeros(int(count * growth), self._array.dtype)
+            grown[: self.count] = self.filled
+            self._array = grown
+        if added.any():
+            self._array[self.count : count] = added
+        self.count = count
+
+    @property
+    def filled(self) -> Array:
+        return self._array[: self.count]
+
+
+class Indexer:
+    def __init__(self, source: Source, converted: bool = False) -> None:
+        self.source = source
+        self.rows = 0
+        self._columns = {
+            name: _Column(dtype)
+            for name, dtype in {
+                "offsets": np.int64,
+                "sizes": np.int32,
+                "ids": np.uint64,
+                "types": np.int32,
+                "starts": np.uint64,
+                "durations": np.uint64,
+                "flags": np.uint8,
+            }.items()
+        }
+        self._input_offsets = _Column(np.int64) if converted else None
+        self._deps = {n: (_Column(np.int64, 1), _Column(np.uint64)) for n in (_CTRL_DEPS, _DATA_DEPS)}
+        self._attributes = {
+            name: (_Column(np.int32), _Column(np.uint8), _Column(np.int64))
+            for name in INDEXED_ATTRIBUTES
+        }
+        self._interner = Interner()
+        self._unknown = (_Column(np.int32), _Column(np.int64), _Column(np.int32))
+        self._unknown_codes: dict[str, int] = {}
+
+    def add(self, block: Block, fraction: float, input_offsets: Array | None = None) -> None:
+        """`fraction` of the input has been read, which tells how far the columns will grow."""
+        count, fields = len(block), block.fields
+        if not count:
+            return
+        growth = 2.0 if fraction <= 0 else min(max(1.2 / fraction, 1.2), 16.0)
+        added = {
+            "offsets": block.offsets,
+            "sizes": block.sizes,
+            "ids": fields.column(ID_TAG, count),
+            "types": fields.column(TYPE_TAG, count),
+            "starts": fields.column(_START_TAG, count),
+            "durations": fields.column(_DURATION_TAG, count),
+            "flags": _name_flags(block),
+        }
+        self._note_unknown(block, Node, fields, np.arange(count))
+        io = ((fields.tag == _INPUTS_TAG) | (fields.tag == _OUTPUTS_TAG)).nonzero()[0]
+        if len(io):
+            added["flags"][fields.owner[io]] |= HAS_IO
+            inner = _walk_into(block.buffer, fields, io)
+            self._note_unknown(block, IOInfo, inner, fields.owner[io])
+        for name, column in self._columns.items():
+            column.extend(added[name], growth)
+        if self._input_offsets is not None and input_offsets is not None:
+            self._input_offsets.extend(input_offsets, growth)
+        for number, (bounds, ids) in self._deps.items():
+            parents, ends = _dependencies(block, number)
+            bounds.extend(ends + ids.count, growth)
+            ids.extend(parents, growth)
+        self._add_attributes(block, growth)
+        self.rows += count
+
+    def _add_attributes(self, block: Block, growth: float) -> None:
+        found = Attributes(block.buffer, block.fields)
+        if not len(found.owner):
+            return
+        self._note_unknown(block, Attribute, found.fields, found.owner)
+        self._check_lists(block, found)
+        for name, columns in self._attributes.items():
+            if named := found.named(name.encode(), self._interner):
+                for column, added in zip(columns, (named[0] + self.rows, *named[1:]), strict=True):
+                    column.extend(added, growth)
+
+    def _check_lists(self, block: Block, found: Attributes) -> None:
+        lists = _LIST_TAGS.take(found.fields.tag, mode="clip").nonzero()[0]
+        tags = found.fields.tag[lists]
+        for tag in np.bincount(tags).nonzero()[0].tolist():
+            holders = lists[tags == tag]
+            descriptor = Attribute.DESCRIPTOR.fields_by_number[tag >> 3].message_type
+            inner = _walk_into(block.buffer, found.fields, holders)
+            odd = (~np.isin(inner.tag, list(wire.known_tags(descriptor)))).nonzero()[0]
+            rows = found.owner[found.fields.owner[holders[inner.owner[odd]]]]
+            self._add_unknown(block, descriptor, inner, odd, rows)
+
+    def _note_unknown(self, block: Block, message: Message, fields: Fields, rows: Array) -> None:
+        known = _KNOWN[message].take(fields.tag, mode="clip")
+        if not known.all():
+            odd = (~known).nonzero()[0]
+            self._add_unknown(block, message.DESCRIPTOR, fields, odd, rows[fields.owner[odd]])
+
+    def _add_unknown(
+        self, block: Block, descriptor: Any, fields: Fields, odd: Array, rows: Array
+    ) -> None:
+        tags, inverse = np.unique(fields.tag[odd], return_inverse=True)
+        known = self._unknown_codes
+        codes = [
+            known.setdefault(wire.describe_unknown(descriptor, tag), len(known))
+            for tag in tags.tolist()
+        ]
+        offsets = (block.offsets + block.sizes - block.ends)[rows] + fields.start[odd]
+        added = (rows + self.rows, offsets, np.array(codes, np.int32)[inverse])
+        for column, new in zip(self._unknown, added, strict=True):
+            column.extend(new)
+
+    def snapshot(
+        self, origin: Origin, header: bytes | None, damage: list[Damage], complete: bool
+    ) -> Trace:
+        columns = {name: column.filled for name, column in self._columns.items()}
+        deps = {n: DepList(bounds.filled, ids.filled) for n, (bounds, ids) in self._deps.items()}
+        table = self._interner.table
+        rows, offsets, codes = (column.filled for column in self._unknown)
+        return Trace(
+            source=self.source,
+            origin=origin,
+            header_bytes=header,
+            input_offsets=self._input_offsets.filled if self._input_offsets else columns["offsets"],
+            data_deps=deps[_DATA_DEPS],
+            ctrl_deps=deps[_CTRL_DEPS],
+            attributes={
+                name: AttributeColumn(owners.filled, kinds.filled, raw.filled, table)
+                for name, (owners, kinds, raw) in self._attributes.items()
+            },
+            damage=damage if complete else damage[:_EARLY_DAMAGE],
+            unknown=UnknownFields(rows, offsets, codes, list(self._unknown_codes)),
+            complete=complete,
+            cache={},
+            **columns,
+        )
+
+
+def _walk_into(buffer: Buffer, fields: Fields, which: Array) -> Fields:
+    starts = fields.start[which]
+    return bulk.walk(buffer, starts, starts + fields.value[which])
+
+
+def _name_flags(block: Block) -> Array:
+    flags = np.zeros(len(block), np.uint8)
+    starts, lengths = block.fields.strings(NAME_TAG, len(block))
+    likely = block.buffer.starting_with(starts, lengths, b"nccl")
+    for prefix, flag in _NAME_FLAGS.items() if len(likely) else ():
+        flags[likely[block.buffer.starting_with(starts[likely], lengths[likely], prefix)]] = flag
+    return flags
+
+
+def _dependencies(block: Block, number: int) -> tuple[Array, Array]:
+    """The ids in one dependency list of all nodes, and where each node's ids end."""
+    fields = block.fields
+    found = (fields.tag | 2 == number << 3 | 2).nonzero()[0]  # packed or not
+    found = found[np.argsort(fields.owner[found], kind="stable")]
+    starts, lengths = fields.start[found], fields.value[found]
+    unpacked = fields.tag[found] & 7 == wire.VARINT
+    if unpacked.any():
+        lengths[unpacked] = block.buffer.varints(starts[unpacked])[1] - starts[unpacked]
+    ids, totals = block.buffer.packed(starts, lengths)
+    ends = np.zeros(len(block), np.int64)
+    ends[fields.owner[found]] = totals
+    return ids, np.maximum.accumulate(ends)
+
+
+class Converter:
+    """Collects nodes made from another format, as schema 0.0.4 records in a spool."""
+
+    def __init__(self, label: str) -> None:
+        self._spool = Spool(label)
+        self._indexer = Indexer(self._spool, converted=True)
+        self._records: list[bytes] = []
+        self._input_offsets: list[int] = []
+        self._pending_bytes = 0
+        self.header: bytes | None = None
+        self.damage: list[Damage] = []
+
+    @property
+    def rows(self) -> int:
+        return self._indexer.rows + len(self._records)
+
+    def add(self, node: Message, input_offset: int = -1) -> bool:
+        """Returns whether enough has gathered for a snapshot."""
+        self._records.append(wire.frame(node.SerializeToString()))
+        self._input_offsets.append(input_offset)
+        self._pending_bytes += len(self._records[-1])
+        return len(self._records) >= 2048 or self._pending_bytes >= 1 << 20
+
+    def snapshot(self, origin: Origin, fraction: float, complete: bool = False) -> Trace:
+        block = Block.joined(self._records, np.zeros(len(self._records), np.int64))
+        block.offsets = np.cumsum(block.sizes) - block.sizes + self._spool.size
+        self._spool.append(b"".join(self._records))
+        self._indexer.add(block, fraction, np.array(self._input_offsets, np.int64))
+        self._records, self._input_offsets, self._pending_bytes = [], [], 0
+        return self._indexer.snapshot(origin, self.header, self.damage, complete)

@@ -1,0 +1,215 @@
+"""Reads every JSON form: objects in a row, an array of nodes, or an object that holds one."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from chakra_tui.errors import LimitError, TraceError
+from chakra_tui.progress import Progress
+from chakra_tui.reading import json_nodes, tvm
+from chakra_tui.reading.indexing import Converter
+from chakra_tui.reading.json_nodes import BadValue, plain
+from chakra_tui.reading.json_stream import JsonCursor, JsonSyntaxError, Position
+from chakra_tui.reading.plaintext import TextInput
+from chakra_tui.reading.sniff import not_a_trace
+from chakra_tui.schema.messages import Message
+from chakra_tui.trace.finding import WARNING, Place, finding
+from chakra_tui.trace.source import Source, StreamSource
+from chakra_tui.trace.trace import Damage, Origin, Trace
+
+_NODE_LISTS = ("nodes", "workloadgraph")
+_OBJECT_START = re.compile(r'\{\s*"')
+_MAX_ENCODINGS = 4
+_NEXT_STEP = "merge host and device traces with chakra_trace_link, then run chakra_converter PyTorch"
+
+
+def read_json(source: Source, progress: Progress) -> Iterator[Trace]:
+    return _JsonReader(source, progress).read()
+
+
+class _JsonReader:
+    def __init__(self, source: Source, progress: Progress) -> None:
+        self._source, self._progress = source, progress
+        self._input, self._out = TextInput(source), Converter(source.label)
+        self._origin = Origin(source, "json")
+        self._rest: dict[str, Any] = {}  # top-level keys beside the nodes
+        self._tvm_nodes: list[Any] = []
+        self._has_list = False
+        chunks = self._watched(self._input.chunks())
+        self._cursor = JsonCursor(source.label, chunks, self._input.byte_length, self._input.mark)
+
+    def _watched(self, chunks: Iterator[str]) -> Iterator[str]:
+        for chunk in chunks:
+            self._progress(self._input.fraction)
+            yield chunk
+
+    def read(self) -> Iterator[Trace]:
+        self._unwrap_strings()
+        for node in self._nodes():
+            if self._out.add(node):
+                yield self._out.snapshot(self._origin, self._input.fraction)
+        out = self._out
+        fault = self._source.fault if isinstance(self._source, StreamSource) else None
+        if fault and not (out.damage and out.damage[-1].rule == "truncated"):
+            self._damage(self._cursor.position(), fault.reason, cut=fault.cut)
+        if not out.rows and out.header is None and (out.damage or not self._has_list):
+            reason = out.damage[0].reason if out.damage else "this JSON holds no nodes"
+            raise not_a_trace(self._source, reason)
+        yield out.snapshot(self._origin, 1.0, complete=True)
+
+    def _unwrap_strings(self) -> None:
+        layers = 0
+        while self._cursor.peek() == '"':
+            layers += 1
+            if layers == _MAX_ENCODINGS:
+                raise LimitError(f"{self._source.label}: JSON in strings past the limit of 3 layers")
+            self._cursor = JsonCursor(self._source.label, self._cursor.string_chunks(), len)
+        if layers:
+            message = (
+                "the file is one JSON string that holds the graph, as after dumping it twice; "
+                "a JSON reader gets a string where it expects an object"
+            )
+            place = Place(self._source.label, offset=0)
+            found = finding("double-encoded", message, [place], severity=WARNING)
+            self._origin = replace(self._origin, findings=(found,))
+
+    def _nodes(self) -> Iterator[Message]:
+        cursor = self._cursor
+        while cursor.peek():
+            start = cursor.position()
+            try:
+                if cursor.take("["):
+                    yield from self._elements(depth=1)
+                elif not (self._out.rows or self._out.header is not None) and cursor.take("{"):
+                    yield from self._first_object(start)
+                else:
+                    yield from self._convert(cursor.value(), start)
+                    cursor.take(",")
+            except JsonSyntaxError as error:
+                yield from self._recover(error, start)
+        if self._tvm_nodes:
+            self._origin = replace(self._origin, format="tvm")
+            for result in tvm.convert(self._tvm_nodes, self._rest):
+                if isinstance(result, BadValue):
+                    self._damage(cursor.position(), str(result))
+                else:
+                    yield result
+
+    def _first_object(self, start: Position) -> Iterator[Message]:
+        """Read key by key, because it may hold all the nodes."""
+        cursor = self._cursor
+        while not cursor.take("}"):
+            if cursor.peek() != '"':
+                raise cursor.error("expecting a key in double quotes")
+            key = cursor.value()
+            if not cursor.take(":"):
+                raise cursor.error("expecting ':' after a key")
+            if plain(key) == "traceevents":
+                raise not_a_trace(self._source, f"it is a Kineto (device) trace; {_NEXT_STEP}")
+            if plain(key) in _NODE_LISTS and cursor.take("["):
+                self._refuse_host_trace()
+                yield from self._elements(depth=2)
+            elif plain(key) == "metadata":
+                self._set_header(cursor.value(depth=1), start)
+            else:
+                self._rest[key] = cursor.value(depth=1)
+            if not cursor.take(",") and cursor.peek() != "}":
+                raise cursor.error("expecting ',' or '}'")
+        if self._has_list:
+            self._refuse_host_trace()
+        elif self._rest and all(_is_rank_list(value) for value in self._rest.values()):
+            if not json_nodes.is_node(self._rest, surely=True):
+                raise not_a_trace(self._source, "it is a groups file; pass it with --groups")
+        if not self._has_list and self._out.header is None:
+            item, self._rest = self._rest, {}
+            yield from self._convert(item, start)
+
+    def _refuse_host_trace(self) -> None:
+        if {"schema", "pid"} <= {plain(key) for key in self._rest}:
+            raise self._host_trace()
+
+    def _host_trace(self) -> TraceError:
+        return not_a_trace(self._source, f"it is a PyTorch host trace; {_NEXT_STEP}")
+
+    def _elements(self, depth: int) -> Iterator[Message]:
+        cursor = self._cursor
+        self._has_list = True
+        while not cursor.take("]"):
+            cursor.peek()
+            start = cursor.position()
+            try:
+                yield from self._convert(cursor.value(depth), start, listed=depth > 1)
+                if not cursor.take(",") and cursor.peek() != "]":
+                    error = cursor.error("expecting ',' or ']'")
+                    if cursor.peek() != "{":
+                        start = error.position
+                        raise error
+                    self._damage(error.position, str(error))
+            except JsonSyntaxError as error:
+                yield from self._recover(error, start)
+                if not cursor.peek():
+                    raise _GaveUp(error.position, "", cut=True) from None
+
+    def _convert(self, item: Any, start: Position, listed: bool = False) -> Iterator[Message]:
+        if tvm.is_tvm_node(item):
+            self._tvm_nodes.append(item)
+        elif isinstance(item, dict) and not listed and self._is_header(item):
+            self._set_header(item, start)
+        elif isinstance(item, dict) and "rf_id" in item and "parent" in item:
+            raise self._host_trace()
+        elif isinstance(item, dict) and "ph" in item and "ts" in item:
+            raise not_a_trace(self._source, f"it is a Kineto (device) trace; {_NEXT_STEP}")
+        else:
+            try:
+                yield json_nodes.to_node(item)
+            except BadValue as error:
+                self._damage(start, f"{start}: {error}")
+
+    def _is_header(self, item: dict[str, Any]) -> bool:
+        first = not self._out.rows and self._out.header is None
+        return json_nodes.is_header(item) and (first or "version" in item)
+
+    def _set_header(self, item: Any, start: Position) -> None:
+        if self._out.header is not None:
+            return self._damage(start, f"{start}: a second header", rule="extra-header")
+        try:
+            self._out.header = json_nodes.to_header(item).SerializeToString()
+        except BadValue as error:
+            return self._damage(start, f"{start}: {error}")
+        self._origin = replace(self._origin, has_header=True)
+
+    def _recover(self, error: JsonSyntaxError, start: Position) -> Iterator[Message]:
+        """Go on at the next object that is surely a node."""
+        if isinstance(error, _GaveUp):
+            return
+        cursor, item = self._cursor, None
+        if self._tvm_nodes:
+            self._tvm_nodes.append(None)  # later nodes keep their indices
+        while item is None and cursor.skip_to(_OBJECT_START):
+            resumed = cursor.position()
+            item = cursor.value_if(_is_surely_node)
+        end = cursor.position() if item is None else resumed
+        rule = "truncated" if error.cut else "undecodable"
+        fault, row = error.position.offset, self._out.rows
+        self._out.damage.append(Damage(rule, start.offset, end.offset, fault, str(error), row))
+        if item is not None:
+            yield from self._convert(item, resumed, listed=True)
+            cursor.take(",")
+
+    def _damage(self, at: Position, reason: str, cut: bool = False, rule: str = "") -> None:
+        rule = rule or ("truncated" if cut else "undecodable")
+        end = self._cursor.position().offset
+        self._out.damage.append(Damage(rule, at.offset, end, at.offset, reason, self._out.rows))
+
+
+class _GaveUp(JsonSyntaxError):
+    """The text ended during a recovery that has been reported."""
+
+
+def _is_surely_node(item: Any) -> bool:
+    return json_nodes.is_node(item, surely=True) or tvm.is_tvm_node(item)
+
+
+def _is_rank_list(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(type(item) is int for item in value)

@@ -1,0 +1,171 @@
+"""JSON objects as nodes and headers. One mapping serves every form and spelling."""
+
+import base64
+import json
+from functools import lru_cache
+from typing import Any
+
+from chakra_tui import text
+from chakra_tui.schema import values
+from chakra_tui.schema.messages import COLL, COLLECTIVES, NODE_TYPES, Header, Message, Node
+
+
+class BadValue(Exception):
+    """Valid JSON that no field can hold."""
+
+
+@lru_cache(maxsize=1024)
+def plain(key: str) -> str:
+    """A key or enum name without its spelling: `dataDeps` and `DATA_DEPS` are `datadeps`."""
+    return key.strip().lower().replace("_", "")
+
+
+_TYPES = {plain(name): number for number, name in enumerate(NODE_TYPES)} | {"collcommnode": COLL}
+_COLLECTIVES = {plain(name): number for number, name in enumerate(COLLECTIVES)}
+_KINDS = {plain(name): kind for kind, name in values.KIND_FIELDS.items()}
+_CONVENTIONAL = {plain(name): name for name in values.ACCEPTED_KINDS} | {"commgroup": "pg_name"}
+_NUMBERS = {
+    "id": "id",
+    "starttimemicros": "start_time_micros",
+    "durationmicros": "duration_micros",
+    "runtime": "duration_micros",
+}
+_DEPS = {"datadeps": "data_deps", "ctrldeps": "ctrl_deps"}
+_IDENTIFYING = {"id", "type", "nodetype", *_DEPS, "durationmicros"}
+
+
+def is_header(item: dict[str, Any]) -> bool:
+    return {plain(key) for key in item} <= {"version", "attr"}
+
+
+def is_node(item: Any, surely: bool = False) -> bool:
+    """`surely` leaves out objects that could be a node's attribute."""
+    if not isinstance(item, dict):
+        return False
+    keys = {plain(key) for key in item}
+    return bool(keys & _IDENTIFYING) or (not surely and keys <= {"name", "attr", "inputs", "outputs"})
+
+
+def to_header(item: Any) -> Message:
+    if not isinstance(item, dict):
+        raise BadValue("expected the header as an object")
+    return _filled(Header(), item)
+
+
+def to_node(item: Any) -> Message:
+    if not is_node(item):
+        raise BadValue(f"expected a node, found {text.clip(json.dumps(item))}")
+    return _filled(Node(), item)
+
+
+def _filled(message: Message, item: dict[str, Any]) -> Message:
+    for key, value in item.items():
+        try:
+            if value is not None:
+                _set(message, key, value)
+        except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
+            found = text.clip(json.dumps(value))
+            raise BadValue(f"`{text.clip(key)}` cannot be {found}") from None
+    return message
+
+
+def _set(message: Message, key: str, value: Any) -> None:
+    name = plain(key)
+    if name == "attr":
+        for item in _list(value):
+            _add_attribute(message, item)
+    elif isinstance(message, Header):
+        if name == "version":
+            message.version = value
+        else:
+            add_plain_attribute(message, key, value)
+    elif name in _NUMBERS:
+        setattr(message, _NUMBERS[name], _integer(value))
+    elif name in _DEPS:
+        getattr(message, _DEPS[name]).extend(map(_integer, _list(value)))
+    elif name == "name":
+        message.name = value
+    elif name in ("type", "nodetype"):
+        message.type = _enum(value, _TYPES)
+    elif name in ("inputs", "outputs") and isinstance(value, dict):
+        holder = getattr(message, name)
+        holder.SetInParent()
+        for part, content in value.items():
+            setattr(holder, plain(part), content)
+    else:
+        add_plain_attribute(message, key, value)
+
+
+def _list(value: Any) -> list[Any]:
+    if not isinstance(value, list):
+        raise TypeError
+    return value
+
+
+def _integer(value: Any) -> int:
+    if isinstance(value, str) and not value.strip().lstrip("+-").isdigit():
+        value = float(value)
+    if isinstance(value, float) and not value.is_integer():
+        raise ValueError
+    return int(value)
+
+
+def _enum(value: Any, names: dict[str, int]) -> int:
+    return names[plain(value)] if isinstance(value, str) and plain(value) in names else _integer(value)
+
+
+def _scalar(kind: int, value: Any) -> Any:
+    if kind == values.BOOL:
+        return {"true": True, "false": False, "1": True, "0": False}[str(value).strip().lower()]
+    if kind == values.BYTES:
+        return base64.b64decode(value.rstrip("=") + "=" * (-len(value.rstrip("=")) % 4), b"-_")
+    if kind in values.FLOAT_KINDS:
+        return float(value)
+    return value if kind == values.STRING else _integer(value)
+
+
+def _add_attribute(message: Message, item: dict[str, Any]) -> None:
+    attribute = message.attr.add()
+    for key, value in item.items():
+        name = plain(key)
+        if value is None:
+            continue
+        if name in ("name", "docstring"):
+            setattr(attribute, "name" if name == "name" else "doc_string", value)
+        elif values.is_list(kind := _KINDS[name]):
+            items = next(iter(value.values()), []) if isinstance(value, dict) else value
+            values.store(attribute, kind, [_scalar(kind - 1, each) for each in _list(items)])
+        else:
+            values.store(attribute, kind, _scalar(kind, value))
+
+
+def add_plain_attribute(message: Message, key: str, value: Any) -> None:
+    """A key that carries no type: conventional names get the one that consumers accept."""
+    if name := _CONVENTIONAL.get(plain(key)):
+        kind = values.ACCEPTED_KINDS[name]
+        try:
+            if name == "comm_type":
+                typed = _enum(value, _COLLECTIVES)
+            else:
+                typed = str(value) if kind == values.STRING else _scalar(kind, value)
+            return values.add_attribute(message, name, typed)
+        except (ValueError, TypeError, KeyError, OverflowError):
+            key = name
+    values.add_attribute(message, key, *_typed(value))
+
+
+def _typed(value: Any) -> tuple[Any, int]:
+    items = value if isinstance(value, list) else [value]
+    types = {type(item) for item in items}
+    if types == {bool}:
+        kind = values.BOOL
+    elif types == {int} and all(-(2**63) <= item < 2**63 for item in items):
+        kind = values.INT64
+    elif types == {int} and all(0 <= item < 2**64 for item in items):
+        kind = values.UINT64
+    elif float in types and types <= {int, float}:
+        kind = values.DOUBLE
+    else:
+        kind = values.STRING
+        items = [item if isinstance(item, str) else json.dumps(item) for item in items]
+    return (items, kind + 1) if isinstance(value, list) else (items[0], kind)

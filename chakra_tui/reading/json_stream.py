@@ -1,0 +1,167 @@
+"""A cursor over JSON text of any size, which decodes one value at a time."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from chakra_tui.errors import LimitError
+from chakra_tui.schema.wire import MAX_RECORD
+
+MAX_DEPTH = 100
+_SPACE = re.compile(r"[ \t\r\n\x1a\ufeff]*")
+_DECODER = json.JSONDecoder(strict=False)
+_STRING_PIECE = re.compile(
+    r'(?:[^"\\]+|\\u[dD][89abAB]..\\u....|\\u(?![dD][89abAB].{0,8}\Z)....|\\[^u]){0,20000}', re.S
+)
+
+
+class Position(NamedTuple):
+    line: int
+    column: int
+    offset: int  # in bytes
+
+    def __str__(self) -> str:
+        return f"line {self.line}, column {self.column}"
+
+
+class JsonSyntaxError(Exception):
+    def __init__(self, position: Position, reason: str, cut: bool) -> None:
+        super().__init__(f"{position}: {reason}")
+        self.position, self.cut = position, cut
+
+
+class JsonCursor:
+    def __init__(
+        self, label: str, chunks: Iterator[str], byte_length: Callable[[str], int], offset: int = 0
+    ) -> None:
+        self._label, self._chunks, self._byte_length = label, chunks, byte_length
+        self._text, self._at, self._last_length = "", 0, 0
+        # The last place asked for, from which the next is counted.
+        self._known_at, self._known = 0, Position(1, 1, offset)
+
+    def _position_of(self, at: int) -> Position:
+        passed = self._text[self._known_at : at]
+        line, column, offset = self._known
+        breaks = passed.count("\n")
+        column = len(passed) - passed.rfind("\n") if breaks else column + len(passed)
+        return Position(line + breaks, column, offset + self._byte_length(passed))
+
+    def position(self) -> Position:
+        self._known, self._known_at = self._position_of(self._at), self._at
+        return self._known
+
+    def _more(self) -> bool:
+        """Drop what was consumed, and at least double what is left."""
+        self.position()
+        pieces = [self._text[self._at :]]
+        added = 0
+        for chunk in self._chunks:
+            pieces.append(chunk)
+            added += len(chunk)
+            if added > min(len(pieces[0]), MAX_RECORD - len(pieces[0])) and added:
+                break
+        self._text, self._at, self._known_at = "".join(pieces), 0, 0
+        return added > 0
+
+    def peek(self) -> str:
+        """The next character that is not white space; "" at the end."""
+        while True:
+            self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
+            if self._at < len(self._text) or not self._more():
+                return self._text[self._at : self._at + 1]
+
+    def take(self, character: str) -> bool:
+        found = self.peek() == character
+        self._at += found
+        return found
+
+    def error(self, reason: str) -> JsonSyntaxError:
+        cut = not self.peek()
+        return JsonSyntaxError(self.position(), "the text ends early" if cut else reason, cut)
+
+    def value(self, depth: int = 0) -> Any:
+        """The next value, which lies `depth` containers deep. After an error nothing is consumed."""
+        self.peek()
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 12
+                fault = error.pos - self._at
+                self._require_size(len(self._text) if cut else 0)
+                if cut and self._more():
+                    continue
+                fault += self._at
+                cut = cut and not re.search(r"[}\]]\s*\Z", self._text[fault:][-64:])
+                reason = "the text ends early" if cut else error.msg.removesuffix(" at").lower()
+                raise JsonSyntaxError(self._position_of(fault), reason, cut) from None
+            except RecursionError:
+                raise self._too_deep() from None
+            except ValueError:
+                raise self.error("a number has too many digits") from None
+            self._require_size(end)
+            length = end - self._at
+            # A number may go on in the next chunk.
+            if end > len(self._text) - 3 and self._more():
+                continue
+            end = self._at + length
+            opened = self._text.count("{", self._at, end) + self._text.count("[", self._at, end)
+            if depth + opened > MAX_DEPTH and depth + _depth(value) > MAX_DEPTH:
+                raise self._too_deep()
+            self._at, self._last_length = end, length
+            return value
+
+    def value_if(self, wanted: Callable[[Any], bool]) -> Any:
+        """The next value if it is valid and wanted; otherwise None, and nothing is consumed."""
+        try:
+            value = self.value()
+        except JsonSyntaxError:
+            return None
+        if wanted(value):
+            return value
+        self._at -= self._last_length
+        return None
+
+    def _require_size(self, end: int) -> None:
+        if end - self._at > MAX_RECORD:
+            where = f"{self._label}: {self.position()}"
+            raise LimitError(f"{where}: one JSON value is past the limit of 64 MiB")
+
+    def _too_deep(self) -> LimitError:
+        where = f"{self._label}: {self.position()}"
+        return LimitError(f"{where}: JSON is nested past the limit of {MAX_DEPTH} levels")
+
+    def skip_to(self, pattern: re.Pattern[str]) -> bool:
+        """Move to the next match after the current character; False at the end of the text."""
+        self._at = min(self._at + 1, len(self._text))
+        while not (match := pattern.search(self._text, self._at)):
+            self._at = max(self._at, len(self._text) - 256)
+            if not self._more():
+                self._at = len(self._text)
+                return False
+        self._at = match.start()
+        return True
+
+    def string_chunks(self) -> Iterator[str]:
+        """The content of the string at the cursor, unescaped piece by piece."""
+        self.take('"')
+        while True:
+            end = _STRING_PIECE.match(self._text, self._at).end()  # type: ignore[union-attr]
+            if end == self._at:
+                if self._text[end : end + 1] == '"' or not self._more():
+                    return
+                continue
+            try:
+                yield _DECODER.decode(f'"{self._text[self._at : end]}"')
+            except json.JSONDecodeError:
+                return
+            self._at = end
+
+
+def _depth(value: Any) -> int:
+    depth, level = 0, [value]
+    while level := [item for item in level if isinstance(item, dict | list)]:
+        depth += 1
+        level = [i for item in level for i in (item.values() if isinstance(item, dict) else item)]
+    return depth

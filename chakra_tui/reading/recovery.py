@@ -1,0 +1,174 @@
+"""Finds the next sound record after damage, and says what the damage is."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from chakra_tui.schema import wire
+from chakra_tui.reading.records import ID_TAG, NAME_TAG, TYPE_TAG, Judge, Record
+
+_BLOCK = 1 << 16
+# How a body can start: an id and a later field, a header's version or first attribute, or the
+# name of the node whose id is 0 and therefore left out.
+_WITH_ID = rb"\x08[\x80-\xff]{0,9}[\x00-\x7f][\x12\x18\x20\x22\x28\x2a\x30\x38\x42\x4a\x52]"
+_HEADER = rb"\x0a[\x03-\x20][0-9]\.|\x12[\x80-\xff]{0,3}[\x00-\x7f]\x0a"
+_BODY_START = re.compile(b"(?=%s|%s)" % (_WITH_ID, _HEADER))
+_ANY_BODY_START = re.compile(b"(?=%s|%s|\x12)" % (_WITH_ID, _HEADER))
+_ENDS_IN_ID = re.compile(rb"\x08[\x80-\xff]{0,9}\Z")
+
+
+class Recovery:
+    def __init__(self, judge: Judge, tick: Callable[[int], None]) -> None:
+        self._judge, self._tick = judge, tick
+        self.id_zero_seen = False
+
+    def is_boundary(self, offset: int) -> bool:
+        """Whether the file ends at `offset`, or goes on with a believable record."""
+        record = self._judge.parse(offset)
+        if record is None:
+            return self._judge.at_end(offset)
+        return record.is_header or not record.is_bare or self._judge.is_usual(record)
+
+    def is_believable(self, record: Record) -> bool:
+        """For an unusual record: it has a sound successor, and has not swallowed one."""
+        judge, start = self._judge, record.end - len(record.body)
+        for _, field in judge.unusual_fields(record)[:8]:
+            if field.offset and self._leads_to(start + field.offset, record.end):
+                return False
+        if self.is_boundary(record.end):
+            return True
+        following = judge.parse(record.end)
+        if following:
+            return self.is_boundary(following.end) or judge.parse(following.end) is not None
+        return not record.is_bare and self.is_cut(record.end)
+
+    def _leads_to(self, offset: int, target: int) -> bool:
+        """Whether sound records run from `offset` to `target` or beyond."""
+        for _ in range(64):
+            record = self._judge.parse(offset)
+            if record is None or not (self._judge.is_usual(record) or _is_real_header(record)):
+                return False
+            offset = record.end
+            if offset >= target:
+                return True
+        return True
+
+    def is_cut(self, offset: int) -> bool:
+        """Whether the file ends inside a record that starts at `offset`."""
+        try:
+            start, end = self._judge.span(offset)
+        except wire.WireError as error:
+            return error.cut
+        if end - start > wire.MAX_RECORD or self._judge.read(end - 1, 1):
+            return False
+        return self._judge.begins_record(self._judge.read(start, 4096))
+
+    def overrun(self, record: Record) -> int | None:
+        """The start of a sound record inside `record` that runs past its end."""
+        for candidate in self._candidates(record.offset + 1, record.end, record.end):
+            if candidate.end > record.end and self.is_boundary(candidate.end):
+                return candidate.offset
+        return None
+
+    def resume(self, damaged: int) -> int:
+        """The offset of the first sound record after `damaged`, or the end of the file."""
+        try:
+            declared = self._judge.span(damaged)[1]
+        except wire.WireError:
+            declared = damaged
+        if 1 < declared - damaged <= wire.MAX_RECORD and self.is_boundary(declared):
+            # The length looks right, so a record inside counts only if others follow it out.
+            inside = self._candidates(damaged + 1, declared, declared)
+            return next((r.offset for r in inside if self._leads_to(r.offset, declared)), declared)
+        for record in self._candidates(damaged + 1, None, declared):
+            whole = all(map(record.has, (ID_TAG, NAME_TAG, TYPE_TAG)))
+            if whole or self.is_boundary(record.end) or self.is_cut(record.end):
+                return record.offset
+        return self._judge.source.size
+
+    def _candidates(self, start: int, stop: int | None, declared: int) -> Iterator[Record]:
+        pattern = _BODY_START if self.id_zero_seen else _ANY_BODY_START
+        base, size = start + 1, 512
+        while stop is None or base < stop + 4:
+            block = self._judge.read(base, size + 16)
+            if not block:
+                return
+            for match in pattern.finditer(block):
+                body = base + match.start()
+                if match.start() >= size or (stop is not None and body >= stop + 4):
+                    break
+                for record in self._records_with_body_at(body, start):
+                    if (stop is None or record.offset < stop) and self._is_sound(record, declared):
+                        yield record
+            base, size = base + size, min(size * 4, _BLOCK)
+            self._tick(base)
+
+    def _records_with_body_at(self, body: int, lowest: int) -> Iterator[Record]:
+        before = self._judge.read(max(lowest, body - 4), body - max(lowest, body - 4))
+        if not before or before[-1] > 127:
+            return
+        width = 1
+        while width < len(before) and before[-width - 1] > 127:
+            width += 1
+        for offset in range(body - width, body):
+            if record := self._judge.parse(offset):
+                yield record
+
+    def _is_sound(self, record: Record, declared: int) -> bool:
+        if record.is_header:
+            return _is_real_header(record)
+        if not self._judge.is_usual(record):
+            # Nothing may have been learned yet about a writer with habits of its own.
+            whole = [field.tag for field in record.fields[:3]] == [ID_TAG, NAME_TAG, TYPE_TAG]
+            return whole and self.is_boundary(record.end) and self.is_believable(record)
+        if record.has(ID_TAG):
+            return True
+        # The tail of a damaged node parses as node 0 when its id happens to equal its length.
+        before = self._judge.read(max(0, record.offset - 10), min(10, record.offset))
+        return not (self.id_zero_seen or record.end == declared or _ENDS_IN_ID.search(before))
+
+    def diagnose(self, start: int, end: int) -> tuple[str, int, str]:
+        """Rule, faulty byte and reason for the bytes from `start` to the next sound record."""
+        judge = self._judge
+        last = judge.at_end(end)
+        try:
+            body, declared = judge.span(start)
+        except wire.WireError as error:
+            if error.cut:
+                return "truncated", start, "the file ends inside a length prefix"
+            return "undecodable", start, "the length prefix runs past 10 bytes"
+        length = declared - body
+        if length > wire.MAX_RECORD:
+            reason = f"the length prefix says {length:,} bytes, past the limit of 64 MiB"
+            return "undecodable", start, reason
+        if last and self.is_cut(start):
+            reason = f"the file ends {end - body:,} bytes into a record of {length:,}"
+            return "truncated", start, reason
+        data = judge.read(body, max(0, min(declared, end) - body))
+        message = judge.dialect.header if start == 0 and data[:1] == b"\n" else judge.dialect.node
+        fault = wire.first_fault(message.DESCRIPTOR, data, 0, len(data))
+        if fault and (declared == end or not fault.cut):
+            return "undecodable", body + fault.offset, fault.reason
+        if declared == end:
+            return "undecodable", body, "its fields are not those of a node"
+        if last:
+            return "undecodable", start, f"a length prefix of {length:,} frames no record"
+        reason = f"the length prefix says {length:,} bytes, but the next record starts after "
+        return "undecodable", start, reason + f"{max(end - body, 0):,}"
+
+    def lost_id(self, start: int, end: int, fault: int) -> int | None:
+        """The id of a damaged record that is alone and whose fault lies past its id."""
+        try:
+            body, declared = self._judge.span(start)
+            head = self._judge.read(body, 12)
+            field = wire.read_field(head, 0, len(head))
+        except wire.WireError:
+            return None
+        intact = declared == end and field.tag == ID_TAG and fault > body + field.end
+        return field.value if intact else None
+
+
+def _is_real_header(record: Record) -> bool:
+    """Attributes and input lists also parse as headers; real ones have a version or a schema."""
+    return record.is_header and bool(
+        re.match(rb"\n.[0-9]+\.[0-9]", record.body, re.S) or b"\n\x06schema" in record.body[:64]
+    )

@@ -1,0 +1,60 @@
+"""TVM's graph dumps, as compute nodes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from chakra_tui.reading.json_nodes import BadValue, add_plain_attribute, plain
+from chakra_tui.schema.messages import COMP, Message, Node
+
+
+def is_tvm_node(item: Any) -> bool:
+    keys = {plain(key) for key in item} if isinstance(item, dict) else set()
+    return "op" in keys and "id" not in keys
+
+
+def _plain_keys(item: Any) -> dict[str, Any]:
+    return {plain(key): value for key, value in item.items()} if isinstance(item, dict) else {}
+
+
+def convert(items: list[Any], rest: dict[str, Any]) -> Iterator[Message | BadValue]:
+    """`rest` holds the graph's other keys, which may follow its nodes."""
+    graph = _plain_keys(rest)
+    columns = {
+        key: column[1]
+        for key, column in _plain_keys(graph.get("attrs")).items()
+        if key in ("shape", "dltype") and isinstance(column, list) and len(column) == 2
+    }
+    try:
+        heads = {int(head[0]) for head in graph.get("heads", [])}
+        arguments = set(map(int, graph.get("argnodes", [])))
+    except (ValueError, TypeError, LookupError, OverflowError):
+        heads, arguments = set(), set()
+        yield BadValue("`heads` or `arg_nodes` is not a list of node indices")
+    for index, item in enumerate(items):
+        if item is None:
+            continue
+        try:
+            node = _node(index, _plain_keys(item))
+            if bounds := graph.get("noderowptr"):
+                for key, column in columns.items():
+                    outputs = column[int(bounds[index]) : int(bounds[index + 1])]
+                    add_plain_attribute(node, key, outputs[0] if len(outputs) == 1 else outputs)
+            for key, members in (("is_argument", arguments), ("is_head", heads)):
+                if index in members:
+                    add_plain_attribute(node, key, True)
+            yield node
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError):
+            yield BadValue(f"node {index} does not fit TVM's graph format")
+
+
+def _node(index: int, item: dict[str, Any]) -> Message:
+    node = Node(id=index, name=item["name"], type=COMP)
+    inputs = item.get("inputs") or []
+    # Two outputs of one node are still one parent.
+    node.data_deps.extend(dict.fromkeys(int(entry[0]) for entry in inputs))
+    add_plain_attribute(node, "op", item["op"])
+    if inputs:
+        add_plain_attribute(node, "inputs", inputs)
+    for key, value in (item.get("attrs") or {}).items():
+        add_plain_attribute(node, key, value)
+    return node

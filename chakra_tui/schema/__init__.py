@@ -1,0 +1,1 @@
+"""The wire format: message classes, and walkers over one record or many."""

@@ -1,0 +1,156 @@
+"""Walks the wire format of many valid messages in lock step, with NumPy."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chakra_tui.schema import wire
+from chakra_tui.schema.messages import Varints
+
+Array = NDArray[Any]
+
+# Below this many messages, a NumPy step costs more than plain Python.
+_LOCK_STEP_MINIMUM = 12
+_PADDING = 32
+
+
+class Buffer:
+    """Bytes, padded so that reading a little past the last field is harmless."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data + bytes(_PADDING)
+        self.octets: Array = np.frombuffer(self.data, np.uint8)
+        # Element i is the eight bytes from offset i on.
+        self.words: Array = np.ndarray(len(self.data) - 7, "<u8", self.data, 0, (1,))
+
+    def slices(self, starts: Array, lengths: Array) -> list[bytes]:
+        data = self.data
+        return [data[a:b] for a, b in zip(starts.tolist(), (starts + lengths).tolist(), strict=True)]
+
+    def varints(self, offsets: Array) -> tuple[Array, Array]:
+        """The varint at each offset (wrapped to int64), and the offset after it."""
+        first = self.octets.take(offsets)
+        values, after = first.astype(np.int64), offsets + 1
+        longer = (first > 127).nonzero()[0]
+        if len(longer):
+            values[longer], after[longer] = self._tails(first[longer], after[longer], 7)
+        return values, after
+
+    def _tails(self, previous: Array, offsets: Array, shift: int) -> tuple[Array, Array]:
+        octets = self.octets.take(offsets)
+        after = offsets + 1
+        high = octets.astype(np.int64)
+        longer = (octets > 127).nonzero()[0] if shift < 63 else offsets[:0]
+        if len(longer) == len(offsets):
+            high, after = self._tails(octets, after, shift + 7)
+        elif len(longer):
+            high[longer], after[longer] = self._tails(octets[longer], after[longer], shift + 7)
+        high <<= 7
+        high |= previous & 127
+        return high, after
+
+    def starting_with(self, starts: Array, lengths: Array, prefix: bytes) -> Array:
+        """The indices of the strings that start with `prefix`."""
+        found = (lengths >= len(prefix)).nonzero()[0]
+        for at in range(0, len(prefix), 8):
+            piece = prefix[at : at + 8]
+            mask = np.uint64((1 << 8 * len(piece)) - 1)
+            wanted = np.uint64(int.from_bytes(piece, "little"))
+            found = found[self.words[starts[found] + at] & mask == wanted]
+        return found
+
+    def packed(self, starts: Array, lengths: Array) -> tuple[Array, Array]:
+        """All varints in these spans, and how many lie in the spans up to each one."""
+        bounds = np.cumsum(lengths)
+        if len(bounds) and bounds[-1] > 24 * len(bounds):
+            joined = b"".join(self.slices(starts, lengths))
+        else:
+            joined = self.octets.take(ranges(starts, lengths)).tobytes()
+        values = Varints.FromString(b"\x0a" + wire.frame(joined)).values
+        last_bytes = (np.frombuffer(joined, np.uint8) < 128).nonzero()[0]
+        return np.asarray(values, dtype=np.uint64), last_bytes.searchsorted(bounds)
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """`arange(start, start + length)` for each pair, joined."""
+    ends = np.cumsum(lengths)
+    joined: Array = np.repeat(starts - (ends - lengths), lengths)
+    joined += np.arange(len(joined))
+    return joined
+
+
+@dataclass
+class Fields:
+    """The fields of many messages. Those of one message appear in their own order."""
+
+    owner: Array  # index of the message
+    tag: Array
+    previous: Array  # the tag before, in the same message; 0 for its first
+    start: Array  # of the payload
+    value: Array  # a varint's value, or else the payload's length
+
+    def where(self, tag: int) -> Array:
+        return (self.tag == tag).nonzero()[0]
+
+    def column(self, tag: int, count: int) -> Array:
+        """A singular varint field of every message: 0 if absent, the last if repeated."""
+        values, found = np.zeros(count, np.int64), self.where(tag)
+        values[self.owner[found]] = self.value[found]
+        return values
+
+    def strings(self, tag: int, count: int) -> tuple[Array, Array]:
+        """Start and length of a singular string field of every message."""
+        found = self.where(tag)
+        owners = self.owner[found]
+        starts, lengths = np.zeros(count, np.int64), np.zeros(count, np.int64)
+        starts[owners], lengths[owners] = self.start[found], self.value[found]
+        return starts, lengths
+
+
+def walk(buffer: Buffer, starts: Array, ends: Array) -> Fields:
+    """Every field of the messages in these spans, which must be valid protobuf."""
+    owner = (starts < ends).nonzero()[0]
+    offset, end, previous = starts[owner], ends[owner], np.zeros(len(owner), np.int64)
+    steps = []
+    while len(owner) >= _LOCK_STEP_MINIMUM:
+        tag, start = buffer.varints(offset)
+        value, after = buffer.varints(start)
+        kind = tag & 7
+        delimited = kind == wire.LENGTH
+        if (kind & 5).any():
+            if (kind == wire.GROUP_START).any():
+                break
+            fixed = (kind & 1).nonzero()[0]
+            value[fixed] = np.where(kind[fixed] == wire.FIXED64, 8, 4)
+            after[fixed] = start[fixed] + value[fixed]
+        if delimited.all():
+            start, offset = after, after + value
+        elif delimited.any():
+            start, offset = np.where(delimited, after, start), after + value * delimited
+        else:
+            offset = after
+        steps.append((owner, tag, previous, start, value))
+        previous, alive = tag, offset < end
+        if not alive.all():
+            keep = alive.nonzero()[0]
+            owner, offset, end, previous = owner[keep], offset[keep], end[keep], tag[keep]
+    steps.append(_walk_one_by_one(buffer.data, owner, offset, end, previous))
+    return Fields(*(np.concatenate(column) for column in zip(*steps, strict=True)))
+
+
+def _walk_one_by_one(data: bytes, *state: Array) -> Any:
+    rows = []
+    for owner, offset, end, previous in zip(*(column.tolist() for column in state), strict=True):
+        for field in wire.fields(data, offset, end):
+            rows.append((owner, field.tag, previous, field.start, field.value))
+            previous = field.tag
+    return tuple(np.array(rows, np.uint64).reshape(-1, 5).view(np.int64).T)
+
+
+def tag_table(tags: frozenset[int]) -> Array:
+    """A lookup for `table.take(tags, mode="clip")`."""
+    table = np.zeros(max(tags) + 2, bool)
+    table[list(tags)] = True
+    return table

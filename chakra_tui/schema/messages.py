@@ -1,0 +1,52 @@
+"""Message classes, built in a private pool so that upstream's bindings can share the process."""
+
+from pathlib import Path
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+# The classes exist only at run time, so a type checker cannot know their fields.
+Message = Any
+
+_pool = descriptor_pool.DescriptorPool()
+for _file in descriptor_pb2.FileDescriptorSet.FromString(
+    Path(__file__).with_name("descriptors.binpb").read_bytes()
+).file:
+    _pool.AddSerializedFile(_file.SerializeToString())
+
+
+def message_class(name: str) -> Any:
+    return message_factory.GetMessageClass(_pool.FindMessageTypeByName(name))
+
+
+def _enum_names(name: str) -> tuple[str, ...]:
+    return tuple(value.name for value in _pool.FindEnumTypeByName(name).values)
+
+
+Node = message_class("ChakraProtoMsg.Node")
+Header = message_class("ChakraProtoMsg.GlobalMetadata")
+Attribute = message_class("ChakraProtoMsg.AttributeProto")
+IOInfo = message_class("ChakraProtoMsg.IOInfo")
+NodeBatch = message_class("chakra_tui.NodeBatch")
+SlimNode = message_class("chakra_tui.SlimNode")
+Varints = message_class("chakra_tui.Varints")
+
+CURRENT_SCHEMA = "0.0.4"
+NODE_TYPES = _enum_names("ChakraProtoMsg.NodeType")
+COLLECTIVES = _enum_names("ChakraProtoMsg.CollectiveCommType")
+INVALID, METADATA, MEM_LOAD, MEM_STORE, COMP, SEND, RECV, COLL = range(8)
+ALL_REDUCE, ALL_GATHER, BROADCAST, ALL_TO_ALL, REDUCE_SCATTER, BARRIER = 0, 2, 5, 6, 7, 9
+
+_SHORT_TYPES = ("INVAL", "META", "LOAD", "STORE", "COMP", "SEND", "RECV", "COLL")
+
+
+def type_name(value: int) -> str:
+    return NODE_TYPES[value] if 0 <= value < len(NODE_TYPES) else f"TYPE_{value}"
+
+
+def short_type_name(value: int) -> str:
+    return _SHORT_TYPES[value] if 0 <= value < len(_SHORT_TYPES) else f"?{value}"
+
+
+def collective_name(value: int) -> str:
+    return COLLECTIVES[value] if 0 <= value < len(COLLECTIVES) else f"COLLECTIVE_{value}"

@@ -1,0 +1,182 @@
+"""Protobuf's wire format, one field at a time: for damaged bytes and for explaining them."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from google.protobuf.descriptor import FieldDescriptor
+
+VARINT, FIXED64, LENGTH, GROUP_START, GROUP_END, FIXED32 = range(6)
+WIRE_NAMES = ("varint", "fixed64", "length-delimited", "group", "end of group", "fixed32")
+MAX_RECORD = 64 << 20
+
+_FIELD_WIRES = {
+    FieldDescriptor.TYPE_DOUBLE: FIXED64,
+    FieldDescriptor.TYPE_FIXED64: FIXED64,
+    FieldDescriptor.TYPE_SFIXED64: FIXED64,
+    FieldDescriptor.TYPE_FLOAT: FIXED32,
+    FieldDescriptor.TYPE_FIXED32: FIXED32,
+    FieldDescriptor.TYPE_SFIXED32: FIXED32,
+    FieldDescriptor.TYPE_STRING: LENGTH,
+    FieldDescriptor.TYPE_BYTES: LENGTH,
+    FieldDescriptor.TYPE_MESSAGE: LENGTH,
+}
+
+
+class WireError(Exception):
+    """Bytes that are not protobuf. `cut` means that more bytes could have completed them."""
+
+    def __init__(self, offset: int, reason: str, cut: bool = False) -> None:
+        super().__init__(reason)
+        self.offset, self.reason, self.cut = offset, reason, cut
+
+
+class Field(NamedTuple):
+    tag: int
+    offset: int  # of the tag
+    start: int  # of the payload
+    end: int
+    value: int  # a varint's value, or else the payload's length
+
+    @property
+    def number(self) -> int:
+        return self.tag >> 3
+
+    @property
+    def wire(self) -> int:
+        return self.tag & 7
+
+
+def encode_varint(value: int) -> bytes:
+    out = bytearray()
+    while value > 127:
+        out.append(value & 127 | 128)
+        value >>= 7
+    out.append(value)
+    return bytes(out)
+
+
+def frame(body: bytes) -> bytes:
+    return encode_varint(len(body)) + body
+
+
+def read_varint(data: bytes, offset: int, end: int) -> tuple[int, int]:
+    """The value and the offset after it."""
+    value = shift = 0
+    for position in range(offset, min(offset + 10, end)):
+        byte = data[position]
+        value |= (byte & 127) << shift
+        if byte < 128:
+            return value & 0xFFFF_FFFF_FFFF_FFFF, position + 1
+        shift += 7
+    if offset + 10 > end:
+        raise WireError(offset, "a varint is cut short", cut=True)
+    raise WireError(offset, "a varint runs past 10 bytes")
+
+
+def read_field(data: bytes, offset: int, end: int, depth: int = 0) -> Field:
+    tag, start = read_varint(data, offset, end)
+    number, wire = tag >> 3, tag & 7
+    if number == 0 or tag >> 32:
+        raise WireError(offset, f"field number {number} is not valid")
+    if wire == VARINT:
+        value, stop = read_varint(data, start, end)
+        return Field(tag, offset, start, stop, value)
+    if wire == LENGTH:
+        value, start = read_varint(data, start, end)
+    elif wire in (FIXED64, FIXED32):
+        value = 8 if wire == FIXED64 else 4
+    elif wire == GROUP_START and depth < 100:
+        value = _group_end(data, start, end, tag + 1, depth) - start
+    else:
+        raise WireError(offset, f"field {number} has the invalid wire type {wire}")
+    if start + value > end:
+        reason = f"field {number} needs {value:,} bytes and {end - start:,} are left"
+        raise WireError(offset, reason, cut=True)
+    return Field(tag, offset, start, start + value, value)
+
+
+def _group_end(data: bytes, offset: int, end: int, closing: int, depth: int) -> int:
+    while True:
+        tag, after = read_varint(data, offset, end)
+        if tag == closing:
+            return after
+        offset = read_field(data, offset, end, depth + 1).end
+
+
+def fields(data: bytes, offset: int = 0, end: int | None = None) -> Iterator[Field]:
+    end = len(data) if end is None else end
+    while offset < end:
+        field = read_field(data, offset, end)
+        yield field
+        offset = field.end
+
+
+def is_repeated(field: Any) -> bool:
+    # `label` left the runtime in the release after `is_repeated` came.
+    return bool(field.is_repeated if hasattr(field, "is_repeated") else field.label == 3)
+
+
+def wire_types(field: Any) -> tuple[int, ...]:
+    """The wire types in which a field may come: lists of numbers are packed or not."""
+    wire = _FIELD_WIRES.get(field.type, VARINT)
+    return (LENGTH, wire) if wire != LENGTH and is_repeated(field) else (wire,)
+
+
+def known_tags(descriptor: Any) -> frozenset[int]:
+    return frozenset(f.number << 3 | wire for f in descriptor.fields for wire in wire_types(f))
+
+
+def declared_field(descriptor: Any, tag: int) -> Any:
+    """The schema's field for a tag, or None if number or wire type is unknown to it."""
+    field = descriptor.fields_by_number.get(tag >> 3)
+    return field if field is not None and tag & 7 in wire_types(field) else None
+
+
+def describe_unknown(descriptor: Any, tag: int) -> str:
+    number, found = tag >> 3, WIRE_NAMES[tag & 7]
+    field = descriptor.fields_by_number.get(number)
+    if field is None:
+        last = max(descriptor.fields_by_number)
+        return f"{descriptor.name} field {number} ({found}), where the schema ends at field {last}"
+    expected = WIRE_NAMES[wire_types(field)[0]]
+    return f"{descriptor.name} field {number} (`{field.name}`) as {found}, expected {expected}"
+
+
+def first_fault(descriptor: Any, data: bytes, start: int, end: int) -> WireError | None:
+    """Where and why the protobuf runtime refuses these bytes."""
+    offset = start
+    while offset < end:
+        try:
+            field = read_field(data, offset, end)
+        except WireError as error:
+            declared = declared_field(descriptor, data[offset])
+            if declared is not None:
+                error.reason = f"`{declared.name}`: {error.reason}"
+            return error
+        declared = declared_field(descriptor, field.tag)
+        if declared is not None and field.wire == LENGTH:
+            fault = _payload_fault(declared, data, field)
+            if fault:
+                return WireError(fault.offset, f"`{declared.name}`: {fault.reason}")
+        offset = field.end
+    return None
+
+
+def _payload_fault(declared: Any, data: bytes, field: Field) -> WireError | None:
+    if declared.message_type is not None:
+        return first_fault(declared.message_type, data, field.start, field.end)
+    element = wire_types(declared)[-1]
+    try:
+        if declared.type == FieldDescriptor.TYPE_STRING:
+            data[field.start : field.end].decode()
+        elif element == VARINT:
+            offset = field.start
+            while offset < field.end:
+                offset = read_varint(data, offset, field.end)[1]
+        elif element != LENGTH and field.value % (8 if element == FIXED64 else 4):
+            return WireError(field.start, "a packed list ends inside a value")
+    except UnicodeDecodeError as error:
+        return WireError(field.start + error.start, "invalid UTF-8")
+    except WireError as error:
+        return error
+    return None

@@ -1,0 +1,63 @@
+"""Human units, and the one sanitiser for text that comes from a trace."""
+
+from collections.abc import Iterable, Sequence
+
+
+def safe(text: str) -> str:
+    """Spell out control, bidi and other invisible characters, so that they cannot act."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def clip(text: str, width: int = 60) -> str:
+    shown = safe(text[: width + 1])
+    return shown if len(shown) <= width else shown[: width - 1] + "…"
+
+
+def _scaled(value: float, units: Sequence[str], step: int) -> str:
+    index = 0
+    while abs(value) >= step and index < len(units) - 1:
+        value, index = value / step, index + 1
+    return f"{value:,.1f}".removesuffix(".0") + " " + units[index]
+
+
+def size(count: float) -> str:
+    return _scaled(count, ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"), 1024)
+
+
+def duration(micros: float) -> str:
+    if 0 < micros < 1:
+        return _scaled(micros * 1000, ("ns",), 1000)
+    return _scaled(micros, ("us", "ms", "s"), 1000)
+
+
+def plural(count: int, noun: str, many: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else many or noun + 's'}"
+
+
+def listing(items: Sequence[object], limit: int = 6) -> str:
+    """ "1, 2 and 3", ending in "and 7 more" past the limit."""
+    words = [str(item) for item in items[:limit]]
+    if len(items) > limit:
+        words.append(f"{len(items) - limit:,} more")
+    return " and ".join([", ".join(words[:-1]), words[-1]] if len(words) > 1 else words)
+
+
+def spans(numbers: Iterable[int]) -> list[str]:
+    """Sorted numbers with runs of three or more folded: 0-3, 7, 8."""
+    runs: list[list[int]] = []
+    for number in sorted(numbers):
+        if runs and number == runs[-1][1] + 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    words: list[str] = []
+    for low, high in runs:
+        words += [f"{low}-{high}"] if high > low + 1 else map(str, range(low, high + 1))
+    return words
+
+
+def rank_list(ranks: Iterable[int]) -> str:
+    numbers = list(ranks)
+    return ("rank " if len(numbers) == 1 else "ranks ") + listing(spans(numbers))

@@ -1,0 +1,1 @@
+"""The model: a trace as columns, its graph, rank sets and findings."""

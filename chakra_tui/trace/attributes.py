@@ -1,0 +1,194 @@
+"""One attribute of all nodes as a sparse column, and its extraction from raw records."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from chakra_tui.schema import bulk, values, wire
+from chakra_tui.schema.bulk import Array, Buffer, Fields
+from chakra_tui.schema.messages import Attribute
+
+ATTRIBUTE_TAG = 10 << 3 | wire.LENGTH
+_NAME_TAG = 1 << 3 | wire.LENGTH
+_VALUE_TAGS = bulk.tag_table(
+    frozenset(tag for tag in wire.known_tags(Attribute.DESCRIPTOR) if tag >> 3 > 2)
+)
+_IN_TABLE = np.array([values.is_list(k) or k in values.TEXT_KINDS for k in range(33)])
+_IS_INTEGER = np.isin(np.arange(33), values.INTEGER_KINDS)
+
+
+@dataclass(frozen=True)
+class AttributeColumn:
+    """Every occurrence of one attribute, in file order.
+
+    `raw` holds an integer as int64, a float as the bits of a double, and anything else as an
+    index into `table`, which holds encoded payloads.
+    """
+
+    rows: Array
+    kinds: Array
+    raw: Array
+    table: Sequence[bytes] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, which: Array) -> "AttributeColumn":
+        return AttributeColumn(self.rows[which], self.kinds[which], self.raw[which], self.table)
+
+    @cached_property
+    def repeats(self) -> Array:
+        """The occurrences that follow another in the same node."""
+        return (self.rows[1:] == self.rows[:-1]).nonzero()[0] + 1
+
+    def _without(self, dropped: Array) -> "AttributeColumn":
+        return self.take(np.delete(np.arange(len(self)), dropped)) if len(dropped) else self
+
+    def first(self) -> "AttributeColumn":
+        """One occurrence a node: the one that ASTRA-sim reads."""
+        return self._without(self.repeats)
+
+    def last(self) -> "AttributeColumn":
+        """One occurrence a node: the one that ETFeeder reads."""
+        return self._without(self.repeats - 1)
+
+    @property
+    def is_integer(self) -> Array:
+        found: Array = _IS_INTEGER[self.kinds]
+        return found
+
+    @property
+    def is_number(self) -> Array:
+        found: Array = self.is_integer | np.isin(self.kinds, values.FLOAT_KINDS)
+        return found
+
+    def numbers(self) -> Array:
+        """As float64; NaN where the value is no number."""
+        result = np.where(self.is_integer, self.raw, np.nan)
+        for kinds, dtype in ((values.UNSIGNED_64, np.uint64), (values.FLOAT_KINDS, np.float64)):
+            which = np.isin(self.kinds, kinds)
+            result[which] = self.raw[which].view(dtype)
+        return result
+
+    def dense(self, count: int, fill: int = 0) -> Array:
+        """The first occurrence of each of `count` rows as int64; `fill` if it is no integer."""
+        column, result = self.first(), np.full(count, fill, np.int64)
+        integer = column.is_integer
+        result[column.rows[integer]] = column.raw[integer]
+        return result
+
+    def value(self, index: int) -> Any:
+        kind, raw = int(self.kinds[index]), int(self.raw[index])
+        if _IN_TABLE[kind]:
+            payload = wire.encode_varint(kind << 3 | wire.LENGTH) + wire.frame(self.table[raw])
+            return values.stored(Attribute.FromString(payload))[1]
+        if kind in values.FLOAT_KINDS:
+            return float(np.int64(raw).view(np.float64))
+        if kind == values.BOOL:
+            return bool(raw)
+        if kind == values.NO_VALUE:
+            return None
+        return raw % 2**64 if kind in values.UNSIGNED_64 else raw
+
+    def distinct(self) -> tuple[list[Any], Array]:
+        """The different stored values, and each occurrence's index among them."""
+        raw_codes = np.unique(self.raw, return_inverse=True)[1]
+        _, examples, codes = np.unique(
+            raw_codes * 33 + self.kinds, return_index=True, return_inverse=True
+        )
+        return [self.value(index) for index in examples.tolist()], codes
+
+    def index_of(self, row: int) -> int | None:
+        index = int(self.rows.searchsorted(self.rows.dtype.type(row)))
+        return index if index < len(self) and self.rows[index] == row else None
+
+    def of(self, row: int) -> Any:
+        """The first value that a row holds, or None."""
+        index = self.index_of(row)
+        return None if index is None else self.value(index)
+
+
+class Interner:
+    """Numbers byte strings in order of first appearance."""
+
+    def __init__(self) -> None:
+        self._codes: dict[bytes, int] = {}
+        self.table: list[bytes] = []
+
+    def codes(self, buffer: Buffer, starts: Array, lengths: Array) -> Array:
+        strings, known = buffer.slices(starts, lengths), self._codes
+        for string in dict.fromkeys(strings):
+            if string not in known:
+                known[string] = len(self.table)
+                self.table.append(string)
+        return np.fromiter(map(known.__getitem__, strings), np.int32, len(strings))
+
+
+class Attributes:
+    """All attributes in a batch of nodes."""
+
+    def __init__(self, buffer: Buffer, nodes: Fields) -> None:
+        found = nodes.where(ATTRIBUTE_TAG)
+        starts, count = nodes.start[found], len(found)
+        self._buffer, self.owner = buffer, nodes.owner[found]
+        self.fields = fields = bulk.walk(buffer, starts, starts + nodes.value[found])
+        self.name_starts, self.name_lengths = fields.strings(_NAME_TAG, count)
+        # Of several value fields the last one counts. -1 stands for none.
+        holders = _VALUE_TAGS.take(fields.tag, mode="clip").nonzero()[0]
+        self._value_field = np.full(count, -1)
+        self._value_field[fields.owner[holders]] = holders
+
+    @cached_property
+    def _name_keys(self) -> Array:
+        initials = self._buffer.octets.take(self.name_starts).astype(np.uint16)
+        keys: Array = np.minimum(self.name_lengths, 255).astype(np.uint16) << 8 | initials
+        return keys
+
+    def kinds(self, which: Array) -> Array:
+        holders = self._value_field[which]
+        kinds = np.zeros(len(which), np.uint8)
+        kinds[holders >= 0] = self.fields.tag[holders[holders >= 0]] >> 3
+        return kinds
+
+    def named(self, name: bytes, interner: Interner) -> tuple[Array, Array, Array] | None:
+        """Owners, kinds and raw values of the attributes called `name`, in file order."""
+        if name:
+            found = (self._name_keys == min(len(name), 255) << 8 | name[0]).nonzero()[0]
+            found = found[self.name_lengths[found] == len(name)]
+        else:
+            found = (self.name_lengths == 0).nonzero()[0]
+        if not len(found):
+            return None
+        starts, lengths = self.name_starts[found], self.name_lengths[found]
+        found = found[self._buffer.starting_with(starts, lengths, name)]
+        found = found[np.argsort(self.owner[found], kind="stable")]
+        kinds, raw = self.kinds(found), np.zeros(len(found), np.int64)
+        for kind in np.bincount(kinds).nonzero()[0].tolist():
+            if kind != values.NO_VALUE:
+                which = (kinds == kind).nonzero()[0]
+                raw[which] = self._decode(kind, self._value_field[found[which]], interner)
+        return self.owner[found], kinds, raw
+
+    def _decode(self, kind: int, holders: Array, interner: Interner) -> Array:
+        starts, value = self.fields.start[holders], self.fields.value[holders]
+        if _IN_TABLE[kind]:
+            return interner.codes(self._buffer, starts, value)
+        if kind in (values.DOUBLE, values.FLOAT) or values.FIXED32 <= kind <= values.SFIXED64:
+            value = self._buffer.words[starts].view(np.int64)
+        if kind in (values.UINT32, values.FIXED32, values.SINT32, values.FLOAT):
+            value = value.astype(np.uint32)
+        decoded: Array = value
+        if kind == values.FLOAT:
+            with np.errstate(invalid="ignore"):
+                decoded = value.view(np.float32).astype(np.float64).view(np.int64)
+        elif kind in (values.SINT32, values.SINT64):
+            halved = (value.astype(np.uint64) >> np.uint64(1)).view(np.int64)
+            decoded = halved ^ -(value.astype(np.int64) & 1)
+        elif kind in (values.INT32, values.SFIXED32):
+            decoded = value.astype(np.int32)
+        elif kind == values.BOOL:
+            decoded = value != 0
+        return decoded

@@ -1,0 +1,83 @@
+"""Rank sets and communicator groups."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from chakra_tui.trace.source import Source
+
+MAX_RANKS = 65_536
+
+
+@dataclass(frozen=True)
+class Member:
+    """One input. `opener` gives the bytes of those that have no path: pipes, archive members."""
+
+    path: str
+    rank: int = 0
+    opener: Callable[[], Source] | None = None
+    schema: str | None = None  # overrides the guess
+    passes: int = 1  # of a text workload
+
+
+@dataclass(frozen=True)
+class Groups:
+    """A communicator-group file."""
+
+    path: str
+    members: dict[str, list[int]] = field(default_factory=dict)
+    malformed: str = ""  # why ASTRA-sim's JSON parser refuses it
+    readable: bool = True  # whether `members` is known
+
+    @property
+    def ignored(self) -> bool:
+        return "empty" in self.path
+
+    @property
+    def refused_keys(self) -> list[str]:
+        return [key for key in self.members if (leading_integer(key) or 0) < 1]
+
+    def numbered(self) -> dict[int, list[int]]:
+        """The groups as ASTRA-sim knows them: of keys with one number, the last in sort order."""
+        numbers = {key: leading_integer(key) for key in sorted(self.members)}
+        return {n: self.members[key] for key, n in numbers.items() if n is not None and n > 0}
+
+
+def leading_integer(name: str) -> int | None:
+    """What C++'s `stoi` makes of a group name; None where it throws."""
+    match = re.match(r"[ \t-\r]*([+-]?)0*([0-9]{1,11})", name)
+    number = int(match[1] + match[2]) if match else None
+    return number if number is not None and -(2**31) <= number < 2**31 else None
+
+
+@dataclass(frozen=True)
+class RankSet:
+    """The files of one workload, in rank order."""
+
+    prefix: str
+    members: tuple[Member, ...]
+    ranks: int | None  # how many the run has; None for a lone file
+    groups: Groups | None = None
+    groups_beside: str | None = None  # a groups file that was seen but not asked for
+    # Every file of the archive that the set lies in, by path.
+    archived: Mapping[str, Callable[[], Source]] = field(default_factory=dict, repr=False)
+
+    @property
+    def is_lone(self) -> bool:
+        return self.ranks is None
+
+    @property
+    def title(self) -> str:
+        return self.members[0].path if len(self.members) == 1 else self.prefix
+
+    @property
+    def missing(self) -> list[int]:
+        return sorted(set(range(self.ranks or 0)) - {member.rank for member in self.members})
+
+    def expected_path(self, rank: int) -> str:
+        return f"{self.prefix}.{rank}.et"
+
+    def is_well_named(self, member: Member) -> bool:
+        expected = self.expected_path(member.rank)
+        return os.path.basename(member.path) == os.path.basename(expected)

@@ -1,0 +1,155 @@
+"""Random access to a trace's bytes, with `pread`: a mapped file that shrinks kills its reader."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator
+
+from chakra_tui import text
+from chakra_tui.errors import FileChangedError, LimitError, TraceError, naming
+
+MAX_EXPANDED = 64 << 30
+_DISK_RESERVE = 64 << 20
+_FINGERPRINT = 4096
+
+
+class Source:
+    """Bytes behind a file descriptor. `size` grows while a stream is being spooled."""
+
+    def __init__(self, label: str, descriptor: int, size: int) -> None:
+        self.label, self.size, self._descriptor = label, size, descriptor
+        self.compression = ""
+        # Called while a read waits for a stream, so that it can be cancelled.
+        self.on_wait: Callable[[], None] = lambda: None
+        # Snapshots of a trace share their source, so the last of them closes it.
+        weakref.finalize(self, os.close, descriptor)
+
+    def read(self, offset: int, count: int) -> bytes:
+        """Fewer than `count` bytes mean the end."""
+        return self._pread(offset, count)
+
+    def _pread(self, offset: int, count: int) -> bytes:
+        with naming(self.label):
+            return os.pread(self._descriptor, max(0, min(count, self.size - offset)), offset)
+
+    def chunks(self, size: int = 1 << 16) -> Iterator[bytes]:
+        offset = 0
+        while chunk := self.read(offset, size):
+            offset += len(chunk)
+            yield chunk
+
+    def fraction(self, offset: int) -> float:
+        """How much of the input lies before `offset`; 0 if its size is unknown."""
+        return offset / max(self.size, 1)
+
+
+class FileSource(Source):
+    """A regular file, as it was when opened."""
+
+    def __init__(self, path: str, descriptor: int) -> None:
+        self._stamp = stamp(os.fstat(descriptor))
+        super().__init__(path, descriptor, self._stamp[1])
+        self._edges = self._fingerprint()
+
+    def _fingerprint(self) -> bytes:
+        tail = max(0, self.size - _FINGERPRINT)
+        return self._pread(0, _FINGERPRINT) + self._pread(tail, _FINGERPRINT)
+
+    def read(self, offset: int, count: int) -> bytes:
+        data = self._pread(offset, count)
+        with naming(self.label):
+            now = stamp(os.fstat(self._descriptor))
+        # Appending leaves what was indexed valid; any other change does not.
+        if now != self._stamp and (now[1] <= self.size or self._fingerprint() != self._edges):
+            raise FileChangedError(f"{self.label}: the file changed after it was opened")
+        return data
+
+
+def stamp(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class Spool(Source):
+    """A temporary file without a name, so that no exit can leave it behind."""
+
+    def __init__(self, label: str) -> None:
+        with naming(f"{label}: temporary file"), tempfile.TemporaryFile() as file:
+            super().__init__(label, os.dup(file.fileno()), 0)
+        self._room = shutil.disk_usage(tempfile.gettempdir()).free - _DISK_RESERVE
+
+    def require(self, size: int) -> None:
+        if size > MAX_EXPANDED:
+            raise LimitError(f"{self.label}: it expands past the limit of 64 GiB")
+        if size > max(self._room, 1 << 20):
+            raise self._full(f"{text.size(max(self._room, 0))} free")
+
+    def _full(self, reason: str) -> LimitError:
+        return LimitError(
+            f"{self.label}: it expands past the limit of the temporary disk "
+            f"({tempfile.gettempdir()}: {reason}); set TMPDIR to a larger one"
+        )
+
+    def append(self, data: bytes) -> None:
+        self.require(self.size + len(data))
+        view = memoryview(data)
+        while view:
+            try:
+                written = os.pwrite(self._descriptor, view, self.size)
+            except OSError as error:
+                raise self._full(str(error.strerror)) from None
+            self.size += written
+            view = view[written:]
+
+
+class StreamFault(Exception):
+    """A compressed stream that is damaged, or `cut` short."""
+
+    def __init__(self, reason: str, cut: bool) -> None:
+        super().__init__(reason)
+        self.reason, self.cut = reason, cut
+
+
+class StreamSource(Spool):
+    """A stream, spooled as far as it has been read. Chunks come with the fraction consumed."""
+
+    def __init__(self, label: str, stream: Iterator[tuple[bytes, float]]) -> None:
+        super().__init__(label)
+        self._stream, self._fraction = stream, 0.0
+        self._refusal: TraceError | None = None
+        self.fault: StreamFault | None = None
+
+    def read(self, offset: int, count: int) -> bytes:
+        while self.size < offset + count and self._pull():
+            self.on_wait()
+        return self._pread(offset, count)
+
+    def _pull(self) -> bool:
+        if self._refusal:
+            raise self._refusal
+        try:
+            chunk, self._fraction = next(self._stream)
+            self.append(chunk)
+        except StopIteration:
+            return False
+        except StreamFault as fault:
+            self.fault = fault
+            return False
+        except TraceError as refusal:
+            self._refusal = refusal
+            raise
+        return True
+
+    def fraction(self, offset: int) -> float:
+        return self._fraction * super().fraction(offset)
+
+
+class Slice(Source):
+    """A member of an archive, read in place."""
+
+    def __init__(self, label: str, whole: Source, start: int, size: int) -> None:
+        super().__init__(label, os.dup(whole._descriptor), size)
+        self._whole, self._start = whole, start
+
+    def read(self, offset: int, count: int) -> bytes:
+        return self._whole.read(self._start + offset, max(0, min(count, self.size - offset)))
