@@ -1,0 +1,238 @@
+"""The simulator's scheduling, event by event, under a simple model of network delay."""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from heapq import heappop, heappush
+from typing import NamedTuple
+
+import numpy as np
+
+from chakra_tui.consumers.astra import program as p
+from chakra_tui.consumers.astra.program import Program, Setup
+from chakra_tui.progress import Progress, silent
+from chakra_tui.trace.edges import Edges, view
+
+WAITING, READY, RUNNING, DONE = range(4)
+# What triggered a pass: the start, or else the action of the node that completed.
+START = -1
+_UNGUARDED = (START, p.SEND, p.RECV)
+
+
+class Network(NamedTuple):
+    """Each message and collective takes a latency, plus its size over a bandwidth."""
+
+    latency_ns: int
+    bytes_per_ns: int
+
+    def __str__(self) -> str:
+        return f"{self.latency_ns:,} ns plus the size at {self.bytes_per_ns:,} GB/s"
+
+
+NETWORK = Network(500, 50)
+# An instant network, a slow one on which size decides, and a very slow one on which it does not.
+OTHER_NETWORKS = (Network(1, 2**64), Network(10**12, 2**64), Network(20_000, 1))
+
+
+class Abort(Exception):
+    def __init__(self, rank: int, node: int | None) -> None:
+        """Without a node, it is the statistics error of a rank that has just finished."""
+        self.rank, self.node = rank, node
+
+
+@dataclass
+class Gathering:
+    """One collective, while members arrive."""
+
+    members: Sequence[int]
+    arrived: dict[int, int] = field(default_factory=dict)  # rank: node
+    shapes: set[tuple[int, int]] = field(default_factory=set)  # type and size
+
+
+class Rank:
+    def __init__(self, program: Program, record_times: bool) -> None:
+        self.program, self.number, comms = program, program.rank, program.comms
+        # A fresh Edges, so that the program does not keep the reversed copy.
+        children = Edges(program.parents.bounds, program.parents.targets).reversed
+        self.bounds, self.children = view(children.bounds.astype(np.int32)), view(children.targets)
+        degrees = program.parents.degrees.astype(np.int32)
+        self.waiting, self.states = view(degrees), bytearray(len(program))
+        self.slots, self.actions = view(program.slots), view(program.actions)
+        self.durations = view(program.durations)
+        positions = np.zeros(len(program), np.int32)
+        positions[comms.nodes] = np.arange(len(comms.nodes))
+        self.comm, self.sizes, self.peers = view(positions), view(comms.sizes), view(comms.peers)
+        self.tags, self.collectives = view(comms.tags), view(comms.collectives)
+        self.ready: list[list[int]] = [[] for _ in range(5)]
+        self.holders = [-1] * 5  # the node in each slot; the last two are never taken
+        self.running = self.done = self.time = self.collective_count = 0
+        self.group_counts: dict[int, int] = defaultdict(int)
+        self.errors: list[int] = []  # nodes whose error was swallowed
+        self.jammed_by: int | None = None
+        self.starts: list[int] = [-1] * len(program) if record_times else []
+        for node in (degrees == 0).nonzero()[0].tolist():
+            self.ready[self.slots[node]].append(node)
+            self.states[node] = READY
+
+
+class Simulation:
+    def __init__(
+        self,
+        programs: Sequence[Program],
+        setup: Setup,
+        network: Network = NETWORK,
+        record_times: bool = False,
+    ) -> None:
+        self.ranks = {program.rank: Rank(program, record_times) for program in programs}
+        self.abort: Abort | None = None
+        self.gatherings: dict[tuple[int, int], Gathering] = {}  # by group and count
+        self.receiving: dict[tuple[int, int, int, int], deque[int]] = {}
+        self._sent: dict[tuple[int, int, int, int], deque[int]] = {}  # arrival times
+        self._lone = setup.ranks is None
+        self.groups = {p.DEFAULT_GROUP: list(range(setup.ranks or 0))} | {
+            number: sorted(set(ranks)) for number, ranks in setup.listed_groups().items()
+        }
+        self._network = network
+        self._events: list[tuple[int, int, Rank, int]] = []
+        self._order = self._now = 0
+        self._last_quorum: tuple[tuple[int, int], Gathering] | None = None
+
+    @property
+    def outcome(self) -> str:
+        if self.abort:
+            return "aborts"
+        stalled = any(rank.done < len(rank.program) for rank in self.ranks.values())
+        return "stalls" if stalled else "finishes"
+
+    def run(self, progress: Progress = silent) -> "Simulation":
+        events, total, count = self._events, sum(len(r.program) for r in self.ranks.values()), 0
+        try:
+            for rank in self.ranks.values():
+                self._pass(rank, START)
+            while events:
+                self._now, _, rank, node = heappop(events)
+                self._complete(rank, node)
+                self._pass(rank, rank.actions[node])
+                count += 1
+                if not count & 4095:
+                    progress(count / total)
+        except Abort as abort:
+            self.abort = abort
+        return self
+
+    def _schedule(self, time: int, rank: Rank, node: int) -> None:
+        self._order += 1
+        heappush(self._events, (time, self._order, rank, node))
+
+    def _complete(self, rank: Rank, node: int, freed: list[int] | None = None) -> None:
+        rank.states[node], rank.holders[rank.slots[node]], rank.time = DONE, -1, self._now
+        rank.done += 1
+        rank.running -= 1
+        waiting = rank.waiting
+        for child in rank.children[rank.bounds[node] : rank.bounds[node + 1]]:
+            left = waiting[child] = waiting[child] - 1
+            if not left:
+                rank.states[child] = READY
+                heappush(rank.ready[rank.slots[child]] if freed is None else freed, child)
+
+    def _pass(self, rank: Rank, trigger: int) -> None:
+        ready, holders = rank.ready, rank.holders
+        # Nodes that become ready during the pass are not in its snapshot.
+        late: list[int] = []
+        while True:
+            node = slot = -1
+            for each, queue in enumerate(ready):
+                if queue and holders[each] < 0 and (node < 0 or queue[0] < node):
+                    node, slot = queue[0], each
+            if node < 0:
+                break
+            if slot != p.UNREADABLE:
+                heappop(ready[slot])
+                rank.states[node] = RUNNING
+                rank.running += 1
+                if slot != p.NO_SLOT:
+                    holders[slot] = node
+            action = rank.actions[node]
+            if rank.starts:
+                rank.starts[node] = self._now
+            if action == p.TIMER:
+                self._schedule(self._now + (rank.durations[node] * 1000 or 1), rank, node)
+            elif action == p.SKIP:
+                self._complete(rank, node, late)
+            elif action < p.ERROR:
+                self._communicate(rank, node, action)
+            elif action == p.FATAL or trigger in _UNGUARDED:
+                raise Abort(rank.number, node)
+            else:
+                self._swallow(rank, node, trigger)
+                break
+        for node in late:
+            heappush(ready[rank.slots[node]], node)
+        if not rank.running and trigger in _UNGUARDED and not any(ready):
+            ran = np.frombuffer(rank.states, np.uint8) == DONE
+            if rank.program.upsets_statistics[ran].any():
+                raise Abort(rank.number, None)
+
+    def _swallow(self, rank: Rank, node: int, trigger: int) -> None:
+        if not rank.errors or rank.errors[-1] != node:
+            rank.errors.append(node)
+        if trigger == p.COLLECTIVE and rank.jammed_by is None:
+            rank.jammed_by = node
+            holder = rank.holders[p.COMM_SLOT]
+            if holder >= 0 and rank.actions[holder] == p.COLLECTIVE:
+                self._revoke(rank, holder)
+
+    def _revoke(self, rank: Rank, node: int) -> None:
+        """A collective that this pass completed the quorum of will not finish after all."""
+        if self._last_quorum and self._last_quorum[1].arrived.get(rank.number) == node:
+            key, gathering = self._last_quorum
+            self.gatherings[key], arrived = gathering, gathering.arrived
+            self._events[:] = sorted(e for e in self._events if arrived.get(e[2].number) != e[3])
+
+    def _communicate(self, rank: Rank, node: int, action: int) -> None:
+        index = rank.comm[node]
+        size, peer, now = rank.sizes[index], rank.peers[index], self._now
+        arrival = now + self._network.latency_ns + size // self._network.bytes_per_ns
+        if action in (p.COLLECTIVE, p.HANG):
+            return self._gather(rank, node, peer, (rank.collectives[index], size), arrival)
+        if self._lone:
+            return self._schedule(arrival, rank, node)
+        tag = rank.tags[index] % p.TAG_MODULUS
+        if action == p.SEND:
+            key = (rank.number, peer, tag, size)
+            self._schedule(arrival, rank, node)
+            if key in self.receiving:
+                self._schedule(arrival, self.ranks[peer], _pop(self.receiving, key))
+            else:
+                self._sent.setdefault(key, deque()).append(arrival)
+        elif (key := (peer, rank.number, tag, size)) in self._sent:
+            self._schedule(max(_pop(self._sent, key), now + 1), rank, node)
+        else:
+            self.receiving.setdefault(key, deque()).append(node)
+
+    def _gather(self, rank: Rank, node: int, group: int, shape: tuple[int, int], end: int) -> None:
+        # The default group's counter moves with every collective: a fault of the simulator.
+        count = rank.collective_count if group == p.DEFAULT_GROUP else rank.group_counts[group]
+        rank.collective_count += 1
+        rank.group_counts[group] += 1
+        if rank.actions[node] == p.HANG:
+            return
+        key = (group, count)
+        if (gathering := self.gatherings.get(key)) is None:
+            members = [rank.number] if self._lone else self.groups[group]
+            gathering = self.gatherings[key] = Gathering(members)
+        gathering.arrived[rank.number] = node
+        gathering.shapes.add(shape)
+        if len(gathering.arrived) < len(gathering.members) or len(gathering.shapes) > 1:
+            return
+        if all(self.ranks[number].jammed_by is None for number in gathering.arrived):
+            self._last_quorum = key, self.gatherings.pop(key)
+            for number, member in sorted(gathering.arrived.items()):
+                self._schedule(end, self.ranks[number], member)
+
+
+def _pop(queues: dict[tuple[int, int, int, int], deque[int]], key: tuple[int, int, int, int]) -> int:
+    first = queues[key].popleft()
+    if not queues[key]:
+        del queues[key]
+    return first

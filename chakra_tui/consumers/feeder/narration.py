@@ -1,0 +1,82 @@
+"""A run in plain words."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from chakra_tui import text
+from chakra_tui.consumers.feeder.causes import Causes
+from chakra_tui.consumers.feeder.run import FILL, FINISH, TAKE, Run
+
+
+def event(run: Run, causes: Causes, index: int) -> str:
+    kind, subject, ids = run.kinds[index], int(run.subjects[index]), run.records.ids
+    queued = run.queued[run.queue_ends[index - 1] if index else 0 : run.queue_ends[index]]
+    if kind == TAKE:
+        again = run.milestones.taken[subject] <= index
+        return f"take {ids[subject]}" + (", a second time" if again else "")
+    if kind == FINISH:
+        by_hand = " by hand" if run.settings.by_hand.get(index) == subject else ""
+        return f"finish {ids[subject]}{by_hand}" + _ready(run, queued, "which frees")
+    if kind == FILL:
+        again = run.milestones.taken[queued] <= index
+        words = _fill(run, causes, index) + _ready(run, queued[~again], "and queued")
+        return words + _ready(run, queued[again], "and queued again, though in flight,")
+    return outcome(run)
+
+
+def _ready(run: Run, records: np.ndarray, verb: str) -> str:
+    if not len(records):
+        return ""
+    if len(records) > 3:
+        return f", {verb} {len(records):,} nodes"
+    return f", {verb} {text.listing(run.records.ids[records].tolist())}"
+
+
+def _fill(run: Run, causes: Causes, index: int) -> str:
+    start, end = run.position_at(index), int(run.subjects[index])
+    window, count = run.settings.window, end - start
+    if run.settings.feeder == "v3":
+        return f"open read all {text.plural(count, 'record')}"
+    at_end = run.saw_end and index == run.fills[-1]
+    if count <= window:
+        return f"fill read {text.plural(count, 'record')}" + " to the end of the file" * bool(at_end)
+    words = f"fill read {text.plural(window, 'record')}, then {count - window:,} more"
+    unresolved = causes.unresolved(index + 1)
+    if len(unresolved):
+        parent = causes.faults.parents[unresolved[0]]
+        return f"{words}, to the end of the file, without finding parent {parent}"
+    # The last round of reading was for a parent that a record before it had named.
+    last_round = (count - 1) // window * window if run.settings.feeder == "batch" else count - 1
+    bounds = run.records.data_deps.bounds
+    named = run.records.data_deps.ids[bounds[start] : bounds[start + last_round]]
+    arrived = run.records.ids[start + last_round : end]
+    wanted = arrived[np.isin(arrived, named)] if len(arrived) > 1 else arrived
+    return f"{words} to resolve parent {wanted[-1]}" if len(wanted) else words
+
+
+def outcome(run: Run) -> str:
+    issued = f"{len(run.takes):,} of {text.plural(len(run.trace), 'node')}"
+    unread = text.plural(run.never_read, "record")
+    if run.outcome == "drained":
+        words = f"drained after issuing {issued}"
+        return f"{words}, but never read {unread}" if run.never_read else words
+    if run.outcome == "stalled":
+        words = f"stalled after issuing {issued}, with {run.resident:,} blocked"
+        return f"{words} and {unread} unread" if run.never_read else words
+    words = f"{run.outcome} after issuing {issued}: {run.reason}"
+    if run.outcome == "crashed":
+        repeated = not run.records.graph.index.unique
+        words += " (its id was issued twice" + (")" if repeated else ": a refill queued it again)")
+    return words
+
+
+def first_difference(runs: Sequence[Run]) -> int | None:
+    """How many nodes all runs issue alike; None if they also end alike."""
+    shortest = min(len(run.issued) for run in runs)
+    differs = np.zeros(shortest, bool)
+    for run in runs[1:]:
+        differs |= run.issued[:shortest] != runs[0].issued[:shortest]
+    if differs.any():
+        return int(differs.argmax())
+    return shortest if len({(len(run.issued), run.outcome) for run in runs}) > 1 else None

@@ -1,0 +1,59 @@
+"""What can be worked out about a windowed run before it starts, for any window size.
+
+A dependency on an id that occurs once always joins the same record, so those edges are fixed
+arrays. Only repeated ids make it matter which record is resident, and are followed at run time.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from chakra_tui.consumers.records import Records
+from chakra_tui.schema.bulk import Array
+from chakra_tui.trace.edges import Edges
+
+
+class Plan:
+    def __init__(self, records: Records, prune: bool) -> None:
+        """Pruning is exact only if nodes finish after their parents, as the driver's do."""
+        count, graph = len(records), records.graph
+        self.index = index = graph.index
+        self.repeated_keys: Array = np.bincount(index.keys, minlength=len(index)) > 1
+        self.fixed = graph.data
+        # Records that have a repeated id or depend on one, with the keys that they depend on.
+        self.special: dict[int, list[int]] = {}
+        if not index.unique:
+            repeated = self.repeated_keys[index.keys]
+            loose = repeated[graph.data.targets] & (graph.data.targets >= 0)
+            self.fixed, unfixed = graph.data.select(~loose), graph.data.select(loose)
+            for record in (repeated | (unfixed.degrees > 0)).nonzero()[0].tolist():
+                self.special[record] = index.keys[unfixed[record]].tolist()
+        edges = self.fixed.pruned if prune else self.fixed.present
+        if len(self.fixed.repeats[0]):
+            edges = edges.distinct()
+        self.children = edges.reversed
+        # Entries that one finish of a parent does not clear keep a record waiting.
+        stuck = (self.fixed.repeats[0], self.fixed.source_of(self.fixed.absent))
+        extra = graph.data.degrees - self.fixed.degrees
+        self.waiting: Array = (
+            edges.degrees + extra + np.bincount(np.concatenate(stuck), minlength=count)
+        ).astype(np.int32)
+        self.roots: Array = (self.waiting == 0).nonzero()[0]
+
+    @cached_property
+    def next_closed(self) -> Array:
+        """For each read position, the first one from there on where no fixed edge points ahead."""
+        count = len(self.fixed)
+        needed = np.zeros(count + 1, np.int64)
+        for _, sources, targets in self.fixed.chunks():
+            if len(sources):
+                firsts = np.diff(sources, prepend=-1).nonzero()[0]
+                reach = np.where(targets < 0, count, targets) + 1
+                needed[sources[firsts] + 1] = np.maximum.reduceat(reach, firsts)
+        positions = np.arange(count + 1)
+        closed = np.where(np.maximum.accumulate(needed) <= positions, positions, count + 1)
+        return np.minimum.accumulate(closed[::-1])[::-1].astype(np.int32)
+
+    @property
+    def all_children(self) -> Edges:
+        return self.fixed.reversed

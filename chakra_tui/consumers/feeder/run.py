@@ -1,0 +1,218 @@
+"""Drives a feeder to its end and records every event, so that any step can be looked up."""
+
+from array import array
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from chakra_tui.consumers.contract import FEEDERS
+from chakra_tui.consumers.feeder.engine import DEFAULT_WINDOW, Engine, FeederError, engine_for
+from chakra_tui.consumers.records import records_for
+from chakra_tui.errors import TraceError
+from chakra_tui.progress import Progress, silent
+from chakra_tui.schema.bulk import Array
+from chakra_tui.trace.trace import Trace
+
+FILL, TAKE, FINISH, STOP = range(4)
+UNREAD, BLOCKED, READY, IN_FLIGHT, DONE, REPLACED = range(6)
+STATE_NAMES = ("unread", "blocked", "ready", "in flight", "done", "replaced")
+NEVER = np.iinfo(np.int32).max
+
+
+@dataclass(frozen=True)
+class Settings:
+    feeder: str = "window"
+    window: int = DEFAULT_WINDOW
+    in_flight: int = 1
+    # Finishes chosen by hand: after this many events, the record to finish next.
+    by_hand: Mapping[int, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.feeder not in FEEDERS:
+            raise TraceError(f"the feeder must be one of {', '.join(FEEDERS)}")
+        if self.window < 1 or self.in_flight < 1:
+            raise TraceError("the window and the nodes in flight must be at least 1")
+
+    def __str__(self) -> str:
+        window = "" if self.feeder == "v3" else f", window {self.window:,}"
+        return f"{self.feeder} feeder{window}, {self.in_flight:,} in flight"
+
+
+class Milestones(NamedTuple):
+    """By record, the step from which it is in each state."""
+
+    read: Array
+    ready: Array
+    taken: Array
+    done: Array
+    replaced: Array
+
+
+class Run:
+    """A whole run. Step N is the state after its first N events; step 0 is before opening."""
+
+    def __init__(self, trace: Trace, settings: Settings, progress: Progress = silent) -> None:
+        self.trace, self.settings = trace, settings
+        self.records = records_for(trace, settings.feeder)
+        engine = engine_for(self.records, settings.feeder, settings.window)
+        kinds, subjects, queued = bytearray(), array("i"), array("i")
+        self.reason = ""
+        try:
+            _drive(engine, settings, kinds, subjects, queued, progress)
+            self.outcome = "stalled" if engine.resident else "drained"
+        except FeederError as error:
+            self.outcome, self.reason = error.outcome, str(error)
+        if self.outcome == "refused":
+            kinds.append(FILL)
+            subjects.append(engine.position)
+            queued.append(len(engine.queued))
+        kinds.append(STOP)
+        subjects.append(0)
+        queued.append(len(engine.queued))
+        self.kinds: Array = np.frombuffer(kinds, np.uint8)
+        # A record; for a fill, the read position after it.
+        self.subjects: Array = np.frombuffer(subjects, np.int32)
+        # `queued[queue_ends[i - 1] : queue_ends[i]]` are the records that event i queued.
+        self.queue_ends: Array = np.frombuffer(queued, np.int32)
+        self.queued: Array = np.array(engine.queued, np.int32)
+        self.links, self.replaced = engine.links, engine.replaced
+        self.resident, self.position = engine.resident, engine.position
+        self.saw_end = engine.saw_end
+
+    def __len__(self) -> int:
+        return len(self.kinds)
+
+    @cached_property
+    def fills(self) -> Array:
+        return (self.kinds == FILL).nonzero()[0]
+
+    @cached_property
+    def takes(self) -> Array:
+        return (self.kinds == TAKE).nonzero()[0]
+
+    @cached_property
+    def issued(self) -> Array:
+        """Ids in the order taken."""
+        found: Array = self.records.ids[self.subjects[self.takes]]
+        return found
+
+    @property
+    def never_read(self) -> int:
+        """How many of the trace's nodes the feeder never got to see."""
+        return len(self.trace) - int((self.records.rows[: self.position] < len(self.trace)).sum())
+
+    def position_at(self, step: int) -> int:
+        fills = int(self.fills.searchsorted(step))
+        return int(self.subjects[self.fills[fills - 1]]) if fills else 0
+
+    @cached_property
+    def milestones(self) -> Milestones:
+        count = len(self.records)
+
+        def first(records: Array, events: Array) -> Array:
+            steps = np.full(count, NEVER, np.int32)
+            steps[records[::-1]] = events[::-1] + 1
+            return steps
+
+        reads = np.repeat(self.fills, np.diff(self.subjects[self.fills], prepend=0))
+        read = first(np.arange(len(reads)), reads)
+        finishes = (self.kinds == FINISH).nonzero()[0]
+        done = first(self.subjects[finishes], finishes)
+        taken = np.minimum(first(self.subjects[self.takes], self.takes), done)
+        queuing = np.repeat(np.arange(len(self)), np.diff(self.queue_ends, prepend=0))
+        ready = np.minimum(first(self.queued, queuing), taken)
+        replaced = np.full(count, NEVER, np.int32)
+        replaced[list(self.replaced)] = read[list(self.replaced.values())]
+        return Milestones(read, ready, taken, done, replaced)
+
+    def states(self, step: int, records: Array | slice = slice(None)) -> Array:  # noqa: B008
+        *stages, replaced = (column[records] <= step for column in self.milestones)
+        states: Array = sum(stage.view(np.uint8) for stage in stages)  # type: ignore[assignment]
+        states[replaced] = REPLACED
+        return states
+
+    def state(self, step: int, record: int) -> int:
+        *stages, replaced = (column[record] <= step for column in self.milestones)
+        return REPLACED if replaced else int(sum(stages))
+
+    def resident_counts(self) -> Array:
+        """After each event."""
+        change = np.zeros(len(self), np.int32)
+        change[self.fills] = np.diff(self.subjects[self.fills], prepend=0)
+        change[self.kinds == FINISH] = -1
+        replaced = self.milestones.replaced
+        np.subtract.at(change, replaced[replaced != NEVER] - 1, 1)
+        return np.cumsum(change, dtype=np.int32)
+
+    def ready_counts(self) -> Array:
+        found: Array = self.queue_ends - np.cumsum(self.kinds == TAKE, dtype=np.int32)
+        return found
+
+    @cached_property
+    def peak_resident(self) -> int:
+        if len(self.fills) == 1 and not self.replaced:
+            return self.position
+        return int(self.resident_counts().max())
+
+
+def _drive(
+    engine: Engine,
+    settings: Settings,
+    kinds: bytearray,
+    subjects: "array[int]",
+    queue_ends: "array[int]",
+    progress: Progress,
+) -> None:
+    """Take nodes while there is room in flight; then finish the oldest."""
+    queue, queued, holder, keys = engine.queue, engine.queued, engine.holder, engine.index.keys
+    take, free_children, remove = engine.take, engine.free_children, engine.remove
+    add_kind, add_subject, add_end = kinds.append, subjects.append, queue_ends.append
+    limit, by_hand, total = settings.in_flight, settings.by_hand, 2 * len(engine.records) + 1
+    flying: deque[int] = deque()
+    engine.open()
+    filled, countdown = True, 1
+    while True:
+        if filled:
+            add_kind(FILL)
+            add_subject(engine.position)
+            add_end(len(queued))
+            filled = False
+        if by_hand and len(kinds) in by_hand and (key := int(keys[by_hand[len(kinds)]])) in flying:
+            flying.remove(key)
+        elif queue and len(flying) < limit:
+            key = take()
+            flying.append(key)
+            add_kind(TAKE)
+            add_subject(holder[key])
+            add_end(len(queued))
+            continue
+        elif flying:
+            key = flying.popleft()
+        else:
+            return
+        free_children(key)
+        add_kind(FINISH)
+        add_subject(holder[key])
+        add_end(len(queued))
+        if remove(key):
+            engine.fill()
+            filled = True
+        countdown -= 1
+        if not countdown:
+            countdown = 4096
+            progress(min(len(kinds) / total, 1.0))
+
+
+def draining_window(trace: Trace, stalling: int, progress: Progress = silent) -> int | None:
+    """A larger window at which the `window` feeder drains, verified by running it."""
+    window = 1 << stalling.bit_length()
+    while Run(trace, Settings(window=window), progress).outcome != "drained":
+        if window > len(trace):
+            return None
+        # Doubling finds a small window; on a long file, larger strides bound the number of runs.
+        window *= 2 if len(trace) < 100_000 else 16
+    return min(window, max(len(trace) + 1, stalling + 1)) if len(trace) >= 100_000 else window

@@ -1,0 +1,201 @@
+"""The records that a feeder gets from a file. After damage they differ from the trace's nodes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from chakra_tui import text
+from chakra_tui.reading.indexing import Converter
+from chakra_tui.schema import bulk, wire
+from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.messages import Message, Node
+from chakra_tui.trace.graph import DepList, Graph
+from chakra_tui.trace.trace import Origin, Trace
+
+# A zeroed block is a node 0 for each of its bytes; beyond this many, nothing new is learned.
+MAX_ZERO_RECORDS = 1 << 16
+
+
+@dataclass(eq=False)
+class Records:
+    """`rows` index the trace's nodes followed by `phantoms`: nodes made of bytes that hold none."""
+
+    trace: Trace
+    rows: Array
+    phantoms: Trace | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether these are exactly the trace's nodes."""
+        return self.phantoms is None and len(self) == len(self.trace)
+
+    @property
+    def traces(self) -> list[Trace]:
+        return [self.trace] if self.phantoms is None else [self.trace, self.phantoms]
+
+    def gather(self, columns: Sequence[Array]) -> Array:
+        """Given a column of each of `traces`, the column by record."""
+        return columns[0] if self.is_whole else np.concatenate(columns)[self.rows]
+
+    @cached_property
+    def ids(self) -> Array:
+        return self.gather([trace.ids for trace in self.traces])
+
+    def _deps(self, lists: Sequence[DepList]) -> DepList:
+        if self.is_whole:
+            return lists[0]
+        shifts = (0, len(lists[0].ids))
+        starts = self.gather([d.bounds[:-1] + s for d, s in zip(lists, shifts, strict=False)])
+        counts = self.gather([np.diff(deps.bounds) for deps in lists])
+        ids = np.concatenate([deps.ids for deps in lists])[bulk.ranges(starts, counts)]
+        return DepList(np.append(0, np.cumsum(counts)), ids)
+
+    @cached_property
+    def data_deps(self) -> DepList:
+        return self._deps([trace.data_deps for trace in self.traces])
+
+    @cached_property
+    def ctrl_deps(self) -> DepList:
+        return self._deps([trace.ctrl_deps for trace in self.traces])
+
+    @cached_property
+    def graph(self) -> Graph:
+        return self.trace.graph if self.is_whole else Graph(self.ids, self.data_deps, self.ctrl_deps)
+
+    @cached_property
+    def of_rows(self) -> Array:
+        """Each trace row's record, or -1 if the feeder never gets it."""
+        records = np.full(len(self.trace), -1, np.int32)
+        real = self.rows < len(self.trace)
+        records[self.rows[real]] = real.nonzero()[0]
+        return records
+
+    def row(self, record: int) -> int | None:
+        row = int(self.rows[record])
+        return row if row < len(self.trace) else None
+
+    def node(self, record: int) -> Message:
+        row = int(self.rows[record])
+        if row < len(self.trace) or self.phantoms is None:
+            return self.trace.node(row)
+        return self.phantoms.node(row - len(self.trace))
+
+
+def records_for(trace: Trace, feeder: str) -> Records:
+    key = ("records", feeder == "v3")
+    if key not in trace.cache:
+        trace.cache[key] = _records(trace, feeder == "v3")
+    return cast(Records, trace.cache[key])
+
+
+def _records(trace: Trace, v3: bool) -> Records:
+    everything = np.arange(len(trace), dtype=np.int32)
+    if not trace.origin.is_native:
+        note = "No feeder reads this form; this run is of the trace converted to schema 0.0.4."
+        return Records(trace, everything, notes=[note])
+    if not trace.damage and trace.origin.has_header:
+        return Records(trace, everything)
+    return _Rereader(trace, v3).records()
+
+
+class _Rereader:
+    """Follows the length prefixes as a feeder does, which never looks for a better place."""
+
+    def __init__(self, trace: Trace, v3: bool) -> None:
+        self._trace, self._source, self._v3 = trace, trace.source, v3
+        self._phantoms = Converter(trace.path)
+        self._notes: list[str] = []
+        ends = trace.offsets + trace.sizes
+        self._breaks = np.append((trace.offsets[1:] != ends[:-1]).nonzero()[0] + 1, len(trace))
+        self._limit = self._source.size if trace.complete else int(ends.max(initial=0))
+
+    def records(self) -> Records:
+        trace, parts = self._trace, [np.zeros(0, np.int64)]
+        if len(trace) and trace.offsets[0] == 0:
+            self._notes.append(f"Node {trace.ids[0]} is discarded: it is taken for the header.")
+        offset, empty = self._read(0, first=True)[1], None
+        while offset < self._limit:
+            row = int(trace.offsets.searchsorted(offset))
+            if row < len(trace) and trace.offsets[row] == offset:
+                stop = int(self._breaks[self._breaks.searchsorted(row, "right")])
+                parts.append(np.arange(row, stop))
+                offset = int(trace.offsets[stop - 1] + trace.sizes[stop - 1])
+            elif zeros := self._zeros(offset):
+                empty = self._phantom(Node(), offset) if empty is None else empty
+                parts.append(np.full(1 if self._v3 else min(zeros, MAX_ZERO_RECORDS), empty))
+                offset += zeros
+            else:
+                node, after = self._read(offset)
+                if node is None:
+                    self._notes.append(f"The feeder takes byte {offset:,} for the end of the file.")
+                    break
+                parts.append(np.array([self._phantom(node, offset)]))
+                offset = after
+        rows = np.concatenate(parts).astype(np.int32)
+        if not self._phantoms.rows:
+            return Records(trace, rows, notes=self._notes)
+        made_up = text.plural(int((rows >= len(trace)).sum()), "node")
+        self._notes.append(f"The feeder makes {made_up} of bytes that hold none.")
+        phantoms = self._phantoms.snapshot(Origin(self._source), 1.0, complete=True)
+        return Records(trace, rows, phantoms, self._notes)
+
+    def _phantom(self, node: Message, offset: int) -> int:
+        self._phantoms.add(node, offset)
+        return len(self._trace) + self._phantoms.rows - 1
+
+    def _zeros(self, offset: int) -> int:
+        count, size = 0, 16
+        while (block := self._source.read(offset + count, size)) and not block[0]:
+            count += len(block) - len(block.lstrip(b"\0"))
+            size = min(size * 8, 1 << 20)
+        return count
+
+    def _read(self, offset: int, first: bool = False) -> tuple[Message | None, int]:
+        """The node at `offset`, or None if the feeder stops there; and where it goes on."""
+        prefix = self._source.read(offset, 10)
+        try:
+            length, used = wire.read_varint(prefix, 0, len(prefix))
+        except wire.WireError:
+            return None, self._limit
+        start = offset + used
+        data = self._source.read(start, min(length, wire.MAX_RECORD))
+        if self._v3:
+            return _leading_fields(data), start + length
+        end, after = _window_extent(data)
+        try:
+            node = Node.FromString(data[:end])
+        except DecodeError:
+            return None, start + (length if not first or after is None else after)
+        return node, start + (length if after is None else after)
+
+
+def _window_extent(data: bytes) -> tuple[int, int | None]:
+    """Where the fields end, and the offset after a zero or end-group tag that ends them early."""
+    offset = 0
+    try:
+        while offset < len(data):
+            tag, after = wire.read_varint(data, offset, len(data))
+            if tag == 0 or tag & 7 == wire.GROUP_END:
+                return offset, after
+            offset = wire.read_field(data, offset, len(data)).end
+    except wire.WireError:
+        pass
+    return len(data), None
+
+
+def _leading_fields(data: bytes) -> Message:
+    node = Node()
+    try:
+        for each in wire.fields(data):
+            node.MergeFrom(Node.FromString(data[each.offset : each.end]))
+    except (wire.WireError, DecodeError):
+        pass
+    return node
