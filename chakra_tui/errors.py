@@ -16,6 +16,14 @@ class FileChangedError(TraceError):
     """The bytes behind an open trace are no longer those that were indexed."""
 
 
+class FeederError(Exception):
+    """The real feeder would stop here. `outcome` is "refused" or "crashed"."""
+
+    def __init__(self, outcome: str, reason: str) -> None:
+        super().__init__(reason)
+        self.outcome = outcome
+
+
 @contextmanager
 def naming(path: str) -> Iterator[None]:
     """Turn the operating system's refusals into an error about `path`."""

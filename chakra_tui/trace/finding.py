@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from chakra_tui.schema.bulk import Array
 
 ETFEEDER, ASTRA_SIM = CONSUMERS = ("etfeeder", "astra-sim")
@@ -137,3 +139,24 @@ def for_consumer(findings: Iterable[Finding], consumer: str | None) -> list[Find
         for item in findings
         if consumer is None or consumer in item.consumers or not item.consumers
     )
+
+
+def rows_in(findings: Iterable[Finding], path: str, count: int) -> Array:
+    """The rows of one file, which has `count` of them, at which the findings have places."""
+    rows = [np.zeros(0, np.int32)]
+    for part in (part for item in findings for part in item.places.parts):
+        if not isinstance(part, NodePlaces):
+            rows.append(np.array([p.row for p in part if p.file == path and p.row is not None], int))
+        elif part.file == path:
+            rows.append(part.rows)
+    joined = np.concatenate(rows)
+    found: Array = joined[(joined >= 0) & (joined < count)]
+    return found
+
+
+def severities_by_row(findings: Sequence[Finding], path: str, count: int) -> Array:
+    """For each row, the index in SEVERITIES of its worst finding; their number if it has none."""
+    worst = np.full(count, len(SEVERITIES), np.uint8)
+    for level, severity in reversed(list(enumerate(SEVERITIES))):
+        worst[rows_in((each for each in findings if each.severity == severity), path, count)] = level
+    return worst

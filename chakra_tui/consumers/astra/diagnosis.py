@@ -180,8 +180,9 @@ class _Walker:
             for candidates in (exact, pending[~theirs.known[pending]]):
                 if len(candidates):
                     return _Step(words, then=(source, int(theirs.nodes[candidates[0]])))
-        missing = "which has no such send left" if source in self._ranks else "which does not exist"
-        return _Step(f"{words}, {missing}", "unmatched-recv")
+        if source not in self._ranks:
+            return _Step(f"{words}, which does not exist", "attr-value")
+        return _Step(f"{words}, which has no such send left", "unmatched-recv")
 
     def _gathering(self, rank: Rank, node: int) -> _Step:
         key, gathering = self._gatherings[rank.number, node]
@@ -197,7 +198,7 @@ class _Walker:
     def _why_incomplete(self, rank: Rank, node: int) -> _Step:
         (group, count), gathering = self._gatherings[rank.number, node]
         shape = _shape(rank.program.comms, node)
-        words = f"waits in an {shape} on {group_title(group)}".replace("an RED", "a RED")
+        words = f"waits in {shape} on {group_title(group)}"
         for number, other in gathering.arrived.items():
             theirs = self._ranks[number]
             if (found := _shape(theirs.program.comms, other)) != shape:

@@ -127,7 +127,7 @@ def predict(
         outcome = Simulation(programs, setup, network).run(stage).outcome
         if outcome != result.outcome:
             result.timing_dependent = True
-            speed = "an instant" if network.latency_ns == 1 else "a slower"
+            speed = "a faster" if network.latency_ns < NETWORK.latency_ns else "a slower"
             result.notes.append(f"This depends on timing: on {speed} network the run {outcome}.")
             break
     return result

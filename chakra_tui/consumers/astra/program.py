@@ -48,6 +48,15 @@ class Fault(NamedTuple):
     rule: str
     reason: str  # follows "node 12 "
     symptom: str  # what the simulator prints
+    attribute: str = ""  # that holds the offending value
+
+
+class Violation(NamedTuple):
+    """All rows of a trace that fail one check, whether or not an earlier check stops them."""
+
+    fault: Fault
+    action: int
+    rows: Array
 
 
 @dataclass
@@ -92,7 +101,7 @@ class Program:
         return self.faults[self.fault_codes[node]]
 
 
-def compile_rank(trace: Trace, rank: int, setup: Setup) -> Program:
+def compile_rank(trace: Trace, rank: int, setup: Setup) -> tuple[Program, list[Violation]]:
     records = records_for(trace, "v3")
     graph, faults = records.graph, [Fault("", "", "")]
     compiled = [_Compiler(each, rank, setup, faults) for each in records.traces]
@@ -110,7 +119,7 @@ def compile_rank(trace: Trace, rank: int, setup: Setup) -> Program:
     refusal = v3_refusal(records)
     if refusal and refusal[2] is not None:
         refusal = (*refusal[:2], int(graph.index.keys[refusal[2]]))
-    return Program(
+    program = Program(
         trace.path,
         rank,
         graph.index.ids,
@@ -126,6 +135,34 @@ def compile_rank(trace: Trace, rank: int, setup: Setup) -> Program:
         faults,
         refusal,
     )
+    return program, compiled[0].violations
+
+
+def timers_only(trace: Trace, rows: Array, parents: Edges) -> Program:
+    """A replay of these rows in which nothing can fail, for drawing a schedule."""
+    zeros, none = np.zeros(len(rows), np.uint8), np.zeros(0, np.int32)
+    return Program(
+        trace.path,
+        0,
+        trace.ids[rows],
+        rows,
+        trace.input_offsets[rows],
+        parents,
+        _slots(trace)[rows],
+        actions=zeros,
+        durations=trace.durations[rows],
+        fault_codes=zeros,
+        upsets_statistics=zeros,
+        comms=Comms(*[none] * 7),
+    )
+
+
+def _slots(trace: Trace) -> Array:
+    slots = np.full(len(trace), COMM_SLOT, np.uint8)
+    slots[trace.types == m.RECV] = NO_SLOT
+    slots[trace.types == m.COMP] = COMPUTE_SLOT
+    slots[trace.on_cpu] = CPU_SLOT
+    return slots
 
 
 class _Compiler:
@@ -133,12 +170,10 @@ class _Compiler:
 
     def __init__(self, trace: Trace, rank: int, setup: Setup, faults: list[Fault]) -> None:
         self._trace, self._rank, self._setup, self._faults = trace, rank, setup, faults
+        self.violations: list[Violation] = []
         self.types = types = trace.types
         count, on_cpu = len(trace), trace.on_cpu
-        self.slots = np.full(count, COMM_SLOT, np.uint8)
-        self.slots[types == m.RECV] = NO_SLOT
-        self.slots[types == m.COMP] = COMPUTE_SLOT
-        self.slots[on_cpu] = CPU_SLOT
+        self.slots = _slots(trace)
         self.actions, self.fault_codes = np.zeros(count, np.uint8), np.zeros(count, np.uint16)
         memory = (types == m.MEM_LOAD) | (types == m.MEM_STORE)
         self.upsets_statistics = memory | (types == m.INVALID) | (on_cpu & (types == m.COMP))
@@ -148,8 +183,9 @@ class _Compiler:
         self.peers[types == m.COLL] = DEFAULT_GROUP
         self._check_type("is_cpu_op", np.ones(count, bool))
         self.slots[self.actions == ERROR] = UNREADABLE
-        odd = (types == m.METADATA) | (types < 0) | (types > m.COLL)
-        self._fail(odd, FATAL, "unsupported-node", "has a type that cannot be issued", "assertion")
+        self._fail(types == m.METADATA, FATAL, "unsupported-node", "is a METADATA_NODE", "assertion")
+        odd = (types < 0) | (types > m.COLL)
+        self._fail(odd, FATAL, "unknown-node-type", "has a type outside the schema", "assertion")
         if not setup.replay:
             self._normal_mode(memory)
         self.known = self.actions < ERROR
@@ -168,12 +204,19 @@ class _Compiler:
         mask[rows] = True
         return mask
 
-    def _fail(self, mask: Array, action: int, rule: str, reason: str, symptom: str) -> None:
+    def _has(self, name: str) -> Array:
+        """A mask of the rows in which an integer attribute can be read."""
+        column = self._column(name)
+        return self._mask(column.rows[column.is_integer])
+
+    def _fail(self, mask: Array, action: int, *description: str) -> None:
         rows = mask.nonzero()[0]
-        rows = rows[self.fault_codes[rows] == 0]
         if len(rows):
+            fault = Fault(*description)
+            self.violations.append(Violation(fault, action, rows))
+            rows = rows[self.fault_codes[rows] == 0]
             self.actions[rows], self.fault_codes[rows] = action, len(self._faults)
-            self._faults.append(Fault(rule, reason, symptom))
+            self._faults.append(fault)
 
     def _check_type(self, name: str, mask: Array) -> None:
         column = self._column(name)
@@ -202,7 +245,7 @@ class _Compiler:
             self.actions[(types == node_type) & (self.fault_codes == 0)] = action
         self.actions[(types == m.INVALID) & (self.fault_codes == 0)] = SKIP
         on_cpu = self._trace.on_cpu & (types >= m.SEND) & (types <= m.COLL)
-        self._fail(on_cpu, ERROR, "comm-on-cpu", "communicates, but has `is_cpu_op`", "on CPU")
+        self._fail(on_cpu, ERROR, "comm-on-cpu", "is a communication node with `is_cpu_op` true", "on CPU")
         if memory.any():
             self._check_attributes(m.MEM_LOAD)
             self._check_attributes(m.MEM_STORE)
@@ -218,29 +261,31 @@ class _Compiler:
             return
         dims = self._column("involved_dim")
         wrong = mask & self._mask(dims.rows[dims.kinds != values.BOOL_LIST])
-        self._fail(wrong, FATAL, "attr-type", "stores `involved_dim` as no bool list", "bool_list")
+        reason = "stores `involved_dim` as something else than a bool list"
+        self._fail(wrong, FATAL, "attr-type", reason, "bool_list", "involved_dim")
         self._check_type("pg_name", mask)
         listed, lone = self._setup.listed_groups(), self._setup.ranks is None
         named = self._read_groups(mask)
         if not lone:
             unknown = named & ~np.isin(self.peers, list(listed))
             reason = "names a group that " + ("the groups file lacks" if listed else "no file lists")
-            self._fail(unknown, FATAL, "unknown-group", reason, "communicator group")
+            self._fail(unknown, FATAL, "unknown-group", reason, "communicator group", "pg_name")
         self._check_attributes(m.COLL)
+        mask = mask & self._has("comm_type")
         unsupported = mask & ~np.isin(self.collectives, SUPPORTED_COLLECTIVES)
         reason = "is a collective that the simulator lacks"
-        self._fail(unsupported, ERROR, "unsupported-collective", reason, "Unsupported collective")
+        self._fail(unsupported, ERROR, "unsupported-collective", reason, "Unsupported collective", "comm_type")
         broadcast = mask & (self.collectives == m.BROADCAST)
         self.actions[broadcast & (self.fault_codes == 0)] = TIMER
         mask, named = mask & ~broadcast, named & ~broadcast
         used = {n: listed[n] for n in np.unique(self.peers[named]).tolist() if n in listed}
         outside = named & np.isin(self.peers, [n for n in used if self._rank not in used[n]])
         reason = "uses a group that does not list its rank"
-        self._fail(outside, FATAL, "unknown-group", reason, "index_in_ring")
+        self._fail(outside, FATAL, "unknown-group", reason, "index_in_ring", "pg_name")
         alone = named & np.isin(self.peers, [n for n in used if len(used[n]) == 1])
-        self._fail(alone, HANG, "bad-group", "is a collective on a one-member group", "")
-        tiny = mask & (self.collectives == m.ALL_GATHER) & (self.sizes < 4)
-        self._fail(tiny, HANG, "attr-value", "is an ALL_GATHER of fewer than 4 bytes", "")
+        self._fail(alone, HANG, "bad-group", "is a collective on a one-member group", "", "pg_name")
+        tiny = mask & (self.collectives == m.ALL_GATHER) & (self.sizes < 4) & self._has("comm_size")
+        self._fail(tiny, HANG, "attr-value", "is an ALL_GATHER of fewer than 4 bytes", "", "comm_size")
         idle = mask & ~named & self._mask(starting_false(dims))
         self._fail(idle, HANG, "attr-value", "has an `involved_dim` that starts with false", "")
 
@@ -253,9 +298,9 @@ class _Compiler:
         named = np.array([name not in ("", "0") for name in names], bool)[codes]
         wordy = np.array([number is None for number in numbers], bool)[codes] & named
         reason = "has a `pg_name` that is no number"
-        self._fail(self._mask(column.rows[wordy]), ERROR, "attr-value", reason, "stoi")
+        self._fail(self._mask(column.rows[wordy]), ERROR, "attr-value", reason, "stoi", "pg_name")
         self.peers[column.rows] = np.array([number or 0 for number in numbers], np.int32)[codes]
-        return self._mask(column.rows[named])
+        return self._mask(column.rows[named & ~wordy])
 
     def _point_to_point(self, node_type: int, own: str, role: str) -> None:
         mask, ranks = self.types == node_type, self._setup.ranks
@@ -263,18 +308,20 @@ class _Compiler:
             return
         self._check_type(own, mask)
         if ranks is not None:
-            elsewhere = mask & self._mask(self._column(own).rows) & (self._int32(own) != self._rank)
-            self._fail(elsewhere, ERROR, "attr-value", f"has a `{own}` of another rank", role)
+            elsewhere = mask & self._has(own) & (self._int32(own) != self._rank)
+            self._fail(elsewhere, ERROR, "attr-value", f"names another rank as its {role}", role, own)
         self._check_attributes(node_type)
-        wrong = {
-            "has size 0": self.sizes == 0,
-            "has a negative tag or peer": (self.tags < 0) | (self.peers < 0),
-        }
+        peer = NEEDED[node_type][0]
+        wrong = [
+            ("comm_size", "is a message of no bytes", self.sizes == 0),
+            ("comm_tag", "has a negative tag", self.tags < 0),
+            (peer, "has a negative peer", self.peers < 0),
+        ]
         if ranks is not None and node_type == m.SEND:
-            wrong["sends to its own rank"] = self.peers == self._rank
-            wrong["sends to a rank beyond the last"] = self.peers >= ranks
-        for reason, failing in wrong.items():
-            self._fail(mask & failing, FATAL, "attr-value", reason, "assertion")
+            wrong.append((peer, "sends to its own rank", self.peers == self._rank))
+            wrong.append((peer, f"sends beyond rank {ranks - 1}, the last", self.peers >= ranks))
+        for name, reason, failing in wrong:
+            self._fail(mask & failing & self._has(name), FATAL, "attr-value", reason, "assertion", name)
 
 
 def group_names(column: AttributeColumn) -> tuple[list[str], Array]:

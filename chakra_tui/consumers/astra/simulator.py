@@ -30,8 +30,8 @@ class Network(NamedTuple):
 
 
 NETWORK = Network(500, 50)
-# An instant network, a slow one on which size decides, and a very slow one on which it does not.
-OTHER_NETWORKS = (Network(1, 2**64), Network(10**12, 2**64), Network(20_000, 1))
+# Faster than any real network; slower than any compute node; and one on which size decides.
+OTHER_NETWORKS = (Network(100, 2**64), Network(10**12, 2**64), Network(20_000, 1))
 
 
 class Abort(Exception):

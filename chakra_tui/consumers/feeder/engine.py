@@ -10,17 +10,10 @@ import numpy as np
 
 from chakra_tui.consumers.feeder.plan import Plan
 from chakra_tui.consumers.records import Records
+from chakra_tui.errors import FeederError
 from chakra_tui.trace.edges import view
 
 DEFAULT_WINDOW = 1 << 20
-
-
-class FeederError(Exception):
-    """The real feeder would stop here. `outcome` is "refused" or "crashed"."""
-
-    def __init__(self, outcome: str, reason: str) -> None:
-        super().__init__(reason)
-        self.outcome = outcome
 
 
 class Engine:
@@ -60,7 +53,7 @@ class Engine:
 
     def remove(self, key: int) -> bool:
         """Returns whether a fill is due."""
-        self.resident -= self.is_resident(key)
+        self.resident -= not self._gone[key]
         self._gone[key] = 1
         return False
 
@@ -136,6 +129,10 @@ class Windowed(Engine):
             self._taken.discard(key)
             if self.position < self._count:
                 self._orphan_unread_children(record)
+        return not self.saw_end and self.wants_fill
+
+    @property
+    def wants_fill(self) -> bool:
         return not self.saw_end and len(self.queue) < self._window
 
     def _orphan_unread_children(self, record: int) -> None:

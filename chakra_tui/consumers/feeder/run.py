@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from chakra_tui.consumers.contract import FEEDERS
-from chakra_tui.consumers.feeder.engine import DEFAULT_WINDOW, Engine, FeederError, engine_for
+from chakra_tui.consumers.feeder.engine import DEFAULT_WINDOW, Engine, engine_for
 from chakra_tui.consumers.records import records_for
-from chakra_tui.errors import TraceError
+from chakra_tui.errors import FeederError, TraceError
 from chakra_tui.progress import Progress, silent
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.trace import Trace

@@ -1,0 +1,253 @@
+"""What differs between two traces. Nodes are paired by name and place, so ids do not count."""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chakra_tui import text
+from chakra_tui.analysis.paths import brief, longest_chains, usable_edges
+from chakra_tui.progress import Progress, part, silent
+from chakra_tui.schema import values
+from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.messages import Header, Message, SlimNode, type_name
+from chakra_tui.trace.edges import Edges
+from chakra_tui.trace.trace import Trace, body
+
+ADDED, REMOVED, CHANGED = KINDS = ("added", "removed", "changed")
+# Two runs of names are in step again once this many agree.
+_ANCHOR = 4
+
+
+class Change(NamedTuple):
+    field: str
+    before: str | None
+    after: str | None
+
+
+@dataclass
+class Diff:
+    a: Trace
+    b: Trace
+    partners: Array  # for each row of a, its row of b or -1
+    rows_a: Array  # of each difference; -1 for an added node
+    rows_b: Array
+
+    def __len__(self) -> int:
+        return len(self.rows_a)
+
+    def kind(self, index: int) -> str:
+        return ADDED if self.rows_a[index] < 0 else REMOVED if self.rows_b[index] < 0 else CHANGED
+
+    @property
+    def counts(self) -> dict[str, int]:
+        added, removed = int((self.rows_a < 0).sum()), int((self.rows_b < 0).sum())
+        return {ADDED: added, REMOVED: removed, CHANGED: len(self) - added - removed}
+
+    @property
+    def summary(self) -> str:
+        same = f"{len(self.a) - self.counts[REMOVED] - self.counts[CHANGED]:,} the same"
+        if not len(self):
+            return f"No difference in {text.plural(len(self.a), 'node')}."
+        return ", ".join([*(f"{count:,} {kind}" for kind, count in self.counts.items()), same])
+
+    def changes(self, index: int) -> list[Change]:
+        row_a, row_b = int(self.rows_a[index]), int(self.rows_b[index])
+        if min(row_a, row_b) < 0:
+            return []
+        found = _changes(_fields(self.a.node(row_a)), _fields(self.b.node(row_b)))
+        for name, kind in (("data_deps", "data"), ("ctrl_deps", "ctrl")):
+            mine, theirs = getattr(self.a.graph, kind)[row_a], getattr(self.b.graph, kind)[row_b]
+            if not np.array_equal(np.sort(_mapped(self.partners, mine)), np.sort(theirs)):
+                ids = getattr(self.a, name).of(row_a), getattr(self.b, name).of(row_b)
+                found.append(Change(name, *(values.literal(each[:200].tolist()) for each in ids)))
+        return found or [Change("encoding", "other bytes", "the same values")]
+
+    @property
+    def header_changes(self) -> list[Change]:
+        return _changes(*(_fields(trace.header or Header()) for trace in (self.a, self.b)))
+
+    def entry(self, index: int) -> dict[str, Any]:
+        rows = {"a": int(self.rows_a[index]), "b": int(self.rows_b[index])}
+        nodes = {k: brief(getattr(self, k), row) if row >= 0 else None for k, row in rows.items()}
+        return {"kind": self.kind(index), **nodes, "changes": [c._asdict() for c in self.changes(index)]}
+
+    def as_json(self, limit: int | None = None) -> dict[str, Any]:
+        return {
+            "same": not len(self),
+            **self.counts,
+            "nodes": [self.entry(index) for index in range(len(self))[:limit]],
+            "header": [change._asdict() for change in self.header_changes],
+        }
+
+
+def _fields(message: Message) -> dict[str, tuple[object, str]]:
+    """By name: what to compare, and what to show."""
+    found: dict[str, tuple[object, str]] = {}
+
+    def add(name: str, value: Any, shown: str = "") -> None:
+        while name in found:
+            name += " (again)"
+        found[name] = value, shown or values.literal(value)
+
+    if isinstance(message, Header):
+        add("version", message.version)
+    else:
+        add("type", message.type, type_name(message.type))
+        for name in ("name", "start_time_micros", "duration_micros"):
+            add(name, getattr(message, name))
+        for side in ("inputs", "outputs"):
+            for name in ("values", "shapes", "types"):
+                add(f"{side}.{name}", getattr(getattr(message, side), name))
+    for attribute in message.attr:
+        kind, value = values.stored(attribute)
+        words = (values.kind_name(kind), values.literal(value), values.meaning(attribute.name, value))
+        add(attribute.name, attribute.SerializeToString(), " ".join(filter(None, words)))
+    return found
+
+
+def _changes(a: dict[str, tuple[object, str]], b: dict[str, tuple[object, str]]) -> list[Change]:
+    absent = (None, None)
+    pairs = ((name, a.get(name, absent), b.get(name, absent)) for name in a | b)
+    return [Change(name, old[1], new[1]) for name, old, new in pairs if old[0] != new[0]]
+
+
+def _mapped(partners: Array, rows: Array) -> Array:
+    """-1 stays an absent parent; -2 is one that has no partner."""
+    return np.where(rows < 0, -1, np.where(partners[rows] < 0, -2, partners[rows]))
+
+
+class _Side:
+    def __init__(self, trace: Trace, progress: Progress) -> None:
+        self.trace = trace
+        self.names, self.contents = np.zeros(len(trace), np.int64), np.zeros(len(trace), np.int64)
+        for row, record in trace.records(progress=progress):
+            n = SlimNode.FromString(body(record))
+            io = b"".join(n.inputs), b"".join(n.outputs)
+            self.names[row] = hash(n.name)
+            times = str((n.start_time_micros, n.duration_micros))
+            self.contents[row] = hash((n.name, n.type, times, io, *sorted(n.attr)))
+
+    def structural_order(self) -> Array:
+        """An order that follows from the graph alone, whatever the order in the file."""
+        edges, order, _ = usable_edges(self.trace)
+        depths = np.array(longest_chains(edges, order, [1] * len(edges)))
+        colours, graph = self.contents, self.trace.graph
+        for _ in range(4):
+            for each in (graph.data.present, graph.data.reversed, graph.ctrl.present):
+                colours = (_mixed(colours) + _set_hashes(each, colours[each.targets])).view(np.int64)
+        return np.lexsort((colours, self.names, depths))
+
+
+def _mixed(numbers: Array) -> Array:
+    mixed = (numbers.astype(np.int64).view(np.uint64) + np.uint64(3)) * np.uint64(0x9E3779B97F4A7C15)
+    found: Array = (mixed ^ mixed >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
+    return found
+
+
+def _set_hashes(edges: Edges, labels: Array) -> Array:
+    """For each node, a hash of its edges' labels that ignores their order."""
+    totals = np.append(np.uint64(0), np.cumsum(_mixed(labels)))
+    return np.diff(totals[edges.bounds])
+
+
+def diff(a: Trace, b: Trace, progress: Progress = silent) -> Diff:
+    sides = _Side(a, part(progress, 0, 0.4)), _Side(b, part(progress, 0.4, 0.8))
+    stage = part(progress, 0.8, 1)
+    result = _compared(*sides, np.arange(len(a)), np.arange(len(b)), stage)
+    counts = [np.unique(side.contents, return_counts=True) for side in sides]
+    in_both = np.intersect1d(counts[0][0], counts[1][0], True, True)
+    equal = np.minimum(counts[0][1][in_both[1]], counts[1][1][in_both[2]]).sum()
+    if len(result) > max(len(a), len(b)) - equal:
+        # More differ than their contents explain: perhaps the records were reordered.
+        other = _compared(*sides, *(side.structural_order() for side in sides), stage)
+        result = min(result, other, key=len)
+    return result
+
+
+def _compared(a: _Side, b: _Side, order_a: Array, order_b: Array, progress: Progress) -> Diff:
+    aligned = _align(a.names[order_a], b.names[order_b], a.contents[order_a], b.contents[order_b], progress)
+    partners = np.full(len(order_a), -1)
+    partners[order_a[aligned >= 0]] = order_b[aligned[aligned >= 0]]
+    # What is left has moved, or has been renamed under its old id.
+    for key in ("contents", "names"):
+        _pair_leftovers(partners, getattr(a, key), getattr(b, key))
+    _pair_leftovers(partners, *(_mixed(_mixed(s.trace.ids) + s.trace.types.astype(np.uint64)) for s in (a, b)))
+    paired = (partners >= 0).nonzero()[0]
+    differs = np.ones(len(partners), bool)
+    differs[paired] = a.contents[paired] != b.contents[partners[paired]]
+    for kind in ("data", "ctrl"):
+        mine, theirs = getattr(a.trace.graph, kind), getattr(b.trace.graph, kind)
+        before = _set_hashes(mine, _mapped(partners, mine.targets))
+        differs[paired] |= before[paired] != _set_hashes(theirs, theirs.targets)[partners[paired]]
+    added = np.setdiff1d(np.arange(len(order_b)), partners)
+    rows = differs.nonzero()[0]
+    rows_a, rows_b = np.append(rows, np.full(len(added), -1)), np.append(partners[rows], added)
+    # In the order of b; a removed node stands after the partner of the node before it.
+    order = np.argsort(np.append(np.maximum.accumulate(partners)[rows], added), kind="stable")
+    return Diff(a.trace, b.trace, partners, rows_a[order], rows_b[order])
+
+
+def _pair_leftovers(partners: Array, keys_a: Array, keys_b: Array) -> None:
+    free = np.ones(len(keys_b), bool)
+    free[partners[partners >= 0]] = False
+    waiting: dict[int, deque[int]] = defaultdict(deque)
+    for row, key in zip(free.nonzero()[0].tolist(), keys_b[free].tolist(), strict=True):
+        waiting[key].append(row)
+    lonely = (partners < 0).nonzero()[0]
+    for row, key in zip(lonely.tolist(), keys_a[lonely].tolist(), strict=True):
+        if waiting.get(key):
+            partners[row] = waiting[key].popleft()
+
+
+def _agreeing(a: Array, b: Array) -> int:
+    """The length of the common prefix, in time proportional to it."""
+    length, size, limit = 0, 64, min(len(a), len(b))
+    while length < limit:
+        stop = min(length + size, limit)
+        differs = a[length:stop] != b[length:stop]
+        if differs.any():
+            return length + int(differs.argmax())
+        length, size = stop, size * 4
+    return length
+
+
+def _align(a: Array, b: Array, contents_a: Array, contents_b: Array, progress: Progress) -> Array:
+    """For each name of a, its position in b or -1, keeping their order."""
+    partners = np.full(len(a), -1)
+    head = _agreeing(contents_a, contents_b)
+    tail = _agreeing(contents_a[head:][::-1], contents_b[head:][::-1])
+    partners[len(a) - tail :] = np.arange(len(b) - tail, len(b))
+    a, b, i, j = a[: len(a) - tail], b[: len(b) - tail], 0, 0
+    while i < len(a) and j < len(b):
+        progress(i / len(a))
+        run = _agreeing(a[i:], b[j:])
+        partners[i : i + run] = np.arange(j, j + run)
+        i, j = i + run, j + run
+        skip_a, skip_b = _next_anchor(a[i:], b[j:])
+        if skip_a * skip_b <= 250_000:
+            gap = SequenceMatcher(None, a[i : i + skip_a].tolist(), b[j : j + skip_b].tolist(), False)
+            for at_a, at_b, size in gap.get_matching_blocks():
+                partners[i + at_a : i + at_a + size] = np.arange(size) + j + at_b
+        i, j = i + skip_a, j + skip_b
+    return partners
+
+
+def _next_anchor(a: Array, b: Array) -> tuple[int, int]:
+    def windows(names: Array) -> Array:
+        hashes = np.zeros(max(len(names) - _ANCHOR + 1, 0), np.uint64)
+        for shift in range(_ANCHOR):
+            hashes = _mixed(hashes + names[shift : shift + len(hashes)].view(np.uint64))
+        return hashes
+
+    size = 32
+    while True:
+        _, at_a, at_b = np.intersect1d(windows(a[:size]), windows(b[:size]), return_indices=True)
+        if len(at_a):
+            best = int((at_a + at_b).argmin())
+            return int(at_a[best]), int(at_b[best])
+        if size >= max(len(a), len(b)):
+            return len(a), len(b)
+        size *= 4

@@ -1,0 +1,123 @@
+"""The query language's grammar. A query is parsed into a tree, and never evaluated as Python."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from fractions import Fraction
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from chakra_tui import text
+from chakra_tui.errors import TraceError
+
+if TYPE_CHECKING:
+    from lark import Lark, Token, Tree
+
+_MAX_DEPTH = 100
+TIME_UNITS = {"ns": Fraction(1, 1000), "us": 1, "µs": 1, "μs": 1, "ms": 1000, "s": 10**6}
+SIZE_UNITS = {"b": 1} | {
+    letter + suffix: base**power
+    for power, letter in enumerate("kmgtpe", 1)
+    for suffix, base in (("b", 1000), ("ib", 1024))
+}
+_NUMBER = r"[-+]?(?:[0-9][0-9_,]{0,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,3})?"
+
+_GRAMMAR = rf"""
+?start: either
+?either: both (_OR both)*
+?both: term (_AND? term)*
+?term: _NOT term -> negation
+    | "(" either ")"
+    | CALL value ")" -> call
+    | (WORD | STRING) OPERATOR value -> comparison
+    | (WORD | STRING) -> word
+?value: QUANTITY | VALUE | STRING
+_OR.3: /or(?![^\s("'])/i
+_AND.3: /and(?![^\s("'])/i
+_NOT.3: /not(?![^\s("'])/i
+CALL.2: /[A-Za-z_]+\(/
+OPERATOR: /!=|!~|<=|>=|==|[=<>~]/
+QUANTITY.2: /{_NUMBER} +([kmgtpe]i?b|b|[nuµm]?s)(?![^\s)])/i
+STRING: /"(\\.|[^"\\])*"|'[^']*'/s
+VALUE: /[^\s()<>=!~"'][^\s()"']*/
+WORD: /([^\s()<>=!~"']|!(?![=~]))+/
+%ignore /\s+/
+"""
+
+
+class QueryError(TraceError):
+    """A fault at `position` in `query`."""
+
+    def __init__(self, query: str, position: int, reason: str) -> None:
+        super().__init__(query, position, reason)
+        self.query, self.position, self.reason = query, position, reason
+
+    def __str__(self) -> str:
+        pointer = " " * len(text.safe(self.query[: self.position])) + "^"
+        where = f"in the query, at column {self.position + 1}"
+        return f"{where}: {self.reason}\n  {text.safe(self.query)}\n  {pointer}"
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    by_lower = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word.lower()[:100], by_lower, 1, 0.7)
+    return f"; did you mean {text.clip(by_lower[close[0]])}?" if close else ""
+
+
+@cache
+def _parser() -> "Lark":
+    from lark import Lark
+
+    return Lark(_GRAMMAR, parser="lalr")
+
+
+def parse(query: str) -> "Tree[Token]":
+    from lark import Tree, UnexpectedInput, UnexpectedToken
+
+    try:
+        tree = _parser().parse(query)
+    except UnexpectedInput as error:
+        at_end = isinstance(error, UnexpectedToken) and error.token.type == "$END"
+        position = len(query) if at_end else error.pos_in_stream or 0
+        raise QueryError(query, position, _expectation(query, position, error)) from None
+    level: list[Any] = [tree]
+    for _ in range(_MAX_DEPTH):
+        level = [child for node in level for child in node.children if isinstance(child, Tree)]
+    if level:
+        raise QueryError(query, 0, f"it is nested past the limit of {_MAX_DEPTH} levels")
+    return tree
+
+
+def _expectation(query: str, position: int, error: Any) -> str:
+    found = query[position : position + 1]
+    expected = getattr(error, "expected", None) or getattr(error, "allowed", ())
+    if found in ('"', "'"):
+        return "this quote is never closed"
+    if "VALUE" in expected:
+        if query[position - 1 : position + 1] in ("=>", "=<"):
+            return f"did you mean {found}=?"
+        return "expected a value, as in duration>2ms"
+    if found == ")" and query.count("(", 0, position) <= query.count(")", 0, position):
+        return "this bracket closes nothing"
+    if not found and "RPAR" in expected:
+        return "expected a closing bracket"
+    return "expected a name or a condition, such as type=COMP_NODE"
+
+
+def unquoted(token: "Token") -> str:
+    if token.type != "STRING":
+        return str(token)
+    return re.sub(r'\\(["\\])', r"\1", token[1:-1]) if token[0] == '"' else str(token[1:-1])
+
+
+def quoted(value: str) -> str:
+    """A value as a query would spell it."""
+    if re.fullmatch(r"""[^\s()<>=!~"']+""", value):
+        return value
+    return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def quantity(word: str) -> tuple[Fraction, str] | None:
+    """A number and its unit, which is "" if there is none."""
+    match = re.fullmatch(rf"({_NUMBER}) *([A-Za-zµμ]*)", word)
+    return (Fraction(re.sub("[_,]", "", match[1])), match[2].lower()) if match else None

@@ -1,0 +1,165 @@
+"""When each node runs and in which lane, from recorded times or else from a replay."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from chakra_tui import text
+from chakra_tui.analysis.paths import usable_edges
+from chakra_tui.consumers.astra.program import Setup, timers_only
+from chakra_tui.consumers.astra.simulator import Simulation
+from chakra_tui.progress import Progress, part, silent
+from chakra_tui.schema import messages as m
+from chakra_tui.schema.bulk import Array
+from chakra_tui.trace import scan
+from chakra_tui.trace.trace import Trace
+
+CPU, COMPUTE, COMMUNICATION = KINDS = ("cpu", "compute", "communication")
+_MAX_LANES = 4096
+
+
+class Busy:
+    """A union of intervals, which tells its length within any range in logarithmic time."""
+
+    def __init__(self, starts: Array, ends: Array) -> None:
+        order = np.argsort(starts, kind="stable")
+        starts, reach = starts[order], np.maximum.accumulate(ends[order])
+        gaps = (starts[1:] > reach[:-1]).nonzero()[0]
+        self.starts: Array = np.append(starts[:1], starts[gaps + 1])
+        self.ends: Array = np.append(reach[gaps], reach[-1:])
+        self._before = np.append(0.0, np.cumsum(self.ends - self.starts))
+
+    @property
+    def total(self) -> float:
+        return float(self._before[-1])
+
+    def fractions(self, edges: Array) -> Array:
+        """How much of each range between successive `edges` is covered."""
+        if not len(self.starts):
+            return np.zeros(len(edges) - 1)
+        last = np.maximum(self.starts.searchsorted(edges, "right") - 1, 0)
+        partial = np.clip(edges, self.starts[last], self.ends[last]) - self.starts[last]
+        found: Array = np.diff(self._before[last] + partial) / np.diff(edges)
+        return found
+
+    def union(self, other: "Busy") -> "Busy":
+        return Busy(np.append(self.starts, other.starts), np.append(self.ends, other.ends))
+
+
+@dataclass
+class Lane:
+    title: str
+    kind: str
+    rows: Array  # by start
+    starts: Array
+    busy: Busy
+
+
+@dataclass
+class Timeline:
+    """Times are microseconds from `origin`. A node that never runs has NaN."""
+
+    basis: str  # recorded or replay
+    statement: str
+    origin: int
+    starts: Array
+    ends: Array
+    lanes: list[Lane]
+
+    @cached_property
+    def length(self) -> float:
+        return max((float(lane.busy.ends[-1]) for lane in self.lanes), default=0.0)
+
+    def busy(self, kind: str) -> Busy:
+        chosen = [lane.busy for lane in self.lanes if lane.kind == kind]
+        starts = np.concatenate([np.zeros(0), *(each.starts for each in chosen)])
+        return Busy(starts, np.concatenate([np.zeros(0), *(each.ends for each in chosen)]))
+
+    @cached_property
+    def figures(self) -> dict[str, float]:
+        cpu, compute, communication = map(self.busy, KINDS)
+        exposed = compute.union(communication).total - compute.total
+        figures = {
+            "length_micros": self.length,
+            "cpu_micros": cpu.total,
+            "compute_micros": compute.total,
+            "communication_micros": communication.total,
+            "overlap_micros": communication.total - exposed,
+            "exposed_communication_micros": exposed,
+        }
+        return {name: max(round(value, 3), 0.0) + 0.0 for name, value in figures.items()}
+
+    def as_json(self) -> dict[str, Any]:
+        lanes = [
+            {"lane": x.title, "kind": x.kind, "nodes": len(x.rows), "busy_micros": round(x.busy.total, 3)}
+            for x in self.lanes
+        ]
+        return {"basis": self.basis, "statement": self.statement, **self.figures, "lanes": lanes}
+
+
+def describe_figures(figures: dict[str, float]) -> str:
+    compute, comm, overlap, exposed = (
+        text.duration(figures[f"{name}_micros"])
+        for name in ("compute", "communication", "overlap", "exposed_communication")
+    )
+    return f"compute {compute}, communication {comm}, overlap {overlap}, exposed {exposed}"
+
+
+def timeline(trace: Trace, progress: Progress = silent) -> Timeline:
+    durations = trace.durations.astype(np.float64)
+    if trace.starts.any():
+        recorded = trace.starts[trace.starts > 0]
+        basis, statement, origin = "recorded", "Recorded start times.", 0
+        # Among wall-clock times, a 0 means that none was recorded.
+        if int(recorded.min()) > max(int(recorded.max() - recorded.min()) * 100, 10**9):
+            origin = int(recorded.min())
+        starts = (trace.starts - np.uint64(origin)).astype(np.float64)
+        starts[trace.starts < origin] = np.nan
+    else:
+        basis, origin = "replay", 0
+        starts, statement = _replay(trace, part(progress, 0, 0.8))
+        durations = np.maximum(durations, 0.001)
+        if not trace.durations.any():
+            statement += " No node has a duration, so each takes 1 ns."
+    if left_out := int(np.isnan(starts).sum()):
+        why = "have no start time" if basis == "recorded" else "never run"
+        statement += f" Left out: {left_out:,} that {why}."
+    ends = starts + durations
+    lanes = _lanes(trace, starts, ends, part(progress, 0.8, 1))
+    return Timeline(basis, statement, origin, starts, ends, lanes)
+
+
+def _replay(trace: Trace, progress: Progress) -> tuple[Array, str]:
+    edges, _, left_out = usable_edges(trace)
+    order = np.argsort(trace.ids, kind="stable")
+    numbers = np.argsort(order)
+    parents = edges if trace.graph.index.ascending else edges.renumbered(numbers, len(trace))
+    program = timers_only(trace, order, parents)
+    simulation = Simulation([program], Setup(replay=True), record_times=True).run(progress)
+    starts = np.array(simulation.ranks[0].starts, np.float64)[numbers]
+    starts[starts < 0] = np.nan
+    return starts / 1000, f"No start times: this is ASTRA-sim's replay schedule. {left_out}".strip()
+
+
+def _lanes(trace: Trace, starts: Array, ends: Array, progress: Progress) -> list[Lane]:
+    count, on_cpu = len(trace), trace.on_cpu
+    kinds = np.where((trace.types >= m.SEND) & (trace.types <= m.COLL), 2, 1) * ~on_cpu
+    threads = scan.attribute(trace, "tid", progress).dense(count, fill=-1)
+    streams = trace.attributes["stream"].dense(count, fill=-1)
+    # Older PyTorch traces keep a kernel's stream in `tid`.
+    tracks = np.where(on_cpu | (streams < 0), threads, streams)
+    rows = (~np.isnan(starts)).nonzero()[0]
+    if len(np.unique(tracks)) > _MAX_LANES:
+        tracks[:] = -1
+    rows = rows[np.lexsort((starts[rows], tracks[rows], kinds[rows]))]
+    changes = (np.diff(kinds[rows]) != 0) | (np.diff(tracks[rows]) != 0)
+    lanes = []
+    for some in np.split(rows, changes.nonzero()[0] + 1) if len(rows) else ():
+        kind, track = int(kinds[some[0]]), int(tracks[some[0]])
+        title = ("CPU", "GPU", "comm")[kind]
+        if track >= 0:
+            title += f" {'stream' if kind else 'thread'} {track}"
+        lanes.append(Lane(title, KINDS[kind], some, starts[some], Busy(starts[some], ends[some])))
+    return lanes

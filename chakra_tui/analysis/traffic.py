@@ -1,0 +1,114 @@
+"""Who talks to whom: bytes between ranks, and each group's collective volume."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from chakra_tui.analysis.stats import sums
+from chakra_tui.progress import Progress, silent
+from chakra_tui.schema import messages as m
+from chakra_tui.schema import values
+from chakra_tui.schema.bulk import Array
+from chakra_tui.trace.rankset import Groups, RankSet, leading_integer
+from chakra_tui.trace.trace import Trace
+
+DEFAULT_GROUP_NAME = ""
+
+
+@dataclass
+class RankTraffic:
+    rank: int
+    peers: Array
+    bytes: Array
+    messages: Array
+    groups: dict[str, tuple[int, int]]  # by `pg_name`: collectives and bytes
+
+
+@dataclass
+class Group:
+    name: str
+    members: list[int]
+    listed: bool  # if not, the members are the ranks that use it
+    collectives: int  # on the rank that has the most
+    bytes: int  # over all ranks
+
+    @property
+    def title(self) -> str:
+        return self.name or "(default)"
+
+
+def rank_traffic(trace: Trace, rank: int, progress: Progress = silent) -> RankTraffic:
+    count = len(trace)
+    targets = trace.attributes["comm_dst"].dense(count, fill=-1)
+    sends = ((trace.types == m.SEND) & (targets >= 0) & ~trace.on_cpu).nonzero()[0]
+    peers, codes = np.unique(targets[sends], return_inverse=True)
+    sent = sums(codes, trace.comm_sizes[sends], len(peers))
+    column = trace.attributes["pg_name"].first()
+    stored, found = column.distinct()
+    names = [value if isinstance(value, str) else values.literal(value) for value in stored]
+    named = np.full(count, len(names))
+    named[column.rows] = found
+    collectives = ((trace.types == m.COLL) & ~trace.on_cpu).nonzero()[0]
+    counts = np.bincount(named[collectives], minlength=len(names) + 1)
+    volumes = sums(named[collectives], trace.comm_sizes[collectives], len(counts))
+    groups: dict[str, tuple[int, int]] = {}
+    for name, many, volume in zip([*names, DEFAULT_GROUP_NAME], counts, volumes, strict=True):
+        if many:
+            before = groups.get(name, (0, 0))
+            groups[name] = before[0] + int(many), before[1] + int(volume)
+    return RankTraffic(rank, peers, sent, np.bincount(codes, minlength=len(peers)), groups)
+
+
+class Traffic:
+    def __init__(self, rank_set: RankSet, parts: list[RankTraffic]) -> None:
+        self.senders: Array = np.concatenate([np.full(len(p.peers), p.rank) for p in parts])
+        self.receivers, self.bytes, self.messages = (
+            np.concatenate([getattr(part, name) for part in parts])
+            for name in ("peers", "bytes", "messages")
+        )
+        highest = min(int(self.receivers.max(initial=0)), 65_535)
+        self.ranks = max(rank_set.ranks or 0, parts[-1].rank + 1, highest + 1)
+        users: dict[str, list[RankTraffic]] = {}
+        for part in parts:
+            for name in part.groups:
+                users.setdefault(name, []).append(part)
+        self.groups = []
+        for name, some in users.items():
+            listed = _listed(rank_set.groups, name)
+            counts, volumes = zip(*(part.groups[name] for part in some), strict=True)
+            members = [part.rank for part in some] if listed is None else listed
+            self.groups.append(Group(name, members, listed is not None, max(counts), sum(volumes)))
+        self.groups.sort(key=lambda group: -group.bytes)
+
+    def grid(self, first_sender: int, first_receiver: int, step: int, cells: int) -> Array:
+        """Bytes in a square of cells, each `step` ranks wide."""
+        rows, columns = (self.senders - first_sender) // step, (self.receivers - first_receiver) // step
+        inside = (rows >= 0) & (rows < cells) & (columns >= 0) & (columns < cells)
+        weights = self.bytes[inside].astype(np.float64)
+        return np.bincount((rows * cells + columns)[inside], weights, cells**2).reshape(cells, cells)
+
+    def as_json(self) -> dict[str, Any]:
+        columns = (self.senders, self.receivers, self.bytes, self.messages)
+        keys = ("src", "dst", "bytes", "messages")
+        pairs = zip(*(column.tolist() for column in columns), strict=True)
+        return {
+            "ranks": self.ranks,
+            "point_to_point": [dict(zip(keys, pair, strict=True)) for pair in pairs],
+            "groups": [vars(group) for group in self.groups],
+        }
+
+
+def _listed(groups: Groups | None, name: str) -> list[int] | None:
+    if groups is None or name == DEFAULT_GROUP_NAME:
+        return None
+    return groups.members.get(name, groups.members.get(str(leading_integer(name))))
+
+
+SHADES = "·░▒▓█"
+
+
+def shades(grid: Array) -> list[list[str]]:
+    """Each cell as a glyph, by quarters of the busiest."""
+    levels = np.ceil(grid / max(grid.max(), 1) * (len(SHADES) - 1)).astype(int)
+    return [[SHADES[level] for level in row] for row in levels.tolist()]

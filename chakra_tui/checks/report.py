@@ -1,0 +1,121 @@
+"""Checks a rank set: every file, then the ranks together, then a verdict for each consumer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from chakra_tui import text
+from chakra_tui.checks import rank_rules
+from chakra_tui.checks.file_check import Job, Summary, summarise
+from chakra_tui.checks.workers import map_ranks
+from chakra_tui.consumers.astra.dry_run import DryRun, predict
+from chakra_tui.consumers.astra.pairing import Pairing
+from chakra_tui.consumers.astra.program import Setup
+from chakra_tui.consumers.feeder.engine import DEFAULT_WINDOW
+from chakra_tui.errors import TraceError
+from chakra_tui.progress import Progress, part, silent
+from chakra_tui.trace.finding import ASTRA_SIM, ETFEEDER, Finding, fold
+from chakra_tui.trace.rankset import RankSet
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+
+@dataclass
+class SetReport:
+    rank_set: RankSet
+    job: Job
+    summaries: list[Summary]
+    pairing: Pairing
+    run: DryRun
+    findings: list[Finding]
+
+    @property
+    def verdicts(self) -> dict[str, str]:
+        """By consumer. A graph that is not Chakra's has none."""
+        read = [summary for summary in self.summaries if not summary.error]
+        if read[0].form == "tvm":
+            return {}
+        feeder = f"drains {text.plural(sum(summary.nodes for summary in read), 'node')}"
+        if troubled := [summary for summary in read if summary.feeder_words]:
+            feeder = troubled[0].feeder_words
+            if len(self.summaries) > 1:
+                feeder = f"on rank {troubled[0].member.rank}, {feeder}"
+            if len(troubled) > 1:
+                feeder += f" (likewise {text.rank_list(s.member.rank for s in troubled[1:])})"
+        elif any(ETFEEDER in each.breaks and each.rule.startswith(("attr", "ctrl")) for each in self.findings):
+            feeder += ", but not as they were meant"
+        before = _conversion(read)
+        return {ETFEEDER: before + feeder, ASTRA_SIM: before + self.run.summary}
+
+
+def _conversion(summaries: Sequence[Summary]) -> str:
+    for summary in summaries:
+        if not summary.is_native and not summary.error:
+            if summary.form == "et":
+                return "misreads this schema; after `fix` it "
+            return "cannot read this form; exported as .et, it "
+    return ""
+
+
+def job_for(
+    rank_set: RankSet,
+    *,
+    window: int = DEFAULT_WINDOW,
+    replay: bool = False,
+    remote_memory: bool = False,
+    rules: bool = True,
+) -> Job:
+    groups = None if rank_set.is_lone else rank_set.groups
+    return Job(Setup(rank_set.ranks, groups, replay, remote_memory), window, rules)
+
+
+def check_set(
+    rank_set: RankSet, job: Job, executor: "Executor | None" = None, progress: Progress = silent
+) -> SetReport:
+    summaries = map_ranks(summarise, rank_set.members, job, executor, part(progress, 0, 0.8))
+    return conclude(rank_set, job, summaries, part(progress, 0.8, 1))
+
+
+def conclude(
+    rank_set: RankSet, job: Job, summaries: list[Summary], progress: Progress = silent
+) -> SetReport:
+    if all(summary.error for summary in summaries):
+        raise TraceError(summaries[0].error)
+    programs = [summary.program for summary in summaries if summary.program is not None]
+    pairing = Pairing(programs, [s.order for s in summaries if s.order is not None], job.setup)
+    run = predict(rank_set, job.setup, pairing, rank_rules.unusable_ranks(rank_set, summaries), progress)
+    if before := _conversion(summaries):
+        run.notes.insert(0, f"ASTRA-sim {before}behaves as shown.")
+    if rank_set.groups_beside and not rank_set.is_lone and not job.setup.replay:
+        run.notes.insert(0, f"A groups file lies beside the traces: --groups {rank_set.groups_beside}")
+    findings = [each for summary in summaries for each in summary.findings]
+    if job.rules and all(summary.form != "tvm" for summary in summaries):
+        findings += _across_ranks(rank_set, job, summaries, pairing, run, findings)
+    return SetReport(rank_set, job, summaries, pairing, run, fold(findings))
+
+
+def _across_ranks(
+    rank_set: RankSet,
+    job: Job,
+    summaries: list[Summary],
+    pairing: Pairing,
+    run: DryRun,
+    known: list[Finding],
+) -> list[Finding]:
+    found = list(rank_rules.check_files(rank_set, summaries))
+    trusted = {s.member.rank for s in summaries if not s.error and not s.is_damaged}
+    if groups := job.setup.groups:
+        found += rank_rules.check_groups(groups, job.setup, pairing)
+        if not groups.readable:
+            # With no groups to look in, every name is unknown: an echo of the file's fault.
+            known[:] = [each for each in known if each.rule != "unknown-group"]
+    elif rank_set.groups_beside:
+        hint = f"; try --groups {rank_set.groups_beside}"
+        known[:] = [
+            replace(each, message=each.message + hint) if each.rule == "unknown-group" else each
+            for each in known
+        ]
+    if not rank_set.is_lone:
+        found += rank_rules.check_pairs(pairing, trusted, run.outcome == "finishes")
+    return found + list(rank_rules.check_run(run, known + found, len(trusted) < len(summaries)))

@@ -1,0 +1,84 @@
+"""The feeder with the calls of upstream's C++ class, for drivers written in Python."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from chakra_tui.consumers import contract
+from chakra_tui.consumers.feeder.engine import Windowed, engine_for
+from chakra_tui.consumers.feeder.run import Settings
+from chakra_tui.consumers.records import records_for
+from chakra_tui.errors import FeederError, TraceError
+from chakra_tui.schema.messages import Message, type_name
+from chakra_tui.trace.trace import Trace
+
+
+@dataclass(frozen=True)
+class FeederNode:
+    id: int
+    name: str
+    type: str
+    runtime: int
+    _feeder: str = field(repr=False)
+    _message: Message = field(repr=False, compare=False)
+
+    def get(self, name: str) -> Any:
+        """What this feeder's getter returns: a value, "throws" or "uninitialised"."""
+        if name not in contract.GETTERS:
+            raise TraceError(f"the feeders have no getter for {name!r}")
+        result = contract.reads(self._feeder, name, self._message.attr)
+        return result.value if isinstance(result, contract.NoValue) else result
+
+
+class HandFeeder:
+    def __init__(self, trace: Trace, feeder: str, window: int) -> None:
+        self._feeder = Settings(feeder, window).feeder
+        self._engine = engine_for(records_for(trace, feeder), feeder, window, prune=False)
+        self._freed_at: dict[int, list[int]] = {}  # by record, the read position at each call
+        self._engine.open()
+
+    def has_nodes_to_issue(self) -> bool:
+        """Whether any node is resident or queued. True also in a stall."""
+        return bool(self._engine.resident or self._engine.queue)
+
+    def get_next_issuable_node(self) -> FeederNode | None:
+        """Take the ready node with the lowest id, if there is one."""
+        return self._node(self._engine.take()) if self._engine.queue else None
+
+    def push_back_issuable_node(self, node_id: int) -> None:
+        """Put a node that was taken back into the queue."""
+        key = self._resident(node_id, "crashed")
+        self._engine.enqueue(key, self._engine.holder[key])
+
+    def lookup_node(self, node_id: int) -> FeederNode:
+        """A resident node."""
+        return self._node(self._resident(node_id, "refused"))
+
+    def free_children_nodes(self, node_id: int) -> None:
+        """Clear this node from its children's dependencies, and queue those left with none."""
+        key, engine = self._resident(node_id, "crashed"), self._engine
+        earlier = self._freed_at.setdefault(engine.holder[key], [])
+        if earlier and isinstance(engine, Windowed):
+            engine.free_children_again(key, earlier)
+        else:
+            engine.free_children(key)
+        earlier.append(engine.position)
+
+    def remove_node(self, node_id: int) -> None:
+        """Forget a node, and read on if the queue is shorter than the window."""
+        engine = self._engine
+        if (key := engine.index.key_of(node_id)) is not None:
+            self._freed_at.pop(engine.holder[key], None)
+            engine.remove(key)
+        if isinstance(engine, Windowed) and engine.wants_fill:
+            engine.fill()
+
+    def _resident(self, node_id: int, outcome: str) -> int:
+        key = self._engine.index.key_of(node_id)
+        if key is None or not self._engine.is_resident(key):
+            raise FeederError(outcome, f"node {node_id} is not resident")
+        return key
+
+    def _node(self, key: int) -> FeederNode:
+        node = self._engine.records.node(self._engine.holder[key])
+        kind = type_name(node.type)
+        return FeederNode(node.id, node.name, kind, node.duration_micros, self._feeder, node)

@@ -1,0 +1,81 @@
+"""Output that appears whole or not at all, and never in place of an input."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from types import TracebackType
+
+from chakra_tui.errors import TraceError, naming
+
+STDOUT = "-"
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = os.stat(path)
+        return status.st_dev, status.st_ino
+    return None
+
+
+class Outputs:
+    """Files are written under hidden names, and renamed together when the block ends well."""
+
+    def __init__(self, inputs: Iterable[str]) -> None:
+        self._inputs = set()
+        for path in inputs:
+            # An archive's member has no file of its own; the archive is the input.
+            while path and not os.path.lexists(path) and path != os.path.dirname(path):
+                path = os.path.dirname(path)
+            self._inputs.add(_identity(path))
+        self._inputs.discard(None)
+        self._staged: dict[str, str] = {}
+        self._folders: list[str] = []
+        self.paths: list[str] = []
+
+    def __enter__(self) -> "Outputs":
+        return self
+
+    def make_folder(self, folder: str) -> None:
+        if folder and not os.path.isdir(folder):
+            self.make_folder(os.path.dirname(folder.rstrip(os.sep)))
+            with naming(folder):
+                os.mkdir(folder)
+            self._folders.append(folder)
+
+    def write(self, path: str, chunks: Iterable[bytes]) -> None:
+        self.paths.append(path)
+        if path == STDOUT:
+            sys.stdout.buffer.writelines(chunks)
+            return
+        if os.path.isdir(path):
+            raise TraceError(f"{path}: it is a folder")
+        if _identity(path) in self._inputs:
+            raise TraceError(f"{path}: it is an input, and inputs are never changed")
+        destination = path
+        if os.path.isfile(path) or not os.path.exists(path):
+            target = os.path.realpath(path)
+            if target in self._staged:
+                raise TraceError(f"{path}: two inputs would be written to this one name")
+            hidden = f".chakra-tui-{os.urandom(6).hex()}.part"
+            destination = self._staged[target] = os.path.join(os.path.dirname(target), hidden)
+        with naming(path), open(destination, "wb") as file:
+            file.writelines(chunks)
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
+    ) -> None:
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+        try:
+            for target, staged in self._staged.items() if kind is None else ():
+                with naming(target):
+                    os.replace(staged, target)
+        finally:
+            for staged in self._staged.values():
+                with suppress(OSError):
+                    os.unlink(staged)
+            for folder in reversed(self._folders):
+                with suppress(OSError):
+                    os.rmdir(folder)  # only if nothing was put there
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)

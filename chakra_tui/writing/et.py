@@ -1,0 +1,19 @@
+"""Schema 0.0.4 records."""
+
+from collections.abc import Iterator
+
+from chakra_tui.schema import wire
+from chakra_tui.schema.messages import CURRENT_SCHEMA, Header
+from chakra_tui.trace.trace import Trace
+from chakra_tui.writing.selection import Selection
+
+
+def header_record(trace: Trace) -> bytes:
+    """The trace's header, or a new one: feeders discard the first record, whatever it is."""
+    own = trace.header_bytes
+    return wire.frame(Header(version=CURRENT_SCHEMA).SerializeToString() if own is None else own)
+
+
+def write_et(selection: Selection) -> Iterator[bytes]:
+    yield header_record(selection.trace)
+    yield from (record for _, record in selection.records())

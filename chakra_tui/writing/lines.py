@@ -1,0 +1,39 @@
+"""One line for each node, for grep and head."""
+
+from collections.abc import Iterator
+
+from chakra_tui import text
+from chakra_tui.schema import messages as m
+from chakra_tui.schema import values
+from chakra_tui.schema.messages import Message
+from chakra_tui.writing.selection import Selection
+
+
+def particulars(node: Message) -> list[str]:
+    """What matters most about a node after its name: collective or peer, and size."""
+    if not m.MEM_LOAD <= node.type <= m.COLL or node.type == m.COMP:
+        return []
+    stored = {each.name: values.stored(each)[1] for each in reversed(node.attr)}
+    words = []
+    if node.type == m.COLL and "comm_type" in stored:
+        kind = stored["comm_type"]
+        words.append(values.meaning("comm_type", kind) or values.literal(kind, 20))
+    size = stored.get("comm_size" if node.type >= m.SEND else "tensor_size")
+    if size is not None:
+        words.append(text.size(size) if type(size) is int else values.literal(size, 20))
+    peer, word = ("comm_dst", "to") if node.type == m.SEND else ("comm_src", "from")
+    if node.type in (m.SEND, m.RECV) and peer in stored:
+        words.append(f"{word} {values.literal(stored[peer], 20)}")
+    return words
+
+
+def node_lines(selection: Selection, prefix: str = "") -> Iterator[str]:
+    for _, node in selection.nodes():
+        parents = ", ".join(map(str, node.data_deps))
+        words = [f"{prefix}<id:{node.id}> {m.type_name(node.type)} {text.safe(node.name)}({parents})"]
+        words += particulars(node)
+        if node.duration_micros:
+            words.append(text.duration(node.duration_micros))
+        if node.ctrl_deps:
+            words.append(f"ctrl({', '.join(map(str, node.ctrl_deps))})")
+        yield " ".join(words) + "\n"

@@ -1,0 +1,56 @@
+"""CSV: a row for each node and a column for each attribute."""
+
+import csv
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from chakra_tui import text
+from chakra_tui.schema import values
+from chakra_tui.schema.messages import type_name
+from chakra_tui.trace import scan
+from chakra_tui.writing.selection import Selection, encoded
+
+_FIELDS = ("id", "name", "type", "start_time_micros", "duration_micros", "data_deps", "ctrl_deps")
+_MAX_ATTRIBUTES = 1000
+
+
+class _Echo:
+    """Makes `writerow` return the line."""
+
+    def write(self, line: str) -> str:
+        return line
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, bool):
+        return values.literal(value)
+    if isinstance(value, bytes):
+        value = value.hex()
+    elif isinstance(value, list):
+        value = json.dumps(value, default=bytes.hex)
+    if not isinstance(value, str):
+        return value
+    # A spreadsheet runs a cell that starts like a formula, even inside quotes.
+    shown = text.safe(value)
+    return "'" + shown if shown.lstrip().startswith(("=", "+", "-", "@")) else shown
+
+
+def write_csv(selection: Selection) -> Iterator[bytes]:
+    counts = Counter[str]()
+    for (name, _), count in scan.census(selection.trace, rows=selection.rows).items():
+        counts[name] += count
+    names = sorted(name for name, _ in counts.most_common(_MAX_ATTRIBUTES))
+    writer = csv.writer(_Echo())
+
+    def lines() -> Iterator[str]:
+        yield writer.writerow([*_FIELDS, *(_cell(f"attr.{n}" if n in _FIELDS else n) for n in names)])
+        for _, node in selection.nodes():
+            stored = {each.name: values.stored(each)[1] for each in reversed(node.attr)}
+            own = [node.id, _cell(node.name), type_name(node.type)]
+            times = [node.start_time_micros, node.duration_micros]
+            deps = [" ".join(map(str, ids)) for ids in (node.data_deps, node.ctrl_deps)]
+            yield writer.writerow([*own, *times, *deps, *(_cell(stored.get(n)) for n in names)])
+
+    return encoded(lines())
