@@ -1,0 +1,56 @@
+"""Browse, check and debug MLCommons Chakra execution traces.
+
+The names in `__all__` are the public API; every submodule is internal.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from chakra_tui.errors import FeederError, TraceError
+
+if TYPE_CHECKING:
+    from chakra_tui.api import (
+        ETFeeder,
+        Node,
+        Trace,
+        check,
+        diff,
+        dry_run,
+        explain,
+        export,
+        fix,
+        open,
+        stats,
+        traffic,
+    )
+
+__version__ = "0.1.0"
+__all__ = [
+    "ETFeeder",
+    "FeederError",
+    "Node",
+    "Trace",
+    "TraceError",
+    "__version__",
+    "check",
+    "diff",
+    "dry_run",
+    "explain",
+    "export",
+    "fix",
+    "open",
+    "stats",
+    "traffic",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that a command pays only for what it needs.
+    if name in __all__:
+        from chakra_tui import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

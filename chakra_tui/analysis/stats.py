@@ -105,7 +105,6 @@ class Totals:
     sizes: Counter[int]
     census: Counter[tuple[str, int]]
     dependencies: Counter[str]
-    damaged: list[str]
 
     def add(self, other: "Totals") -> "Totals":
         for name in ("by_type", "sizes", "census", "dependencies"):
@@ -113,7 +112,6 @@ class Totals:
         for label, figures in other.groups.items():
             mine = self.groups.get(label, [0] * len(figures))
             self.groups[label] = [a + b for a, b in zip(mine, figures, strict=True)]
-        self.damaged += other.damaged
         return self
 
     def as_json(self, field: str, sort: str = "nodes") -> dict[str, Any]:
@@ -152,7 +150,6 @@ def totals(
         Counter({bits: count for bits, count in enumerate(classes.tolist()) if count}),
         Counter(scan.census(trace, progress, rows)) if census else Counter(),
         Counter({name: int(np.diff(deps.bounds)[chosen].sum()) for name, deps in lists.items()}),
-        [trace.path] if trace.damage else [],
     )
 
 

@@ -163,3 +163,25 @@ def _lanes(trace: Trace, starts: Array, ends: Array, progress: Progress) -> list
             title += f" {'stream' if kind else 'thread'} {track}"
         lanes.append(Lane(title, KINDS[kind], some, starts[some], Busy(starts[some], ends[some])))
     return lanes
+
+
+@dataclass
+class Overview:
+    """A rank's timeline without its nodes: small enough to keep for a thousand ranks."""
+
+    rank: int
+    origin: int
+    facts: dict[str, Any]
+    lanes: list[tuple[str, str, Busy]]  # title, kind and intervals
+
+
+def overview(trace: Trace, rank: int, progress: Progress = silent) -> Overview:
+    times = timeline(trace, progress)
+    return Overview(rank, times.origin, times.as_json(), [(x.title, x.kind, x.busy) for x in times.lanes])
+
+
+def busy_glyphs(busy: Busy, start: float, span: float, width: int) -> str:
+    """One cell for each slice of time, as high as the slice is busy."""
+    fractions = busy.fractions(np.linspace(start, start + max(span, 1e-3), width + 1))
+    levels = np.ceil(np.clip(fractions, 0, 1) * 8 - 1e-6).astype(int)
+    return "".join(" ▁▂▃▄▅▆▇█"[level] for level in levels.tolist())

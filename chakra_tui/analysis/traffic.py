@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from chakra_tui import text
 from chakra_tui.analysis.stats import sums
 from chakra_tui.progress import Progress, silent
 from chakra_tui.schema import messages as m
@@ -36,6 +37,10 @@ class Group:
     @property
     def title(self) -> str:
         return self.name or "(default)"
+
+    @property
+    def member_list(self) -> str:
+        return text.listing(text.spans(self.members), 8)
 
 
 def rank_traffic(trace: Trace, rank: int, progress: Progress = silent) -> RankTraffic:

@@ -1,20 +1,21 @@
 """Checks a rank set: every file, then the ranks together, then a verdict for each consumer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from chakra_tui import text
 from chakra_tui.checks import rank_rules
 from chakra_tui.checks.file_check import Job, Summary, summarise
+from chakra_tui.checks.rules import RULES, require_known
 from chakra_tui.checks.workers import map_ranks
-from chakra_tui.consumers.astra.dry_run import DryRun, predict
+from chakra_tui.consumers.astra.dry_run import OUTCOMES, DryRun, predict
 from chakra_tui.consumers.astra.pairing import Pairing
 from chakra_tui.consumers.astra.program import Setup
 from chakra_tui.consumers.feeder.engine import DEFAULT_WINDOW
 from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, part, silent
-from chakra_tui.trace.finding import ASTRA_SIM, ETFEEDER, Finding, fold
+from chakra_tui.trace.finding import ASTRA_SIM, CONSUMERS, ERROR, ETFEEDER, WARNING, Finding, fold, for_consumer
 from chakra_tui.trace.rankset import RankSet
 
 if TYPE_CHECKING:
@@ -119,3 +120,79 @@ def _across_ranks(
     if not rank_set.is_lone:
         found += rank_rules.check_pairs(pairing, trusted, run.outcome == "finishes")
     return found + list(rank_rules.check_run(run, known + found, len(trusted) < len(summaries)))
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Which findings to show, and which of them fail the check."""
+
+    consumer: str | None = None
+    select: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    strict: bool = False
+
+    def __post_init__(self) -> None:
+        require_known([*self.select, *self.ignore])
+        if self.consumer not in (None, *CONSUMERS):
+            raise TraceError(f"the consumer must be {' or '.join(CONSUMERS)}")
+
+    def apply(self, findings: Iterable[Finding]) -> list[Finding]:
+        wanted = set(self.select or RULES) - set(self.ignore)
+        return for_consumer((each for each in findings if each.rule in wanted), self.consumer)
+
+    def fails(self, shown: Iterable[Finding]) -> bool:
+        return any(f.severity == ERROR or (self.strict and f.severity == WARNING) for f in shown)
+
+
+@dataclass
+class Check:
+    """The reports of several sets, each judged apart, and the inputs that are no trace."""
+
+    reports: list[SetReport]
+    unreadable: list[str]
+
+    def findings(self, shown: Filter) -> list[Finding]:
+        return shown.apply(each for report in self.reports for each in report.findings)
+
+    def as_json(self, shown: Filter) -> dict[str, Any]:
+        findings = self.findings(shown)
+        verdicts = [
+            {"path": report.rank_set.title, "consumer": consumer, "verdict": verdict}
+            | ({"outcome": report.run.outcome, "assumes": report.run.assumes} if consumer == ASTRA_SIM else {})
+            for report in self.reports
+            for consumer, verdict in report.verdicts.items()
+            if shown.consumer in (None, consumer)
+        ]
+        return {
+            "files": [each.as_json() for report in self.reports for each in report.summaries],
+            "findings": [each.as_json() for each in findings],
+            "verdicts": verdicts,
+            "ok": not (shown.fails(findings) or self.unreadable),
+            "unreadable": self.unreadable,
+            "groups_beside": sorted({r.rank_set.groups_beside or "" for r in self.reports} - {""}),
+        }
+
+    def runs_as_json(self) -> dict[str, Any]:
+        """The worst run; if there are several sets, all of them under `sets`."""
+        runs = [report.run for report in self.reports]
+        worst = max(runs, key=lambda run: OUTCOMES.index(run.outcome)).as_json()
+        return worst | ({"sets": [run.as_json() for run in runs]} if len(runs) > 1 else {})
+
+
+def check_sets(
+    sets: Sequence[RankSet],
+    executor: "Executor | None" = None,
+    progress: Progress = silent,
+    **assumed: Any,
+) -> Check:
+    """`assumed` are the keywords of `job_for`."""
+    check = Check([], [])
+    for index, rank_set in enumerate(sets):
+        stage = part(progress, index / len(sets), (index + 1) / len(sets))
+        try:
+            check.reports.append(check_set(rank_set, job_for(rank_set, **assumed), executor, stage))
+        except TraceError as error:
+            if len(check.unreadable) + 1 == len(sets):
+                raise
+            check.unreadable.append(str(error))
+    return check

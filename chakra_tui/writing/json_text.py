@@ -1,4 +1,4 @@
-"""Protobuf's JSON mapping, written directly: the runtime's own printer is ten times slower."""
+"""Protobuf's JSON mapping, written directly: the runtime's own printer is far slower."""
 
 import json
 import math
@@ -87,29 +87,27 @@ class _Printer(dict[bytes, str]):
         return f"{{{outer}{self._next[1].join(members)}{self._open[0]}}}" if members else "{}"
 
 
-def _header(trace: Trace, printer: _Printer) -> str:
-    return printer.message(Header() if trace.header is None else trace.header)
+def _header(trace: Trace, indent: int | None = None) -> str:
+    return _Printer(indent).message(Header() if trace.header is None else trace.header)
 
 
-def _nodes(selection: Selection, printer: _Printer) -> Iterator[str]:
+def node_objects(selection: Selection, indent: int | None = None) -> Iterator[str]:
+    printer = _Printer(indent)
     return (printer.node(node) for _, node in selection.nodes(SlimNode))
 
 
 def write_json(selection: Selection) -> Iterator[bytes]:
-    printer = _Printer(None)
-    yield f'{{"metadata": {_header(selection.trace, printer)}, "nodes": ['.encode()
-    for index, chunk in enumerate(encoded(",\n" + node for node in _nodes(selection, printer))):
+    yield f'{{"metadata": {_header(selection.trace)}, "nodes": ['.encode()
+    for index, chunk in enumerate(encoded(",\n" + node for node in node_objects(selection))):
         yield chunk if index else chunk[1:]
     yield b"\n]}\n"
 
 
 def write_jsonl(selection: Selection) -> Iterator[bytes]:
-    printer = _Printer(None)
-    yield f"{_header(selection.trace, printer)}\n".encode()
-    yield from encoded(node + "\n" for node in _nodes(selection, printer))
+    yield f"{_header(selection.trace)}\n".encode()
+    yield from encoded(node + "\n" for node in node_objects(selection))
 
 
 def write_jsonizer(selection: Selection) -> Iterator[bytes]:
-    printer = _Printer(2)
-    yield _header(selection.trace, printer).encode()
-    yield from encoded(_nodes(selection, printer))
+    yield _header(selection.trace, 2).encode()
+    yield from encoded(node_objects(selection, 2))

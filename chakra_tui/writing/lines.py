@@ -28,6 +28,7 @@ def particulars(node: Message) -> list[str]:
 
 
 def node_lines(selection: Selection, prefix: str = "") -> Iterator[str]:
+    prefix = text.safe(prefix)
     for _, node in selection.nodes():
         parents = ", ".join(map(str, node.data_deps))
         words = [f"{prefix}<id:{node.id}> {m.type_name(node.type)} {text.safe(node.name)}({parents})"]

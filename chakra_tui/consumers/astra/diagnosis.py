@@ -37,6 +37,16 @@ class Chain:
     ranks: list[int]  # that stall on it
     loop_start: int = 0  # of a deadlock: the link that the last one waits for
 
+    def lines(self, limit: int | None = None) -> list[tuple[Link, str]]:
+        """The chain as text, each line with the link that it leads to."""
+        lines = [(each, f"{'→ ' * bool(index)}{each}") for index, each in enumerate(self.links)]
+        if limit and len(lines) > limit:
+            lines[limit - 2 : -1] = [(lines[limit - 2][0], f"… {len(lines) - limit + 1:,} more")]
+        if self.rule == "deadlock":
+            first = self.links[self.loop_start]
+            lines.append((first, f"→ back to rank {first.rank} node {first.place.node}"))
+        return lines
+
 
 def link(program: Program, node: int | None, words: str) -> Link:
     if node is None:

@@ -7,7 +7,7 @@ from typing import Any
 from chakra_tui import text
 from chakra_tui.consumers.astra.diagnosis import Chain, Link, diagnose, link
 from chakra_tui.consumers.astra.pairing import Pairing
-from chakra_tui.consumers.astra.program import SIMULATOR, Program, Setup
+from chakra_tui.consumers.astra.program import VERSION, Program, Setup
 from chakra_tui.consumers.astra.simulator import NETWORK, OTHER_NETWORKS, Abort, Simulation
 from chakra_tui.progress import Progress, part, silent
 from chakra_tui.trace.finding import Place
@@ -52,6 +52,14 @@ class DryRun:
         done, total = (sum(column[rank] for rank in stalled) for column in (self.done, self.nodes))
         return f"stalls{where} after {done:,} of their {total:,} nodes"
 
+    def rank_rows(self) -> list[tuple[str, str, str, str]]:
+        """Ranks, nodes done, nodes and time as text, with like ranks folded."""
+        alike: dict[tuple[str, str, str], list[int]] = {}
+        for rank, done in enumerate(self.done or ()):
+            time = f"{self.time_ns[rank]:,} ns" if self.time_ns else ""
+            alike.setdefault((f"{done:,}", f"{self.nodes[rank]:,}", time), []).append(rank)
+        return [(text.clip(", ".join(text.spans(r)), 30), *figures) for figures, r in alike.items()]
+
     def as_json(self) -> dict[str, Any]:
         return {
             "outcome": self.outcome,
@@ -83,7 +91,7 @@ def assumptions(setup: Setup) -> str:
     memory = "remote memory" if setup.remote_memory else "no remote memory"
     ranks = "every partner found" if setup.ranks is None else text.plural(setup.ranks, "rank")
     return (
-        f"{SIMULATOR} with its v3 feeder, assertions on, analytical network, one dimension, "
+        f"ASTRA-sim {VERSION} with its v3 feeder, assertions on, analytical network, one dimension, "
         f"ring collectives, no roofline or rendezvous, {memory}, {ranks}, {mode}"
     )
 

@@ -16,7 +16,7 @@ from chakra_tui.trace.edges import Edges
 from chakra_tui.trace.rankset import Groups, leading_integer
 from chakra_tui.trace.trace import Trace
 
-SIMULATOR = "ASTRA-sim 518bd51"
+VERSION = "version 518bd51"
 SUPPORTED_COLLECTIVES = (m.ALL_REDUCE, m.ALL_GATHER, m.ALL_TO_ALL, m.REDUCE_SCATTER, m.BROADCAST)
 TAG_MODULUS = 500_000_000
 DEFAULT_GROUP = 0
@@ -35,6 +35,12 @@ class Setup:
     groups: Groups | None = None
     replay: bool = False
     remote_memory: bool = False
+
+    @property
+    def brief(self) -> str:
+        ranks = "partners assumed" if self.ranks is None else f"{self.ranks:,} ranks"
+        mode = "replay" if self.replay else "analytical network"
+        return f"{VERSION}, {mode}, {ranks}, {'' if self.remote_memory else 'no '}remote memory"
 
     def listed_groups(self) -> dict[int, list[int]]:
         if self.groups is None or self.groups.ignored or self.ranks is None:

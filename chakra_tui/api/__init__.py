@@ -1,0 +1,19 @@
+"""The public API. Results are plain data, with the keys of the commands' JSON output."""
+
+from chakra_tui.api.sets import check, dry_run, explain, export, fix, stats, traffic
+from chakra_tui.api.traces import ETFeeder, Node, Trace, diff, open
+
+__all__ = [
+    "ETFeeder",
+    "Node",
+    "Trace",
+    "check",
+    "diff",
+    "dry_run",
+    "explain",
+    "export",
+    "fix",
+    "open",
+    "stats",
+    "traffic",
+]

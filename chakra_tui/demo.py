@@ -1,0 +1,168 @@
+"""Generated training traces with planted faults, for `demo`, the screenshots and the docs."""
+
+import json
+import random
+from collections.abc import Iterable
+from functools import partial
+
+from chakra_tui.schema import messages as m
+from chakra_tui.schema import values, wire
+from chakra_tui.schema.messages import Message
+from chakra_tui.trace.rankset import Groups, Member, RankSet
+from chakra_tui.trace.source import Source, Spool
+
+SAMPLES = ("faults", "deadlock", "sound")
+_HIDDEN, _TOKENS, _LAYERS, _MICROBATCHES = 2048, 4096, 6, 2
+_ACTIVATIONS = _HIDDEN * _TOKENS * 2
+# Operator, kernel and microseconds, for the two halves of a transformer layer.
+_BLOCKS = {
+    "attention": (
+        ("aten::layer_norm", "vectorized_layer_norm_kernel<bf16>", 41),
+        ("aten::linear", "sm80_gemm_bf16_256x128x32_tn", 385),
+        ("aten::scaled_dot_product_attention", "flash_attn_kernel<128, bf16>", 610),
+    ),
+    "mlp": (
+        ("aten::linear", "sm80_gemm_bf16_128x256x64_tn", 540),
+        ("aten::gelu", "elementwise_kernel<GeluFunctor>", 66),
+        ("aten::linear", "sm80_gemm_bf16_256x128x32_tn", 520),
+    ),
+}
+# Two pipeline stages, each with two replicas of two tensor-parallel ranks.
+_GROUPS = {
+    **{str(1 + pair): [2 * pair, 2 * pair + 1] for pair in range(4)},
+    **{str(5 + index): [rank, rank + 2] for index, rank in enumerate((0, 1, 4, 5))},
+}
+
+
+class _Step:
+    """One training step of one rank: CPU operators that launch kernels, as PyTorch records them."""
+
+    def __init__(self, rank: int) -> None:
+        self.nodes: list[Message] = []
+        self._rank, self._jitter = rank, random.Random(rank // 4)
+        self._cpu: list[int] = []
+        self._gpu: list[int] = []
+        self._comm: list[int] = []
+        self._tensor_group, self._data_group = (k for k, ranks in _GROUPS.items() if rank in ranks)
+
+    def _add(self, name: str, kind: int, caller: int | None, after: list[int], micros: int) -> Message:
+        node = m.Node(id=len(self.nodes) + 1, name=name, type=kind)
+        node.data_deps.extend(dict.fromkeys(after))
+        node.ctrl_deps.extend([] if caller is None else [caller])
+        node.duration_micros = round(micros * self._jitter.uniform(0.93, 1.07))
+        node.inputs.shapes, node.inputs.types = f"[[{_TOKENS}, {_HIDDEN}]]", "['Tensor(bf16)']"
+        self.nodes.append(node)
+        return node
+
+    def _operator(self, name: str, caller: int | None) -> int:
+        node = self._add(name, m.COMP, caller, self._cpu, 24)
+        values.add_attribute(node, "is_cpu_op", True)
+        values.add_attribute(node, "tid", 1, values.INT64)
+        self._cpu = [node.id]
+        return int(node.id)
+
+    def _kernel(self, name: str, kernel: str, micros: int, caller: int) -> None:
+        launcher = self._operator(name, caller)
+        node = self._add(kernel, m.COMP, launcher, [launcher, *self._gpu], micros)
+        values.add_attribute(node, "is_cpu_op", False)
+        values.add_attribute(node, "stream", 7, values.INT64)
+        values.add_attribute(node, "num_ops", micros * 190_000_000)
+        self._gpu = [node.id]
+
+    def _transfer(self, name: str, kind: int, caller: int, blocking: bool, **attributes: object) -> None:
+        launcher = self._operator(f"nccl:{name}", caller)
+        kernel = name.title().replace("_", "") + "_RING_LL" if kind == m.COLL else "SendRecv"
+        after = [launcher, *self._gpu, *self._comm]
+        micros = 20 + int(str(attributes["comm_size"])) // 60_000
+        node = self._add(f"ncclDevKernel_{kernel}", kind, launcher, after, micros)
+        values.add_attribute(node, "is_cpu_op", False)
+        values.add_attribute(node, "stream", 20, values.INT64)
+        for key, value in attributes.items():
+            values.add_attribute(node, key, value)
+        self._comm = [node.id]
+        self._gpu = self._comm if blocking else self._gpu
+
+    def _collective(self, kind: int, size: int, group: str, caller: int, blocking: bool) -> None:
+        name = m.collective_name(kind).lower()
+        self._transfer(name, m.COLL, caller, blocking, comm_type=kind, comm_size=size, pg_name=group)
+
+    def _message(self, kind: int, tag: int, caller: int) -> None:
+        name, peer = ("send", "comm_dst") if kind == m.SEND else ("recv", "comm_src")
+        attributes = {peer: self._rank ^ 4, "comm_size": _ACTIVATIONS, "comm_tag": tag}
+        self._transfer(name, kind, caller, kind == m.RECV, **attributes)
+
+    def _pass(self, backward: bool, batch: int, root: int, late_send: bool) -> None:
+        scope = self._operator(f"{'backward' if backward else 'forward'} microbatch {batch}", root)
+        receives, tag = (self._rank >= 4) != backward, batch + 100 * backward
+        if receives:
+            self._message(m.RECV, tag, scope)
+        for layer in range(_LAYERS)[:: -1 if backward else 1]:
+            for block, steps in list(_BLOCKS.items())[:: -1 if backward else 1]:
+                module = self._operator(f"layers.{layer}.{block}", scope)
+                for name, kernel, micros in steps[:: -1 if backward else 1]:
+                    self._kernel(name + "_backward" * backward, kernel, micros << backward, module)
+                self._collective(m.ALL_REDUCE, _ACTIVATIONS, self._tensor_group, module, True)
+            if backward and batch == _MICROBATCHES - 1:
+                self._collective(m.REDUCE_SCATTER, 12 * _HIDDEN**2, self._data_group, scope, False)
+        if not receives and not late_send:
+            self._message(m.SEND, tag, scope)
+
+    def build(self, deadlock: bool) -> list[Message]:
+        root, last = self._operator("ProfilerStep#12", None), _MICROBATCHES - 1
+        for batch in range(_MICROBATCHES):
+            self._pass(False, batch, root, deadlock and batch == last)
+        for batch in range(_MICROBATCHES):
+            self._pass(True, batch, root, False)
+            if deadlock and batch == 0:
+                # The planted fault: activations are sent only after the first gradients arrive.
+                self._message(m.SEND, last, root)
+        update = self._operator("Optimizer.step#AdamW.step", root)
+        self._gpu = self._gpu + self._comm
+        self._kernel("aten::_fused_adamw_", "multi_tensor_apply_kernel<FusedAdam>", 930, update)
+        self._collective(m.ALL_GATHER, 12 * _LAYERS * _HIDDEN**2, self._data_group, update, True)
+        self._kernel("aten::zero_", "elementwise_kernel<FillFunctor>", 35, update)
+        return self.nodes
+
+
+def _records(nodes: Iterable[Message]) -> list[bytes]:
+    header = m.Header(version=m.CURRENT_SCHEMA)
+    values.add_attribute(header, "model", "transformer, 2 stages x 2 replicas x 2 shards", values.STRING)
+    return [wire.frame(message.SerializeToString()) for message in (header, *nodes)]
+
+
+def _with_faults(nodes: list[Message]) -> bytes:
+    collectives = [node for node in nodes if node.type == m.COLL]
+    for node in collectives[:3]:
+        size = next(each for each in node.attr if each.name == "comm_size")
+        size.uint64_val = size.int64_val
+    del collectives[7].attr[2]
+    collectives[16].data_deps.append(collectives[16].data_deps[0])
+    collectives[30].data_deps.append(9001)
+    records = _records(nodes)
+    records[-2] = records[-2].replace(b"zero", b"z\xffro")
+    return b"".join(records)
+
+
+def files(sample: str) -> dict[str, bytes]:
+    if sample == "faults":
+        return {"demo.0.et": _with_faults(_Step(0).build(False))}
+    steps = (_Step(rank).build(sample == "deadlock" and rank == 2) for rank in range(8))
+    traces = {f"train.{rank}.et": b"".join(_records(nodes)) for rank, nodes in enumerate(steps)}
+    return traces | {"comm_groups.json": json.dumps(_GROUPS).encode() + b"\n"}
+
+
+def _spooled(name: str, content: bytes) -> Source:
+    spool = Spool(name)
+    spool.append(content)
+    return spool
+
+
+def rank_set(sample: str) -> RankSet:
+    traces = [(name, content) for name, content in files(sample).items() if name.endswith(".et")]
+    members = tuple(
+        Member(name, rank, partial(_spooled, name, content))
+        for rank, (name, content) in enumerate(traces)
+    )
+    if sample == "faults":
+        return RankSet("demo", members, None)
+    return RankSet("train", members, len(members), Groups("comm_groups.json", _GROUPS))
