@@ -30,6 +30,11 @@ class CriticalPath:
     finishes: Array = field(default_factory=_none)  # by row, the earliest
     slack: Array = field(default_factory=_none)  # by row
 
+    def mask(self, count: int) -> Array:
+        found = np.zeros(count, bool)
+        found[self.rows] = True
+        return found
+
 
 def usable_edges(trace: Trace) -> tuple[Edges, Array, str]:
     """Both lists unless they form a cycle; a topological order of them; and what was left out."""

@@ -44,8 +44,10 @@ class Busy:
         found: Array = np.diff(self._before[last] + partial) / np.diff(edges)
         return found
 
-    def union(self, other: "Busy") -> "Busy":
-        return Busy(np.append(self.starts, other.starts), np.append(self.ends, other.ends))
+    @staticmethod
+    def merged(parts: list["Busy"]) -> "Busy":
+        starts = np.concatenate([np.zeros(0), *(each.starts for each in parts)])
+        return Busy(starts, np.concatenate([np.zeros(0), *(each.ends for each in parts)]))
 
 
 @dataclass
@@ -73,14 +75,12 @@ class Timeline:
         return max((float(lane.busy.ends[-1]) for lane in self.lanes), default=0.0)
 
     def busy(self, kind: str) -> Busy:
-        chosen = [lane.busy for lane in self.lanes if lane.kind == kind]
-        starts = np.concatenate([np.zeros(0), *(each.starts for each in chosen)])
-        return Busy(starts, np.concatenate([np.zeros(0), *(each.ends for each in chosen)]))
+        return Busy.merged([lane.busy for lane in self.lanes if lane.kind == kind])
 
     @cached_property
     def figures(self) -> dict[str, float]:
         cpu, compute, communication = map(self.busy, KINDS)
-        exposed = compute.union(communication).total - compute.total
+        exposed = Busy.merged([compute, communication]).total - compute.total
         figures = {
             "length_micros": self.length,
             "cpu_micros": cpu.total,

@@ -57,8 +57,6 @@ def browse(sets: Sequence[RankSet], arguments: Namespace, options: ReadOptions |
     preferences = Preferences(options or ReadOptions(), arguments.window, arguments.remote_memory, ascii_only)
     app = ChakraApp(sets, preferences)
     app.run_in_terminal()
-    if app.failure:
-        raise TraceError(app.failure)
     return app.return_code or 0
 
 

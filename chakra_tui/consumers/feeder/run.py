@@ -100,7 +100,7 @@ class Run:
         found: Array = self.records.ids[self.subjects[self.takes]]
         return found
 
-    @property
+    @cached_property
     def never_read(self) -> int:
         """How many of the trace's nodes the feeder never got to see."""
         return len(self.trace) - int((self.records.rows[: self.position] < len(self.trace)).sum())

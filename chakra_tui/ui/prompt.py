@@ -1,0 +1,118 @@
+"""The one-line input at the foot of the screen, with completion."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from textual.binding import Binding
+from textual.containers import Horizontal
+from textual.suggester import Suggester
+from textual.widgets import Input
+
+from chakra_tui.ui.listing import Entry, line
+from chakra_tui.ui.pane import Bar
+
+
+
+@dataclass
+class Question:
+    label: str
+    hint: str
+    submit: Callable[[str], object]
+    initial: str = ""
+    typed: Callable[[str], object] | None = None
+    cancelled: Callable[[], object] | None = None
+    complete: Callable[[str], list[str]] = lambda value: []
+
+
+class _Completion(Suggester):
+    def __init__(self, field: "LineInput") -> None:
+        super().__init__(use_cache=False, case_sensitive=True)
+        self._field = field
+
+    async def get_suggestion(self, value: str) -> str | None:
+        return next((each for each in self._field.complete(value) if each.startswith(value)), None)
+
+
+class LineInput(Input):
+    BINDINGS = [Binding("tab", "complete", show=False)]
+
+    def __init__(self) -> None:
+        super().__init__(compact=True, select_on_focus=False)
+        self.complete: Callable[[str], list[str]] = lambda value: []
+        self.suggester = _Completion(self)
+        self.cursor_blink = False
+
+    def fill(self, value: str) -> None:
+        self.value, self.cursor_position = value, len(value)
+
+    def action_complete(self) -> None:
+        if choices := self.complete(self.value):
+            shared = os.path.commonprefix(choices)
+            self.fill(shared if len(shared) > len(self.value) else choices[0])
+
+
+class PromptLine(Horizontal):
+    BINDINGS = [Binding("escape", "cancel", show=False)]
+
+    def __init__(self, hint_changed: Callable[[], None], close: Callable[[], None]) -> None:
+        self._input = LineInput()
+        self._label = Bar(lambda _: line(f" {self._question.label}", "bold"))
+        super().__init__(self._label, self._input, id="prompt")
+        self._hint_changed, self._close = hint_changed, close
+        self._question = Question("", "", lambda _: None)
+        self.hint = line()
+
+    def ask(self, question: Question) -> None:
+        self._question, self.display = question, True
+        self._label.styles.width = len(question.label) + 2
+        self._label.repaint()
+        self._input.complete = question.complete
+        with self._input.prevent(Input.Changed):
+            self._input.fill(question.initial)
+        self._show_hint(line(f" {question.hint}", "dim"))
+        self.screen.set_focus(self._input, scroll_visible=False)
+
+    def _show_hint(self, hint: Entry) -> None:
+        self.hint = hint
+        self._hint_changed()
+
+    def complain(self, reason: str, position: int | None) -> None:
+        """Point at `position` in what was typed, on the side that has room for the reason."""
+        words = f" {reason}"
+        if position is not None:
+            self._input.cursor_position = position
+            column = len(self._question.label) + 2 + position
+            if column + len(reason) + 2 <= self.size.width:
+                words = f"{'^':>{column + 1}} {reason}"
+            elif len(reason) + 2 <= column < self.size.width:
+                words = f"{reason} ^".rjust(column + 1)
+        self._show_hint(line(words, "bold red"))
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self._show_hint(line(f" {self._question.hint}", "dim"))
+        if self._question.typed:
+            self._question.typed(event.value)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self._question.submit(event.value)
+
+    def action_cancel(self) -> None:
+        self._close()
+        if self._question.cancelled:
+            self._question.cancelled()
+
+
+def path_completions(typed: str) -> list[str]:
+    folder, stem = os.path.split(typed)
+    try:
+        with os.scandir(os.path.expanduser(folder) or ".") as entries:
+            # A bounded look, because this runs for every key.
+            found = [
+                entry.name + os.sep * entry.is_dir()
+                for _, entry in zip(range(5000), entries, strict=False)
+                if entry.name.startswith(stem) and (stem or not entry.name.startswith("."))
+            ]
+    except (OSError, ValueError):
+        return []
+    return sorted(os.path.join(folder, name) for name in found if name.isprintable())

@@ -1,0 +1,1 @@
+"""The views, one module each. They are imported when first shown."""
