@@ -162,7 +162,7 @@ def diff(a: Trace, b: Trace, progress: Progress = silent) -> Diff:
     equal = np.minimum(counts[0][1][in_both[1]], counts[1][1][in_both[2]]).sum()
     if len(result) > max(len(a), len(b)) - equal:
         # More differ than their contents explain: perhaps the records were reordered.
-        other = _compared(*sides, *(side.structural_order() for side in sides), stage)
+        other = _compared(*sides, sides[0].structural_order(), sides[1].structural_order(), stage)
         result = min(result, other, key=len)
     return result
 

@@ -38,6 +38,7 @@ _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": opera
 _TYPES = {name: number for number, name in enumerate(m.NODE_TYPES)}
 _TYPE_WORDS = _TYPES | {m.short_type_name(number): number for number in _TYPES.values()}
 _COLLECTIVES = {name: number for number, name in enumerate(m.COLLECTIVES)}
+_HUGE = Fraction(10**308)
 _TRUTH = {"true": 1, "false": 0}
 
 Findings = Callable[[], Iterable[Finding]]
@@ -122,7 +123,7 @@ class _Evaluator:
 
     def _has(self, token: "Token", name: str) -> Array:
         trace, name = self._trace, ALIASES.get(name, name)
-        counts = {
+        counts: dict[str, Callable[[], Array]] = {
             "data_deps": lambda: np.diff(trace.data_deps.bounds),
             "ctrl_deps": lambda: np.diff(trace.ctrl_deps.bounds),
             "duration": lambda: trace.durations,
@@ -217,7 +218,7 @@ class _Evaluator:
                 unsigned = np.isin(column.kinds, values.UNSIGNED_64)
                 for which, dtype in ((integer & ~unsigned, np.int64), (unsigned, np.uint64)):
                     found[which] = _compare_integers(column.raw[which].view(dtype), op, number)
-                floats, bound = numeric & ~integer, float(max(min(number, 10**308), -(10**308)))
+                floats, bound = numeric & ~integer, float(max(min(number, _HUGE), -_HUGE))
                 compare = _ORDERINGS.get(op, operator.eq)
                 found[floats] = compare(column.raw[floats].view(np.float64), bound)
         if op not in _ORDERINGS and textual.any():

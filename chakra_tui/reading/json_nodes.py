@@ -133,7 +133,7 @@ def _add_attribute(message: Message, item: dict[str, Any]) -> None:
         if name in ("name", "docstring"):
             setattr(attribute, "name" if name == "name" else "doc_string", value)
         elif values.is_list(kind := _KINDS[name]):
-            items = next(iter(value.values()), []) if isinstance(value, dict) else value
+            items: Any = next(iter(value.values()), []) if isinstance(value, dict) else value
             values.store(attribute, kind, [_scalar(kind - 1, each) for each in _list(items)])
         else:
             values.store(attribute, kind, _scalar(kind, value))
@@ -145,7 +145,7 @@ def add_plain_attribute(message: Message, key: str, value: Any) -> None:
         kind = values.ACCEPTED_KINDS[name]
         try:
             if name == "comm_type":
-                typed = _enum(value, _COLLECTIVES)
+                typed: Any = _enum(value, _COLLECTIVES)
             else:
                 typed = str(value) if kind == values.STRING else _scalar(kind, value)
             return values.add_attribute(message, name, typed)

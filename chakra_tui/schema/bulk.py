@@ -92,7 +92,7 @@ class Fields:
     value: Array  # a varint's value, or else the payload's length
 
     def where(self, tag: int) -> Array:
-        return (self.tag == tag).nonzero()[0]
+        return np.flatnonzero(self.tag == tag)
 
     def column(self, tag: int, count: int) -> Array:
         """A singular varint field of every message: 0 if absent, the last if repeated."""

@@ -42,7 +42,7 @@ class AttributeColumn:
     @cached_property
     def repeats(self) -> Array:
         """The occurrences that follow another in the same node."""
-        return (self.rows[1:] == self.rows[:-1]).nonzero()[0] + 1
+        return np.flatnonzero(self.rows[1:] == self.rows[:-1]) + 1
 
     def _without(self, dropped: Array) -> "AttributeColumn":
         return self.take(np.delete(np.arange(len(self)), dropped)) if len(dropped) else self

@@ -85,7 +85,7 @@ class ChakraApp(App[None]):
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._ascii]
 
-    def notify(self, message: str, *, severity: str = "information", **_: Any) -> None:  # type: ignore[override]
+    def notify(self, message: str, *, severity: str = "information", **_: Any) -> None:
         """In the status line: a toast would cover the trace, and read its names as markup."""
         screen = next((each for each in self.screen_stack[::-1] if hasattr(each, "tell")), None)
         if screen is not None:
@@ -133,7 +133,7 @@ class ChakraApp(App[None]):
         if old.members[0].opener:
             return self.browse(old, rank, row)
         paths = list(dict.fromkeys([*(m.path for m in old.members), *map(old.expected_path, old.missing)]))
-        options = replace(self.preferences.options, ranks=old.ranks, groups=old.groups and old.groups.path)
+        options = replace(self.preferences.options, ranks=old.ranks, groups=old.groups.path if old.groups else None)
 
         def find(progress: Any) -> list[RankSet]:
             return discover([p for p in paths if os.path.exists(p)] or paths[:1], options, progress)

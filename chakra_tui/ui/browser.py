@@ -78,7 +78,8 @@ class Browser(Screen[None], inherit_bindings=False):
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self.session, self.navigator = session, Navigator(self)
+        self.session = session
+        self.navigator = Navigator(self)
         self.inspector, self.findings = Inspector(self), FindingsPanel(self)
         self.views: dict[str, View] = {"nodes": NodesView(self)}
         self.view = self.views["nodes"]
@@ -107,8 +108,10 @@ class Browser(Screen[None], inherit_bindings=False):
         self.focus_pane(self.active)
 
     def _changed(self, topic: int) -> None:
-        for listener in (*self.views.values(), self.inspector, self.findings):
-            listener.changed(topic)
+        for view in list(self.views.values()):
+            view.changed(topic)
+        self.inspector.changed(topic)
+        self.findings.changed(topic)
         if topic != SELECTION or not self.inspector.display:
             self._status.repaint()
 

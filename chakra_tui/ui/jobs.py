@@ -86,7 +86,11 @@ class Jobs:
             except Exception as error:
                 result = None, error
             with suppress(RuntimeError):  # the app has gone
-                loop.call_soon_threadsafe(lambda: outcome.done() or outcome.set_result(result))
+                loop.call_soon_threadsafe(deliver, result)
+
+        def deliver(result: tuple[T | None, Exception | None]) -> None:
+            if not outcome.done():
+                outcome.set_result(result)
 
         self._threads = [thread for thread in self._threads if thread.is_alive()]
         self._threads.append(threading.Thread(target=run, daemon=True))

@@ -63,7 +63,8 @@ def _style(name: str) -> Style:
 
 
 def _fitted(parts: Sequence[Part], width: int) -> tuple[list[Part], int]:
-    fitted, left = [], width
+    fitted: list[Part] = []
+    left = width
     for words, style in parts:
         shown = text.safe(words[: 2 * left + 2])
         length = len(shown) if shown.isascii() else cell_len(shown)
@@ -81,7 +82,8 @@ def render(parts: Sequence[Part], right: Sequence[Part], width: int, overall: st
     pieces: list[Part] = []
     # Fewer runs of one style are fewer escape sequences on a slow link.
     for words, style in [*head, (" " * (width - head_width - tail_width), ""), *tail]:
-        style = overall or style
+        # A bar in reverse would show its empty part as full.
+        style = style if words.startswith(tuple("█▏▎▍▌▋▊▉")) else overall or style
         if pieces and (style == pieces[-1][1] or (not words.strip() and "reverse" not in style + pieces[-1][1])):
             pieces[-1] = (pieces[-1][0] + words, pieces[-1][1])
         elif words:

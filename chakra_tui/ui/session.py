@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from chakra_tui.errors import TraceError
@@ -109,7 +110,7 @@ class Session:
         self.filter = None
         if self.report is None:
             self.findings = []
-        self._when_settled = then or (lambda: query and self.apply_filter(query))
+        self._when_settled = then or (partial(self.apply_filter, query) if query else None)
         loop, latest = asyncio.get_running_loop(), self._latest
 
         def read(progress: Progress) -> None:

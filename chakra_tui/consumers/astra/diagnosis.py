@@ -209,10 +209,10 @@ class _Walker:
         (group, count), gathering = self._gatherings[rank.number, node]
         shape = _shape(rank.program.comms, node)
         words = f"waits in {shape} on {group_title(group)}"
-        for number, other in gathering.arrived.items():
+        for number, issued in gathering.arrived.items():
             theirs = self._ranks[number]
-            if (found := _shape(theirs.program.comms, other)) != shape:
-                culprit = f"rank {number} node {theirs.program.ids[other]}"
+            if (found := _shape(theirs.program.comms, issued)) != shape:
+                culprit = f"rank {number} node {theirs.program.ids[issued]}"
                 return _Step(f"{words}, where {culprit} issued {found}", "collective-mismatch")
         absent = [number for number in gathering.members if number not in gathering.arrived]
         if not absent:

@@ -165,7 +165,7 @@ class Pairing:
     @cached_property
     def gathered(self) -> Array:
         """The collectives that pair: all but broadcasts, which are local timers."""
-        return ((self.types == m.COLL) & (self.collectives != m.BROADCAST)).nonzero()[0]
+        return np.flatnonzero((self.types == m.COLL) & (self.collectives != m.BROADCAST))
 
     @cached_property
     def turns(self) -> Array:

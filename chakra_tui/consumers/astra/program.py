@@ -104,7 +104,7 @@ class Program:
         return len(self.ids)
 
     def fault(self, node: int) -> Fault:
-        return self.faults[self.fault_codes[node]]
+        return self.faults[int(self.fault_codes[node])]
 
 
 def compile_rank(trace: Trace, rank: int, setup: Setup) -> tuple[Program, list[Violation]]:

@@ -88,11 +88,11 @@ class Run:
 
     @cached_property
     def fills(self) -> Array:
-        return (self.kinds == FILL).nonzero()[0]
+        return np.flatnonzero(self.kinds == FILL)
 
     @cached_property
     def takes(self) -> Array:
-        return (self.kinds == TAKE).nonzero()[0]
+        return np.flatnonzero(self.kinds == TAKE)
 
     @cached_property
     def issued(self) -> Array:

@@ -98,7 +98,8 @@ class DiffView(View):
             return shown._replace(row=a if a >= 0 else None)
 
         def listing(width: int) -> Listing:
-            self.nodes.heading = _halves(*(text.safe(t.path)[-(width - 5) // 2 + 1 :] for t in (found.a, found.b)), width)
+            left, right = (text.safe(t.path)[-(width - 5) // 2 + 1 :] for t in (found.a, found.b))
+            self.nodes.heading = _halves(left, right, width)
             return Listing(len(found), partial(entry, width))
 
         self.nodes.show(listing, 0)
@@ -114,7 +115,7 @@ class DiffView(View):
 
         def listing(changes: tuple[list[Change], list[Change]], width: int) -> Listing:
             def entries(some: list[Change]) -> list[Entry]:
-                return [_halves(*(f"{c.field}: {v or 'absent'}" for v in c[1:]), width) for c in some]
+                return [_halves(f"{name}: {a or 'absent'}", f"{name}: {b or 'absent'}", width) for name, a, b in some]
 
             kind = found.kind(index) if len(found) else CHANGED
             alone = [line(f"This node was {kind}.", "dim")] * (kind != CHANGED)

@@ -211,8 +211,10 @@ class TimelineView(View):
         for each in lane.rows[max(low - 1, 0) : high].tolist() if high - low < cells and trace else ():
             first, last = cell(timeline.starts[each]), cell(timeline.ends[each])
             if last - first >= 5 and trace:
-                name = text.to_ascii(text.safe(trace.name(each)[: last - first]))[: last - first - 2]
-                marks[first + 1 : first + 1 + len(name)] = [(c, "dim") for c in name]
+                # The first cell keeps its mark, and the name takes the rest of the node's width.
+                room = last - first - 1
+                name = text.to_ascii(text.safe(trace.name(each)[:room]))[:room].ljust(room)
+                marks[first + 1 : last] = [(c, "dim") for c in name]
         if row is not None and self._lane_of[row] == number:
             first, last = timeline.starts[row], timeline.ends[row]
             if last >= self.start and first <= self.start + self.span:
