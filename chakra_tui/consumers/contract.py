@@ -61,7 +61,7 @@ def _absent(feeder: str, name: str) -> Any:
 def reads(feeder: str, name: str, attributes: Iterable[Message]) -> Any:
     """The result of a feeder's getter for a node with these attributes."""
     stored = [values.stored(attribute) for attribute in attributes if attribute.name == name]
-    if not stored or name not in values.ACCEPTED_KINDS:
+    if not stored or (feeder != "v3" and name not in values.ACCEPTED_KINDS):
         return _absent(feeder, name)
     if feeder == "v3":
         kind, value = stored[0]

@@ -54,7 +54,8 @@ def guess(sample: bytes, override: str | None) -> str:
         return _best_fit(attributes, ("0.0.3b", "0.0.3a"))
     if attributes and _mostly_fit(nodes, "0.0.2") and any(_fields(a) for a in attributes):
         return _best_fit(attributes, ("0.0.3b", "0.0.3a", "0.0.2"))
-    if any(_marks_001(*node) for node in nodes) and _mostly_fit(nodes, "0.0.1"):
+    marked = [node for node in nodes if _marks_001(*node)]
+    if _mostly_fit(marked, "0.0.1") and _mostly_fit(nodes, "0.0.1"):
         return "0.0.1"
     return FORK if _is_fork(bodies) else CURRENT_SCHEMA
 

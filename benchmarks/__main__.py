@@ -1,0 +1,35 @@
+"""Measures the product beside its peers, and prints Markdown tables."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import interaction, processes
+
+SECTIONS = {
+    each.__name__: each
+    for each in (
+        processes.commands,
+        processes.export,
+        processes.scaling,
+        processes.feeders,
+        processes.ranks,
+        interaction.launch,
+        interaction.keys,
+        interaction.link,
+        interaction.queries,
+    )
+}
+
+parser = argparse.ArgumentParser("benchmarks", description=__doc__)
+parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)} (default: all)")
+parser.add_argument("--repeats", type=int, default=3)
+parser.add_argument("--corpus", type=Path, help="a folder with pytorch-upstream and pytorch-modern")
+default = Path(tempfile.gettempdir()) / "chakra-tui-benchmarks"
+parser.add_argument("--data", type=Path, default=default, help="where generated traces are kept")
+options = parser.parse_args()
+options.data.mkdir(exist_ok=True)
+for name in options.sections or SECTIONS:
+    print(f"\n### {name}\n")
+    for index, row in enumerate(SECTIONS[name](options)):
+        print("| " + " | ".join(row) + " |" + ("\n" + "|---" * len(row) + "|") * (not index), flush=True)

@@ -1,0 +1,169 @@
+"""The real app on a pseudo-terminal: how soon it answers, and how much it sends."""
+
+import random
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks import shapes, ssh
+from benchmarks.processes import MILLION
+from benchmarks.terminal import APP, Terminal
+
+SIZE = (120, 40)
+CURSOR = "›".encode()
+BARE_APP = """
+from textual.app import App
+from textual.widgets import Static
+class Bare(App):
+    def compose(self):
+        yield Static("first frame")
+Bare().run()
+"""
+
+
+def _million(options, name):
+    return shapes.write(options.data / f"{name}-{MILLION}.et", getattr(shapes, name)(MILLION))
+
+
+def _answer(terminal, keys, sign=CURSOR):
+    """Milliseconds from a key to the paint that shows it."""
+    since, start = len(terminal.received), time.perf_counter()
+    terminal.send(keys)
+    return (terminal.receives(sign, since) - start) * 1000
+
+
+def _spread(times):
+    ordered = sorted(times)
+    worst = ordered[-(-len(ordered) * 99 // 100) - 1]
+    return f"median {statistics.median(times):.0f} ms, 99% within {worst:.0f} ms ({len(times)} keys)"
+
+
+def _first(command, sign):
+    with Terminal(command, SIZE) as terminal:
+        return terminal.receives(sign) - terminal.started
+
+
+def launch(options):
+    yield "a million nodes", "bare Textual app", "first rows", "ratio"
+    for name in ("dense", "synthetic"):
+        commands = ([sys.executable, "-c", BARE_APP], b"first frame"), ([*APP, _million(options, name)], b"COMP")
+        rounds = [[_first(*each) for each in commands] for _ in range(3 * options.repeats)]
+        bare, ours = map(statistics.median, zip(*rounds, strict=True))
+        yield name, f"{bare:.2f} s", f"{ours:.2f} s", f"{ours / bare:.2f}"
+
+
+def _keys_until(terminal, sign, since):
+    times = []
+    while sign not in terminal.received[since:]:
+        times.append(_answer(terminal, "jk"[len(times) % 2]))
+        terminal.drain(0.02)
+    return times
+
+
+def keys(options):
+    yield "a million nodes, 120x40", "measured"
+    for name in ("dense", "synthetic"):
+        path, busy, feeding = _million(options, name), [], []
+        for _ in range(options.repeats):
+            with Terminal([*APP, path], SIZE) as terminal:
+                terminal.receives(b"COMP")
+                busy += _keys_until(terminal, b"ETFeeder: drains", 0)
+                terminal.send(".")
+                feeding += _keys_until(terminal, b"Feeder, step", len(terminal.received))
+        yield f"{name}: key to paint while loading and checking", _spread(busy)
+        yield f"{name}: key to paint while feeding", _spread(feeding)
+    with Terminal([*APP, _million(options, "synthetic")], SIZE) as terminal:
+        terminal.shows("ETFeeder: drains")
+        terminal.send("2")
+        terminal.shows("step 1 of")
+        chance, times = random.Random(0), []
+        for step in (chance.randrange(10, 2 * MILLION) for _ in range(12)):
+            terminal.send(f"#{step}\r")
+            terminal.shows(f"step {step:,} of")
+            terminal.drain(0.3)
+            for key in "llllhhhhhh":
+                step += 1 if key == "l" else -1
+                times.append(_answer(terminal, key, f"step {step:,} of".encode()))
+                terminal.drain(0.03)
+        yield "feeder: a step either way, anywhere in the run", _spread(times)
+        terminal.send("++++++ ")
+        terminal.shows("playing 100,000/s")
+        terminal.drain(0.35)
+        start = time.perf_counter()
+        terminal.send(" ")
+        paused = terminal.until(lambda: "playing" not in terminal.text.split("\n")[1])
+        yield "feeder: pause at 100,000 events a second", f"{(paused - start) * 1000:.0f} ms"
+        terminal.send("6")
+        terminal.shows("***")
+        terminal.drain(0.5)
+        times = []
+        for key in ("+" * 20 + "-" * 20) * 3:
+            times.append(_answer(terminal, key, "│".encode()))
+            terminal.drain(0.03)
+        yield "timeline: a redraw, at 20 levels of zoom", _spread(times)
+
+
+def link(options):
+    yield "bytes to the terminal, 120x40", "measured"
+    with Terminal([*APP, _million(options, "dense")], SIZE) as terminal:
+        start = terminal.receives(b"COMP")
+        terminal.drain(0.3)
+        first = len(terminal.received)
+        seconds = terminal.receives(b"ETFeeder: drains") - start
+        yield "while loading and checking", f"{(len(terminal.received) - first) / seconds:,.0f} a second"
+        terminal.drain(1)
+        yield "idle for 3 s", f"{len(terminal.drain(3)):,}"
+        moves, settles = [], []
+        for _ in range(60):
+            terminal.send("j")
+            moves.append(len(terminal.drain(0.06)))
+            settles.append(len(terminal.drain(0.2)))
+        for what, sizes in (("a cursor move, scrolling included", moves), ("the inspector settling", settles)):
+            yield what, f"median {statistics.median(sizes):,.0f}, mean {statistics.mean(sizes):,.0f}, most {max(sizes):,}"
+    if ssh.SERVER:
+        yield from _slow_link(_million(options, "pytorch"))
+
+
+def _slow_link(path):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ssh.server(Path(folder)) as command,
+        Terminal(command([*APP, path], slow=True), SIZE) as terminal,
+    ):
+        terminal.shows("ETFeeder: drains")
+        terminal.drain(2)
+        row = 1
+        for seconds in (2, 10):
+            for _ in range(30 * seconds):
+                terminal.send("j")
+                terminal.drain(1 / 30)
+            row, released = row + 30 * seconds, time.perf_counter()
+            since = len(terminal.received)
+            behind = terminal.receives(b"node %d," % row, since)
+            terminal.drain(1)
+            what = f"SSH at 150 ms and 256 kbit/s: all painted after `j` is held for {seconds} s"
+            yield what, f"{(behind - released) * 1000:.0f} ms"
+
+
+def queries(options):
+    from chakra_tui import operations
+    from chakra_tui.consumers.feeder.run import Run, Settings
+    from chakra_tui.reading.load import load
+    from chakra_tui.trace.rankset import Member
+
+    yield "in process, a million PyTorch nodes", "first time", "again"
+    trace = load(Member(str(_million(options, "pytorch"))))
+    operations.matching(trace, "id=1")
+    indexed = ("type=COMM_COLL_NODE and comm_size>1KiB", "duration>200us or is_cpu_op=false")
+    for query in (*indexed, "name~allreduce", "rf_id>500000"):
+        times = []
+        for _ in range(1 + options.repeats):
+            start = time.perf_counter()
+            operations.matching(trace, query)
+            times.append((time.perf_counter() - start) * 1000)
+        yield f"`{query}`", f"{times[0]:,.0f} ms", f"{statistics.median(times[1:]):,.0f} ms"
+    run = Run(trace, Settings())
+    arrays = (run.kinds, run.subjects, run.queue_ends, run.queued, run.takes, *run.milestones)
+    yield "history of a whole feeder run", f"{sum(each.nbytes for each in arrays) / 1e6:.0f} MB", ""

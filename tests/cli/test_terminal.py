@@ -1,0 +1,109 @@
+"""The installed app on a real pseudo-terminal, and through a real SSH server."""
+
+import base64
+import gzip
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import termios
+from pathlib import Path
+
+import pytest
+
+from benchmarks import shapes, ssh
+from benchmarks.terminal import APP, Terminal
+from tests.support import HOSTILE_NAMES, encode, node, write
+
+LEAVE_SCREEN, SHOW_CURSOR = b"\x1b[?1049l", b"\x1b[?25h"
+
+
+def processes_with(marker):
+    """Those that have the marker in their environment, which children inherit."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/environ"):
+        try:
+            found += [path.parent.name] * (str(marker).encode() in path.read_bytes())
+        except OSError:
+            continue
+    return found
+
+
+@pytest.fixture
+def scratch(tmp_path):
+    (tmp_path / "scratch").mkdir()
+    return tmp_path / "scratch"
+
+
+@pytest.mark.skipif(not ssh.SERVER, reason="OpenSSH's server is not installed")
+def test_browsing_over_ssh_and_a_dropped_connection(tmp_path, scratch):
+    path = tmp_path / "a.et.gz"
+    path.write_bytes(gzip.compress(encode(node(i + 1, name=n) for i, n in enumerate(HOSTILE_NAMES))))
+    with ssh.server(tmp_path) as command, Terminal(command([f"TMPDIR={scratch}", *APP, path])) as terminal:
+        terminal.shows("[pytorch|profiler|execution_trace|process]")
+        terminal.send("jy")
+        terminal.receives(b"\x1b]52;c;" + base64.b64encode(HOSTILE_NAMES[1].encode()))
+        assert b"]52;c;aGk=\x07" not in terminal.received and "\u202e".encode() not in terminal.received
+        terminal.resize(40, 10)
+        terminal.send("2")
+        terminal.shows("fill read 6 records")
+        assert processes_with(scratch)
+        terminal.process.kill()
+        terminal.until(lambda: not processes_with(scratch))
+    assert not list(scratch.iterdir())
+
+
+@pytest.mark.parametrize(("ending", "status"), [("q", 0), ("\x03", 0), (signal.SIGTERM, 143)])
+def test_every_ending_restores_the_terminal_and_leaves_nothing(tmp_path, scratch, ending, status):
+    folder = shapes.rank_set(tmp_path / "set", 128, 100)
+    with Terminal([*APP, folder], TMPDIR=str(scratch)) as terminal:
+        # End it while worker processes are at work, where there are cores for them.
+        terminal.shows("layer_op")
+        terminal.until(lambda: len(processes_with(scratch)) > 2 or "ETFeeder:" in terminal.text)
+        terminal.send(ending) if isinstance(ending, str) else terminal.process.send_signal(ending)
+        assert terminal.exit_status() == status
+        assert LEAVE_SCREEN in terminal.received and SHOW_CURSOR in terminal.received[-200:]
+        assert termios.tcgetattr(terminal.master) == terminal.settings
+        terminal.until(lambda: not processes_with(scratch))
+        assert b"Traceback" not in terminal.received
+    assert not list(scratch.iterdir())
+
+
+def test_a_trace_from_stdin_is_browsed_with_keys_from_the_terminal():
+    reading, writing = os.pipe()
+    os.write(writing, encode([node(1, name="piped"), node(2)]))
+    os.close(writing)
+    with Terminal([*APP, "-"], stdin=reading) as terminal:
+        terminal.shows("piped")
+        terminal.send("j")
+        terminal.shows("node 2,")
+    os.close(reading)
+
+
+@pytest.mark.parametrize("environment", [{"TERM": "xterm"}, {"NO_COLOR": "1"}, {"LANG": "C"}, {"LC_ALL": "C"}], ids=str)
+def test_plain_terminals(environment):
+    with Terminal([*APP, "demo"], **environment) as terminal:
+        terminal.shows("3 errors")
+        terminal.send("6")
+        terminal.shows("GPU stream")
+        codes = {int(c) for found in re.findall(rb"\x1b\[([0-9;]+)m", terminal.received) for c in found.split(b";")}
+    assert not codes & {38, 48}, "only the sixteen colours are used"
+    assert bool(codes & set(range(30, 38))) == ("NO_COLOR" not in environment)
+    assert terminal.received.isascii() == ("C" in environment.values())
+
+
+@pytest.mark.skipif(not shutil.which("tmux"), reason="tmux is not installed")
+def test_inside_tmux(tmp_path):
+    path = write(tmp_path / "a.et", [node(1, name="first"), node(2)])
+    tmux = ["tmux", "-L", f"chakra-tui-{os.getpid()}", "-f", os.devnull]
+    with Terminal([*tmux, "new-session", shlex.join([*APP, str(path)])], TMUX="") as terminal:
+        try:
+            terminal.shows("first")
+            terminal.send("j")
+            terminal.shows("node 2,")
+            terminal.send("q")
+            assert terminal.exit_status() == 0
+        finally:
+            subprocess.run([*tmux, "kill-server"], capture_output=True)
