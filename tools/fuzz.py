@@ -80,7 +80,8 @@ def main():
                 folder.with_name(f"fault-{kind}").write_bytes(data)
                 traceback.print_exc()
 
-    atheris.Setup([sys.argv[0], str(folder), "-timeout=20", *sys.argv[3:]], attempt)
+    # Atheris itself keeps some memory for every input that it tries.
+    atheris.Setup([sys.argv[0], str(folder), "-timeout=20", "-rss_limit_mb=0", *sys.argv[3:]], attempt)
     atheris.Fuzz()
 
 

@@ -87,7 +87,7 @@ class Indexer:
         count, fields = len(block), block.fields
         if not count:
             return
-        growth = 2.0 if fraction <= 0 else min(max(1.2 / fraction, 1.2), 16.0)
+        growth = 1.2 / min(fraction, 1) if fraction > 1 / 64 else 4.0 if fraction else 2.0
         added = {
             "offsets": block.offsets,
             "sizes": block.sizes,

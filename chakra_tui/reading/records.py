@@ -99,6 +99,10 @@ class Judge:
         return self.judge(offset, raw, raw[start - offset :]) if len(raw) == end - offset else None
 
     def judge(self, offset: int, raw: bytes, body: bytes) -> Record | None:
+        # The runtime refuses garbage far sooner than a walk in Python does.
+        is_node = _parsed(self.dialect.node, body) is not None
+        if not is_node and _parsed(self.dialect.header, body) is None:
+            return None
         try:
             fields = list(wire.fields(body))
         except wire.WireError:
@@ -106,7 +110,7 @@ class Judge:
         tags = {field.tag for field in fields}
         if self._is_header(body, tags, offset == 0):
             return Record(offset, raw, body, fields, True)
-        if tags.isdisjoint(self.known) or _parsed(self.dialect.node, body) is None:
+        if tags.isdisjoint(self.known) or not is_node:
             return None
         return Record(offset, raw, body, fields, False)
 

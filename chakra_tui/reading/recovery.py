@@ -1,7 +1,10 @@
 """Finds the next sound record after damage, and says what the damage is."""
 
+import codecs
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
 
 from chakra_tui.schema import wire
 from chakra_tui.reading.records import ID_TAG, NAME_TAG, TYPE_TAG, Judge, Record
@@ -13,7 +16,8 @@ _WITH_ID = rb"\x08[\x80-\xff]{0,9}[\x00-\x7f][\x12\x18\x20\x22\x28\x2a\x30\x38\x
 _HEADER = rb"\x0a[\x03-\x20][0-9]\.|\x12[\x80-\xff]{0,3}[\x00-\x7f]\x0a"
 _BODY_START = re.compile(b"(?=%s|%s)" % (_WITH_ID, _HEADER))
 _ANY_BODY_START = re.compile(b"(?=%s|%s|\x12)" % (_WITH_ID, _HEADER))
-_ENDS_IN_ID = re.compile(rb"\x08[\x80-\xff]{0,9}\Z")
+_NAME_START = re.compile(rb"(?:\x08[\x80-\xff]{0,9}[\x00-\x7f])?\x12([\x80-\xff]{0,3}[\x00-\x7f])(.)", re.S)
+_ID_THEN_NAME = re.compile(rb"\x08[\x80-\xff]{0,9}[\x00-\x7f]\x12\Z")
 
 
 class Recovery:
@@ -96,11 +100,18 @@ class Recovery:
                 body = base + match.start()
                 if match.start() >= size or (stop is not None and body >= stop + 4):
                     break
+                if _has_broken_name(block, match.start()) or self._is_after_an_id(body):
+                    continue
                 for record in self._records_with_body_at(body, start):
                     if (stop is None or record.offset < stop) and self._is_sound(record, declared):
                         yield record
             base, size = base + size, min(size * 4, _BLOCK)
             self._tick(base)
+
+    def _is_after_an_id(self, body: int) -> bool:
+        """Whether what looks like node 0's length prefix and name are another node's id and name."""
+        around = self._judge.read(max(body - 11, 0), min(body, 11) + 1)
+        return bool(_ID_THEN_NAME.search(around)) and b"schema" not in self._judge.read(body, 16)
 
     def _records_with_body_at(self, body: int, lowest: int) -> Iterator[Record]:
         before = self._judge.read(max(lowest, body - 4), body - max(lowest, body - 4))
@@ -110,8 +121,22 @@ class Recovery:
         while width < len(before) and before[-width - 1] > 127:
             width += 1
         for offset in range(body - width, body):
-            if record := self._judge.parse(offset):
+            if self._starts_orderly(offset) and (record := self._judge.parse(offset)):
                 yield record
+
+    def _starts_orderly(self, offset: int) -> bool:
+        """A chance length can span thousands of records, which may all parse as fields."""
+        start, end = self._judge.span(offset)
+        if end - start < 128:
+            return True
+        previous = 0
+        with suppress(wire.WireError):
+            for field in islice(wire.fields(self._judge.read(start, min(end - start, 512))), 24):
+                tag = min(field.tag, 255)
+                if field.tag < previous and not self._judge.usual_pairs[min(previous, 255), tag]:
+                    return False
+                previous = field.tag
+        return True
 
     def _is_sound(self, record: Record, declared: int) -> bool:
         if record.is_header:
@@ -123,8 +148,7 @@ class Recovery:
         if record.has(ID_TAG):
             return True
         # The tail of a damaged node parses as node 0 when its id happens to equal its length.
-        before = self._judge.read(max(0, record.offset - 10), min(10, record.offset))
-        return not (self.id_zero_seen or record.end == declared or _ENDS_IN_ID.search(before))
+        return not (self.id_zero_seen or record.end == declared)
 
     def diagnose(self, start: int, end: int) -> tuple[str, int, str]:
         """Rule, faulty byte and reason for the bytes from `start` to the next sound record."""
@@ -165,6 +189,19 @@ class Recovery:
             return None
         intact = declared == end and field.tag == ID_TAG and fault > body + field.end
         return field.value if intact else None
+
+
+def _has_broken_name(block: bytes, body: int) -> bool:
+    """A cheap test that rules out nearly every chance match, before anything is parsed."""
+    match = _NAME_START.match(block, body)
+    if match is None or match[2] == b"\n":
+        return False
+    name = block[match.start(2) : match.start(2) + min(match[1][0], 127)]
+    try:
+        codecs.utf_8_decode(name, "strict", False)
+    except UnicodeDecodeError:
+        return True
+    return False
 
 
 def _is_real_header(record: Record) -> bool:

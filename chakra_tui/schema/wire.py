@@ -152,7 +152,7 @@ def first_fault(descriptor: Any, data: bytes, start: int, end: int) -> WireError
             declared = declared_field(descriptor, data[offset])
             if declared is not None:
                 error.reason = f"`{declared.name}`: {error.reason}"
-            return error
+            return error.with_traceback(None)  # which would keep `data` alive in a cycle
         declared = declared_field(descriptor, field.tag)
         if declared is not None and field.wire == LENGTH:
             fault = _payload_fault(declared, data, field)
@@ -178,5 +178,5 @@ def _payload_fault(declared: Any, data: bytes, field: Field) -> WireError | None
     except UnicodeDecodeError as error:
         return WireError(field.start + error.start, "invalid UTF-8")
     except WireError as error:
-        return error
+        return error.with_traceback(None)
     return None

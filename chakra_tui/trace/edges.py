@@ -1,6 +1,6 @@
 """Edges in compressed sparse rows, and the algorithms that need nothing else."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import heappop, heappush
@@ -68,8 +68,12 @@ class Edges:
         """The edges for which the mask `keep` is true."""
         if keep.all():
             return self
-        kept = keep.nonzero()[0]
-        return Edges(kept.searchsorted(self.bounds), self.targets[kept])
+        bounds = np.zeros(len(self.bounds), np.int64)
+        for span, sources, _ in self.chunks():
+            if len(sources):
+                counts = np.bincount(sources[keep[span]] - sources[0])
+                bounds[sources[0] + 1 : sources[0] + 1 + len(counts)] = counts
+        return Edges(np.cumsum(bounds), self.targets[keep])
 
     def union(self, other: "Edges") -> "Edges":
         if not len(other.targets) or not len(self.targets):
@@ -126,6 +130,30 @@ class Edges:
         """Whether every edge points to a lower node, which rules out cycles."""
         return all((targets < sources).all() for _, sources, targets in self.chunks())
 
+    def highest_targets(self, of: Callable[[Array, Array], Array]) -> Array:
+        """For each node, the largest `of(sources, targets)` over its edges; -1 if it has none."""
+        highest = np.full(len(self), -1, np.int32)
+        for _, sources, targets in self.chunks():
+            if len(sources):
+                firsts = np.diff(sources, prepend=-1).nonzero()[0]
+                highest[sources[firsts]] = np.maximum.reduceat(of(sources, targets), firsts)
+        return highest
+
+    @cached_property
+    def tangled(self) -> "Edges":
+        """The edges inside stretches that edges pointing ahead tie together.
+
+        Traces are nearly in order, and only these few edges can lie on a cycle or reorder nodes.
+        """
+        nodes = np.arange(len(self), dtype=np.int32)
+        reach = np.maximum.accumulate(self.highest_targets(lambda _, targets: targets))
+        opens = np.append(True, reach[:-1] < nodes[1:])[: len(self)]
+        starts = np.maximum.accumulate(np.where(opens, nodes, 0))
+        keep = np.empty(len(self.targets), bool)
+        for span, sources, targets in self.chunks():
+            keep[span] = targets >= starts[sources]
+        return self.select(keep)
+
     @cached_property
     def forest(self) -> "Forest":
         return Forest(self)
@@ -162,14 +190,14 @@ class Edges:
         from scipy.sparse.csgraph import connected_components
 
         # SciPy's search expects a matrix without repeated entries.
-        labels: Array = connected_components(self.distinct().matrix(), connection="strong")[1]
+        labels: Array = connected_components(self.tangled.distinct().matrix(), connection="strong")[1]
         return labels
 
     def topological_order(self) -> Array:
         """Targets before their sources, the lowest node first; those behind a cycle left out."""
         if self.points_backwards:
             return np.arange(len(self))
-        edges = self.present
+        edges = self.tangled
         waiting = edges.degrees.tolist()
         bounds, children = view(edges.reversed.bounds), view(edges.reversed.targets)
         ready, order = (edges.degrees == 0).nonzero()[0].tolist(), []
@@ -180,7 +208,10 @@ class Edges:
                 waiting[child] -= 1
                 if not waiting[child]:
                     heappush(ready, child)
-        return np.array(order, np.int64)
+        found = np.array(order, np.int64)
+        if len(found) < len(self):
+            found = found[~self.reversed.reach(np.flatnonzero(waiting))[found]]
+        return found
 
     def renumbered(self, numbers: Array, count: int) -> "Edges":
         """With node i called `numbers[i]`; edges that touch a node numbered -1 are dropped."""
@@ -195,12 +226,7 @@ class Forest:
 
     def __init__(self, edges: Edges) -> None:
         count = len(edges)
-        self.parents = np.full(count, -1, np.int32)
-        for _, sources, targets in edges.chunks():
-            if len(sources):
-                firsts = np.diff(sources, prepend=-1).nonzero()[0]
-                below = np.where(targets < sources, targets, -1)
-                self.parents[sources[firsts]] = np.maximum.reduceat(below, firsts)
+        self.parents = edges.highest_targets(lambda own, other: np.where(other < own, other, -1))
         # The last slot, which index -1 reaches, is the parent of all roots.
         parents, sizes = view(self.parents), [1] * (count + 1)
         for node in range(count - 1, -1, -1):

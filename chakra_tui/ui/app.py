@@ -15,7 +15,7 @@ from textual import events
 from textual.app import App
 from textual.binding import Binding
 from textual.color import Color
-from textual.filter import LineFilter
+from textual.filter import LineFilter, NoColor
 
 from chakra_tui import text
 from chakra_tui.errors import TraceError
@@ -24,6 +24,9 @@ from chakra_tui.trace.rankset import RankSet
 from chakra_tui.ui.browser import Browser
 from chakra_tui.ui.jobs import Jobs
 from chakra_tui.ui.session import Preferences, Session
+
+
+_NO_COLOUR = NoColor()
 
 
 class _Ascii(LineFilter):
@@ -83,7 +86,8 @@ class ChakraApp(App[None]):
         self.jobs.shut_down()
 
     def get_line_filters(self) -> Sequence[LineFilter]:
-        return [*super().get_line_filters(), *self._ascii]
+        # For NO_COLOR, Textual would send shades of grey.
+        return [*([_NO_COLOUR] if self.no_color else super().get_line_filters()), *self._ascii]
 
     def notify(self, message: str, *, severity: str = "information", **_: Any) -> None:
         """In the status line: a toast would cover the trace, and read its names as markup."""

@@ -1,5 +1,6 @@
 """The main screen: a view, the inspector and the findings, around one shared selection."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib import import_module
@@ -153,6 +154,8 @@ class Browser(Screen[None], inherit_bindings=False):
 
     def tell(self, words: str, is_error: bool) -> None:
         """Until the next key."""
+        if len(words) >= self.size.width:
+            words = re.sub(r"^\S*/(?=[^/\s]*: )", "", words)  # the cause matters more than the folder
         self._notice = line(f" {words}", "bold red" if is_error else "bold")
         self._status.repaint()
 
@@ -219,7 +222,7 @@ class Browser(Screen[None], inherit_bindings=False):
 
         if self.prompt is None:
             self.prompt = PromptLine(self._footer.repaint, self.close_prompt)
-            self.mount(self.prompt, before=self._status)
+            self.mount(self.prompt, before=self._footer)
         self.prompt.ask(question)
 
     def close_prompt(self) -> None:

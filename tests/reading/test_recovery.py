@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from chakra_tui import demo, operations
 from chakra_tui.errors import TraceError
+from chakra_tui.reading.records import Judge
 from chakra_tui.schema import wire
 from chakra_tui.trace.trace import body
 from tests.support import HEADER, encode, messages, node, record, trace_of
@@ -101,3 +102,12 @@ def test_a_length_past_the_limit_is_damage_and_names_the_limit():
 def test_bytes_without_any_record_are_no_trace(data):
     with pytest.raises(TraceError, match="not a Chakra trace"):
         trace_of(data)
+
+
+def test_recovery_never_parses_the_long_spans_that_ids_pass_for(monkeypatch):
+    # A three-byte id reads as a length of tens of kilobytes; parsing each made this quadratic.
+    nodes = [node(i, i - 1, name="ok" if i % 2 else "xx") for i in range(20_000, 23_000)]
+    parsed, real = [], Judge.judge
+    monkeypatch.setattr(Judge, "judge", lambda *a: parsed.append(len(a[-1])) or real(*a))
+    trace = trace_of(encode(nodes).replace(b"xx", b"\xff\xfe"))
+    assert trace.ids.tolist() == list(range(20_001, 23_000, 2)) and max(parsed) < 128

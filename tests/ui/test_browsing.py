@@ -61,7 +61,7 @@ async def test_dependency_trees_open_lazily_and_mark_shared_nodes_and_cycles(bro
         await user.press("t l l l l")
         lines = user.screen.split("\n")[2:7]
         assert [line.split()[-3:][0] for line in lines[1:4]] == ["shared", "n3", "cycle"]
-        await user.press("h h h h h J")
+        await user.press("h h h h J")
         assert user.selected == 4
         await user.press("t")
         assert "parents" in user.screen
@@ -153,7 +153,7 @@ async def test_the_loader_folds_ranks_completes_paths_and_returns_after_an_error
         assert "train.[0-7].et" in user.screen and "8 ranks, 42" in user.screen
         await user.press("j enter")
         assert "junk.et: not a Chakra trace" in user.screen and user.browser is None
-        await user.press("t enter")
+        await user.press("backspace t enter")
         assert "rank 0 of 8" in user.screen and "U uses comm_groups.json" in user.screen
         await user.press("U")
         assert user.session.report.run.outcome == "finishes"

@@ -16,7 +16,7 @@ async def test_the_feeder_steps_both_ways_and_the_tree_shows_the_states(browse):
         await user.press("l l h h h h h l l l")
         assert user.screen == at_three
         await user.press("1")
-        assert [line[4:13].strip() for line in user.screen.split("\n")[2:6]] == ["done", "in flight", "ready", "blocked"]
+        assert [line[3:13].strip() for line in user.screen.split("\n")[2:6]] == ["done", "in flight", "ready", "blocked"]
         await user.press("full_stop")
         assert user.selected == 3
 

@@ -44,12 +44,8 @@ class Plan:
     def next_closed(self) -> Array:
         """For each read position, the first one from there on where no fixed edge points ahead."""
         count = len(self.fixed)
-        needed = np.zeros(count + 1, np.int64)
-        for _, sources, targets in self.fixed.chunks():
-            if len(sources):
-                firsts = np.diff(sources, prepend=-1).nonzero()[0]
-                reach = np.where(targets < 0, count, targets) + 1
-                needed[sources[firsts] + 1] = np.maximum.reduceat(reach, firsts)
+        last = self.fixed.highest_targets(lambda _, targets: np.where(targets < 0, count, targets))
+        needed = np.append(0, last + 1)
         positions = np.arange(count + 1)
         closed = np.where(np.maximum.accumulate(needed) <= positions, positions, count + 1)
         return np.minimum.accumulate(closed[::-1])[::-1].astype(np.int32)
