@@ -32,4 +32,7 @@ options.data.mkdir(exist_ok=True)
 for name in options.sections or SECTIONS:
     print(f"\n### {name}\n")
     for index, row in enumerate(SECTIONS[name](options)):
-        print("| " + " | ".join(row) + " |" + ("\n" + "|---" * len(row) + "|") * (not index), flush=True)
+        print(
+            "| " + " | ".join(row) + " |" + ("\n" + "|---" * len(row) + "|") * (not index),
+            flush=True,
+        )

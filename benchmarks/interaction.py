@@ -37,7 +37,9 @@ def _answer(terminal, keys, sign=CURSOR):
 def _spread(times):
     ordered = sorted(times)
     worst = ordered[-(-len(ordered) * 99 // 100) - 1]
-    return f"median {statistics.median(times):.0f} ms, 99% within {worst:.0f} ms ({len(times)} keys)"
+    return (
+        f"median {statistics.median(times):.0f} ms, 99% within {worst:.0f} ms ({len(times)} keys)"
+    )
 
 
 def _first(command, sign):
@@ -48,7 +50,10 @@ def _first(command, sign):
 def launch(options):
     yield "a million nodes", "bare Textual app", "first rows", "ratio"
     for name in ("dense", "synthetic"):
-        commands = ([sys.executable, "-c", BARE_APP], b"first frame"), ([*APP, _million(options, name)], b"COMP")
+        commands = (
+            ([sys.executable, "-c", BARE_APP], b"first frame"),
+            ([*APP, _million(options, name)], b"COMP"),
+        )
         rounds = [[_first(*each) for each in commands] for _ in range(3 * options.repeats)]
         bare, ours = map(statistics.median, zip(*rounds, strict=True))
         yield name, f"{bare:.2f} s", f"{ours:.2f} s", f"{ours / bare:.2f}"
@@ -112,7 +117,10 @@ def link(options):
         terminal.drain(0.3)
         first = len(terminal.received)
         seconds = terminal.receives(b"ETFeeder: drains") - start
-        yield "while loading and checking", f"{(len(terminal.received) - first) / seconds:,.0f} a second"
+        yield (
+            "while loading and checking",
+            f"{(len(terminal.received) - first) / seconds:,.0f} a second",
+        )
         terminal.drain(1)
         yield "idle for 3 s", f"{len(terminal.drain(3)):,}"
         moves, settles = [], []
@@ -120,8 +128,14 @@ def link(options):
             terminal.send("j")
             moves.append(len(terminal.drain(0.06)))
             settles.append(len(terminal.drain(0.2)))
-        for what, sizes in (("a cursor move, scrolling included", moves), ("the inspector settling", settles)):
-            yield what, f"median {statistics.median(sizes):,.0f}, mean {statistics.mean(sizes):,.0f}, most {max(sizes):,}"
+        for what, sizes in (
+            ("a cursor move, scrolling included", moves),
+            ("the inspector settling", settles),
+        ):
+            yield (
+                what,
+                f"median {statistics.median(sizes):,.0f}, mean {statistics.mean(sizes):,.0f}, most {max(sizes):,}",
+            )
     if ssh.SERVER:
         yield from _slow_link(_million(options, "pytorch"))
 

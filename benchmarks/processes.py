@@ -48,12 +48,18 @@ def once(command, cores=os.cpu_count()):
 def medians(commands, repeats):
     """In turns, so that a slow spell of the machine falls on all of them."""
     rounds = [[once(command) for command in commands] for _ in range(repeats)]
-    return [Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in zip(*rounds, strict=True)]
+    return [
+        Cost(*map(statistics.median, zip(*costs, strict=True)))
+        for costs in zip(*rounds, strict=True)
+    ]
 
 
 def _generators(corpus):
     found = {name: getattr(shapes, name) for name in ("dense", "pytorch", "synthetic")}
-    for name, file in {"pytorch-upstream": "chakra.0.et", "pytorch-modern": "chakra_trace.0.et"}.items():
+    for name, file in {
+        "pytorch-upstream": "chakra.0.et",
+        "pytorch-modern": "chakra_trace.0.et",
+    }.items():
         if corpus and (path := corpus / name / file).exists():
             found[f"{name} tiled"] = lambda count, path=path: shapes.tiling(path, count)
     return found
@@ -64,7 +70,16 @@ def _file(options, name, generator, count):
 
 
 def commands(options):
-    yield "shape", "nodes", "MB", "bare loop", "`stats`", "`check`", "`feed`", "`check` memory (allowed)"
+    yield (
+        "shape",
+        "nodes",
+        "MB",
+        "bare loop",
+        "`stats`",
+        "`check`",
+        "`feed`",
+        "`check` memory (allowed)",
+    )
     for name, generator in _generators(options.corpus).items():
         counts = [MILLION] if "tiled" in name else [MILLION // 10, MILLION]
         for count in counts + [10 * MILLION] * (name == "synthetic"):
@@ -72,12 +87,21 @@ def commands(options):
             ours = [[*APP, command, path] for command in ("stats", "check", "feed")]
             repeats = 1 if count > MILLION else options.repeats
             bare, *costs = medians([[sys.executable, "-c", BARE_LOOP, path], *ours], repeats)
-            said = subprocess.run(ours[0], capture_output=True, text=True, check=True).stdout.split()
+            said = subprocess.run(
+                ours[0], capture_output=True, text=True, check=True
+            ).stdout.split()
             nodes, data, ctrl = (int(said[index].replace(",", "")) for index in (0, 2, 5))
             allowed = 150 + (120 * nodes + 24 * (data + ctrl)) / 1e6
             times = [f"{cost.seconds:.2f} s, {cost.seconds / bare.seconds:.1f}x" for cost in costs]
             memory = f"{costs[1].megabytes:,.0f} MB ({allowed:,.0f})"
-            yield name, f"{nodes:,}", f"{path.stat().st_size / 1e6:,.0f}", f"{bare.seconds:.2f} s", *times, memory
+            yield (
+                name,
+                f"{nodes:,}",
+                f"{path.stat().st_size / 1e6:,.0f}",
+                f"{bare.seconds:.2f} s",
+                *times,
+                memory,
+            )
 
 
 def export(options):
@@ -95,14 +119,19 @@ def scaling(options):
     yield "`check` of", "100,000 records", "1,000,000 records", "ratio"
     for name in ("chain", "fan", "high_ids", "faulty", "damage"):
         paths = [_file(options, name, getattr(shapes, name), n) for n in (MILLION // 10, MILLION)]
-        small, large = (c.seconds for c in medians([[*APP, "check", p] for p in paths], options.repeats))
+        small, large = (
+            c.seconds for c in medians([[*APP, "check", p] for p in paths], options.repeats)
+        )
         yield name.replace("_", " "), f"{small:.2f} s", f"{large:.2f} s", f"{large / small:.1f}"
 
 
 def _peak_of_all_processes(command):
     def resident(pid):
         try:
-            with open(f"/proc/{pid}/statm") as sizes, open(f"/proc/{pid}/task/{pid}/children") as children:
+            with (
+                open(f"/proc/{pid}/statm") as sizes,
+                open(f"/proc/{pid}/task/{pid}/children") as children,
+            ):
                 return int(sizes.read().split()[1]) + sum(map(resident, children.read().split()))
         except OSError:
             return 0
@@ -123,7 +152,10 @@ def ranks(options):
         folder = shapes.rank_set(options.data / f"ranks-{count}", count)
         command = [*APP, "check", folder, "--groups", folder / "groups.json", "--strict"]
         pinned = ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))]
-        rounds = [(once(command, 1), _peak_of_all_processes(pinned + command)) for _ in range(options.repeats)]
+        rounds = [
+            (once(command, 1), _peak_of_all_processes(pinned + command))
+            for _ in range(options.repeats)
+        ]
         one, two = (statistics.median(pair[side].seconds for pair in rounds) for side in (0, 1))
         memory = max(pair[1].megabytes for pair in rounds)
         yield f"{count:,}", f"{one:.1f} s", f"{two:.1f} s", f"{one / two:.2f}", f"{memory:,.0f} MB"
@@ -135,4 +167,7 @@ def feeders(options):
     runs = [[*APP, "feed", path, "--feeder", feeder] for feeder in ("window", "batch", "v3")]
     for window in (1 << 20, 4096):
         costs = medians([[*run, "--window", window] for run in runs], options.repeats)
-        yield f"window {window:,}", *(f"{cost.seconds:.2f} s, {cost.megabytes:.0f} MB" for cost in costs)
+        yield (
+            f"window {window:,}",
+            *(f"{cost.seconds:.2f} s, {cost.megabytes:.0f} MB" for cost in costs),
+        )

@@ -18,7 +18,9 @@ HEADER = frame(m.Header(version="0.0.4").SerializeToString())
 def attributes(**entries):
     node = m.Node()
     for name, value in entries.items():
-        usual = values.ACCEPTED_KINDS.get(name, values.STRING if isinstance(value, str) else values.INT64)
+        usual = values.ACCEPTED_KINDS.get(
+            name, values.STRING if isinstance(value, str) else values.INT64
+        )
         values.add_attribute(node, name, value, usual)
     return node.SerializeToString()
 
@@ -73,7 +75,10 @@ def pytorch(count):
 def synthetic(count, first=1):
     comm = attributes(comm_type=0, comm_size=1 << 20)
     for index in range(count):
-        id, parents = first + index, b"".join(varint(first + index - n) for n in (1, 3) if index >= n)
+        id, parents = (
+            first + index,
+            b"".join(varint(first + index - n) for n in (1, 3) if index >= n),
+        )
         kind, rest = (m.COLL, comm) if index % 10 == 9 else (m.COMP, b"")
         yield record(id, b"n%d" % index, kind, parents, rest=rest)
 
@@ -145,7 +150,10 @@ def _rank(rank, ranks, count):
     out = attributes(comm_dst=(rank + 8) % ranks, comm_size=1 << 16, comm_tag=1)
     into = attributes(comm_src=(rank - 8) % ranks, comm_size=1 << 16, comm_tag=1)
     steps = {9: tensor, 19: tensor, 29: tensor, 39: tensor, 49: everyone}
-    steps = {at: (m.COLL, rest) for at, rest in steps.items()} | {44: (m.SEND, out), 45: (m.RECV, into)}
+    steps = {at: (m.COLL, rest) for at, rest in steps.items()} | {
+        44: (m.SEND, out),
+        45: (m.RECV, into),
+    }
     last = b""
     for id in range(1, count + 1):
         kind, rest = steps.get((id - 1) % 50, (m.COMP, b""))
@@ -157,6 +165,9 @@ def rank_set(folder, ranks, count=10_000):
     folder.mkdir(exist_ok=True)
     for rank in range(ranks):
         write(folder / f"t.{rank}.et", _rank(rank, ranks, count))
-    groups = {str(1 + first // 8): list(range(first, min(first + 8, ranks))) for first in range(0, ranks, 8)}
+    groups = {
+        str(1 + first // 8): list(range(first, min(first + 8, ranks)))
+        for first in range(0, ranks, 8)
+    }
     (folder / "groups.json").write_text(json.dumps(groups))
     return folder

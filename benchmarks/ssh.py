@@ -19,7 +19,9 @@ ROUND_TRIP, BYTES_A_SECOND = 0.150, 256_000 / 8
 def server(folder):
     """Gives a function from a remote command to the `ssh -t` command that runs it."""
     for name in ("host", "user"):
-        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / name], check=True)
+        subprocess.run(
+            ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / name], check=True
+        )
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -41,7 +43,19 @@ def server(folder):
         options += [f"ProxyCommand={sys.executable} {__file__} {port}"] * slow
         flags = [word for option in options for word in ("-o", option)]
         words = shlex.join(["env", "LANG=C.UTF-8", *map(str, remote)])
-        return ["ssh", "-t", "-F", "none", "-i", folder / "user", "-p", port, *flags, "127.0.0.1", words]
+        return [
+            "ssh",
+            "-t",
+            "-F",
+            "none",
+            "-i",
+            folder / "user",
+            "-p",
+            port,
+            *flags,
+            "127.0.0.1",
+            words,
+        ]
 
     arguments = [SERVER, "-D", "-e", "-f", folder / "config"]
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as daemon:

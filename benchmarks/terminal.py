@@ -54,7 +54,11 @@ class Terminal:
 
     def read(self, timeout):
         """Whatever arrives first within the time."""
-        data = os.read(self.master, 1 << 16) if select.select([self.master], [], [], timeout)[0] else b""
+        data = (
+            os.read(self.master, 1 << 16)
+            if select.select([self.master], [], [], timeout)[0]
+            else b""
+        )
         self.received += data
         return data
 

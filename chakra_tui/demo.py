@@ -45,7 +45,9 @@ class _Step:
         self._comm: list[int] = []
         self._tensor_group, self._data_group = (k for k, ranks in _GROUPS.items() if rank in ranks)
 
-    def _add(self, name: str, kind: int, caller: int | None, after: list[int], micros: int) -> Message:
+    def _add(
+        self, name: str, kind: int, caller: int | None, after: list[int], micros: int
+    ) -> Message:
         node = m.Node(id=len(self.nodes) + 1, name=name, type=kind)
         node.data_deps.extend(dict.fromkeys(after))
         node.ctrl_deps.extend([] if caller is None else [caller])
@@ -69,7 +71,9 @@ class _Step:
         values.add_attribute(node, "num_ops", micros * 190_000_000)
         self._gpu = [node.id]
 
-    def _transfer(self, name: str, kind: int, caller: int, blocking: bool, **attributes: object) -> None:
+    def _transfer(
+        self, name: str, kind: int, caller: int, blocking: bool, **attributes: object
+    ) -> None:
         launcher = self._operator(f"nccl:{name}", caller)
         kernel = name.title().replace("_", "") + "_RING_LL" if kind == m.COLL else "SendRecv"
         after = [launcher, *self._gpu, *self._comm]
@@ -84,7 +88,9 @@ class _Step:
 
     def _collective(self, kind: int, size: int, group: str, caller: int, blocking: bool) -> None:
         name = m.collective_name(kind).lower()
-        self._transfer(name, m.COLL, caller, blocking, comm_type=kind, comm_size=size, pg_name=group)
+        self._transfer(
+            name, m.COLL, caller, blocking, comm_type=kind, comm_size=size, pg_name=group
+        )
 
     def _message(self, kind: int, tag: int, caller: int) -> None:
         name, peer = ("send", "comm_dst") if kind == m.SEND else ("recv", "comm_src")
@@ -126,7 +132,9 @@ class _Step:
 
 def _records(nodes: Iterable[Message]) -> list[bytes]:
     header = m.Header(version=m.CURRENT_SCHEMA)
-    values.add_attribute(header, "model", "transformer, 2 stages x 2 replicas x 2 shards", values.STRING)
+    values.add_attribute(
+        header, "model", "transformer, 2 stages x 2 replicas x 2 shards", values.STRING
+    )
     return [wire.frame(message.SerializeToString()) for message in (header, *nodes)]
 
 

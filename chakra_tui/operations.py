@@ -42,7 +42,9 @@ def damage_notice(trace: Trace) -> list[str]:
 
 def only_set(sets: Sequence[RankSet]) -> RankSet:
     if len(sets) > 1:
-        raise TraceError(f"{len(sets)} traces or sets were found; name one, such as {sets[0].title}")
+        raise TraceError(
+            f"{len(sets)} traces or sets were found; name one, such as {sets[0].title}"
+        )
     return sets[0]
 
 

@@ -42,7 +42,9 @@ def collective(id, *data, **more):
 
 
 def send(id, *data, to, **more):
-    return node(id, *data, **{"type": m.SEND, "comm_dst": to, "comm_size": 64, "comm_tag": 1} | more)
+    return node(
+        id, *data, **{"type": m.SEND, "comm_dst": to, "comm_size": 64, "comm_tag": 1} | more
+    )
 
 
 def receive(id, *data, source, **more):
@@ -94,7 +96,11 @@ def rules(result):
 
 
 def _integers(bits, signed):
-    return st.integers(-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) if signed else st.integers(0, 2**bits - 1)
+    return (
+        st.integers(-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
+        if signed
+        else st.integers(0, 2**bits - 1)
+    )
 
 
 _SCALARS = {
@@ -111,8 +117,13 @@ _SCALARS = {
 @st.composite
 def any_nodes(draw):
     ids = st.lists(_integers(64, False), max_size=4)
-    made = node(draw(_integers(64, False)), *draw(ids), name=draw(st.text(min_size=1, max_size=200)))
-    made.type, made.duration_micros = draw(st.sampled_from([1, 4, 4, 6, 7, 12])), draw(_integers(64, False))
+    made = node(
+        draw(_integers(64, False)), *draw(ids), name=draw(st.text(min_size=1, max_size=200))
+    )
+    made.type, made.duration_micros = (
+        draw(st.sampled_from([1, 4, 4, 6, 7, 12])),
+        draw(_integers(64, False)),
+    )
     made.ctrl_deps.extend(draw(ids))
     if draw(st.booleans()):
         made.inputs.shapes = draw(st.text(max_size=5))
@@ -133,6 +144,12 @@ def acyclic_nodes(draw, most=25):
     ids = draw(st.lists(st.integers(1, 500), min_size=count, max_size=count, unique=True))
     nodes = []
     for index, id in enumerate(ids):
-        earlier = st.lists(st.sampled_from(ids[:index]), max_size=fan, unique=True) if index else st.just([])
-        nodes.append(node(id, *draw(earlier), ctrl=draw(earlier)[:1], micros=draw(st.integers(1, 50))))
+        earlier = (
+            st.lists(st.sampled_from(ids[:index]), max_size=fan, unique=True)
+            if index
+            else st.just([])
+        )
+        nodes.append(
+            node(id, *draw(earlier), ctrl=draw(earlier)[:1], micros=draw(st.integers(1, 50)))
+        )
     return draw(st.one_of(st.just(nodes), st.permutations(nodes)))

@@ -59,7 +59,9 @@ def reader_seeds():
 def main():
     target, folder = sys.argv[1], Path(sys.argv[2])
     folder.mkdir(parents=True, exist_ok=True)
-    for index, seed in enumerate(reader_seeds() if target == "readers" else map(str.encode, QUERIES)):
+    for index, seed in enumerate(
+        reader_seeds() if target == "readers" else map(str.encode, QUERIES)
+    ):
         (folder / f"seed-{index}").write_bytes(seed)
     sample = load(demo.rank_set("faults").members[0])
     seen = set()
@@ -81,7 +83,9 @@ def main():
                 traceback.print_exc()
 
     # Atheris itself keeps some memory for every input that it tries.
-    atheris.Setup([sys.argv[0], str(folder), "-timeout=20", "-rss_limit_mb=0", *sys.argv[3:]], attempt)
+    atheris.Setup(
+        [sys.argv[0], str(folder), "-timeout=20", "-rss_limit_mb=0", *sys.argv[3:]], attempt
+    )
     atheris.Fuzz()
 
 

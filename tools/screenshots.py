@@ -54,7 +54,9 @@ async def capture(sample: str, size: tuple[int, int], keys: str) -> str:
 
 
 def main() -> None:
-    folder = Path(sys.argv[1] if len(sys.argv) > 1 else Path(__file__).parent.parent / "screenshots")
+    folder = Path(
+        sys.argv[1] if len(sys.argv) > 1 else Path(__file__).parent.parent / "screenshots"
+    )
     for name, shot in SHOTS.items():
         (folder / f"{name}.svg").write_text(asyncio.run(capture(*shot)), encoding="utf-8")
 

@@ -72,7 +72,11 @@ class Diff:
     def entry(self, index: int) -> dict[str, Any]:
         rows = {"a": int(self.rows_a[index]), "b": int(self.rows_b[index])}
         nodes = {k: brief(getattr(self, k), row) if row >= 0 else None for k, row in rows.items()}
-        return {"kind": self.kind(index), **nodes, "changes": [c._asdict() for c in self.changes(index)]}
+        return {
+            "kind": self.kind(index),
+            **nodes,
+            "changes": [c._asdict() for c in self.changes(index)],
+        }
 
     def as_json(self, limit: int | None = None) -> dict[str, Any]:
         return {
@@ -103,7 +107,11 @@ def _fields(message: Message) -> dict[str, tuple[object, str]]:
                 add(f"{side}.{name}", getattr(getattr(message, side), name))
     for attribute in message.attr:
         kind, value = values.stored(attribute)
-        words = (values.kind_name(kind), values.literal(value), values.meaning(attribute.name, value))
+        words = (
+            values.kind_name(kind),
+            values.literal(value),
+            values.meaning(attribute.name, value),
+        )
         add(attribute.name, attribute.SerializeToString(), " ".join(filter(None, words)))
     return found
 
@@ -137,12 +145,16 @@ class _Side:
         colours, graph = self.contents, self.trace.graph
         for _ in range(4):
             for each in (graph.data.present, graph.data.reversed, graph.ctrl.present):
-                colours = (_mixed(colours) + _set_hashes(each, colours[each.targets])).view(np.int64)
+                colours = (_mixed(colours) + _set_hashes(each, colours[each.targets])).view(
+                    np.int64
+                )
         return np.lexsort((colours, self.names, depths))
 
 
 def _mixed(numbers: Array) -> Array:
-    mixed = (numbers.astype(np.int64).view(np.uint64) + np.uint64(3)) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (numbers.astype(np.int64).view(np.uint64) + np.uint64(3)) * np.uint64(
+        0x9E3779B97F4A7C15
+    )
     found: Array = (mixed ^ mixed >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
     return found
 
@@ -168,13 +180,17 @@ def diff(a: Trace, b: Trace, progress: Progress = silent) -> Diff:
 
 
 def _compared(a: _Side, b: _Side, order_a: Array, order_b: Array, progress: Progress) -> Diff:
-    aligned = _align(a.names[order_a], b.names[order_b], a.contents[order_a], b.contents[order_b], progress)
+    aligned = _align(
+        a.names[order_a], b.names[order_b], a.contents[order_a], b.contents[order_b], progress
+    )
     partners = np.full(len(order_a), -1)
     partners[order_a[aligned >= 0]] = order_b[aligned[aligned >= 0]]
     # What is left has moved, or has been renamed under its old id.
     for key in ("contents", "names"):
         _pair_leftovers(partners, getattr(a, key), getattr(b, key))
-    _pair_leftovers(partners, *(_mixed(_mixed(s.trace.ids) + s.trace.types.astype(np.uint64)) for s in (a, b)))
+    _pair_leftovers(
+        partners, *(_mixed(_mixed(s.trace.ids) + s.trace.types.astype(np.uint64)) for s in (a, b))
+    )
     paired = (partners >= 0).nonzero()[0]
     differs = np.ones(len(partners), bool)
     differs[paired] = a.contents[paired] != b.contents[partners[paired]]
@@ -228,7 +244,9 @@ def _align(a: Array, b: Array, contents_a: Array, contents_b: Array, progress: P
         i, j = i + run, j + run
         skip_a, skip_b = _next_anchor(a[i:], b[j:])
         if skip_a * skip_b <= 250_000:
-            gap = SequenceMatcher(None, a[i : i + skip_a].tolist(), b[j : j + skip_b].tolist(), False)
+            gap = SequenceMatcher(
+                None, a[i : i + skip_a].tolist(), b[j : j + skip_b].tolist(), False
+            )
             for at_a, at_b, size in gap.get_matching_blocks():
                 partners[i + at_a : i + at_a + size] = np.arange(size) + j + at_b
         i, j = i + skip_a, j + skip_b

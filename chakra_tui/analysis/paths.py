@@ -122,7 +122,9 @@ def brief(trace: Trace, row: int) -> dict[str, Any]:
     }
 
 
-def critical_path_json(trace: Trace, with_slack: bool, progress: Progress = silent) -> dict[str, Any]:
+def critical_path_json(
+    trace: Trace, with_slack: bool, progress: Progress = silent
+) -> dict[str, Any]:
     path = critical_path(trace, progress)
     nodes = [brief(trace, r) | {"finish_micros": int(path.finishes[r])} for r in path.rows.tolist()]
     result = {"length_micros": path.length, "statement": path.statement, "path": nodes}

@@ -212,7 +212,11 @@ class _Evaluator:
         else:
             numeric = column.is_number
             textual = ~numeric
-            if op != "=" or (name != "pg_name" and not textual.any()) or self._is_number(name, value):
+            if (
+                op != "="
+                or (name != "pg_name" and not textual.any())
+                or self._is_number(name, value)
+            ):
                 words = _COLLECTIVES if name == "comm_type" else _TRUTH
                 number = self._number(name, value, words)
                 unsigned = np.isin(column.kinds, values.UNSIGNED_64)

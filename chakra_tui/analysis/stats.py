@@ -71,7 +71,9 @@ class Table:
         return found
 
 
-def table(trace: Trace, field: str, mask: Array | None = None, progress: Progress = silent) -> Table:
+def table(
+    trace: Trace, field: str, mask: Array | None = None, progress: Progress = silent
+) -> Table:
     labels, codes = labelled(trace, field, progress)
     chosen = slice(None) if mask is None else mask
     measures = {
@@ -120,7 +122,10 @@ class Totals:
             "nodes": sum(self.by_type.values()),
             "by_type": dict(self.by_type.most_common()),
             **self.dependencies,
-            **{name: sum(v[MEASURES.index(name)] for v in self.groups.values()) for name in MEASURES[1:]},
+            **{
+                name: sum(v[MEASURES.index(name)] for v in self.groups.values())
+                for name in MEASURES[1:]
+            },
             "by": field,
             "groups": sorted(rows, key=lambda row: row[sort], reverse=sort != "value"),  # type: ignore[arg-type,return-value,unused-ignore]
             "message_sizes": [

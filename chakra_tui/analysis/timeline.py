@@ -93,7 +93,12 @@ class Timeline:
 
     def as_json(self) -> dict[str, Any]:
         lanes = [
-            {"lane": x.title, "kind": x.kind, "nodes": len(x.rows), "busy_micros": round(x.busy.total, 3)}
+            {
+                "lane": x.title,
+                "kind": x.kind,
+                "nodes": len(x.rows),
+                "busy_micros": round(x.busy.total, 3),
+            }
             for x in self.lanes
         ]
         return {"basis": self.basis, "statement": self.statement, **self.figures, "lanes": lanes}
@@ -177,7 +182,9 @@ class Overview:
 
 def overview(trace: Trace, rank: int, progress: Progress = silent) -> Overview:
     times = timeline(trace, progress)
-    return Overview(rank, times.origin, times.as_json(), [(x.title, x.kind, x.busy) for x in times.lanes])
+    return Overview(
+        rank, times.origin, times.as_json(), [(x.title, x.kind, x.busy) for x in times.lanes]
+    )
 
 
 def busy_glyphs(busy: Busy, start: float, span: float, width: int) -> str:

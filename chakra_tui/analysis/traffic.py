@@ -88,10 +88,15 @@ class Traffic:
 
     def grid(self, first_sender: int, first_receiver: int, step: int, cells: int) -> Array:
         """Bytes in a square of cells, each `step` ranks wide."""
-        rows, columns = (self.senders - first_sender) // step, (self.receivers - first_receiver) // step
+        rows, columns = (
+            (self.senders - first_sender) // step,
+            (self.receivers - first_receiver) // step,
+        )
         inside = (rows >= 0) & (rows < cells) & (columns >= 0) & (columns < cells)
         weights = self.bytes[inside].astype(np.float64)
-        return np.bincount((rows * cells + columns)[inside], weights, cells**2).reshape(cells, cells)
+        return np.bincount((rows * cells + columns)[inside], weights, cells**2).reshape(
+            cells, cells
+        )
 
     def as_json(self) -> dict[str, Any]:
         columns = (self.senders, self.receivers, self.bytes, self.messages)

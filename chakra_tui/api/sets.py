@@ -42,7 +42,10 @@ def check(
     executor: Executor | None = None,
 ) -> dict[str, Any]:
     """Files, findings and verdicts. `executor`, such as a process pool, reads ranks in parallel."""
-    shown, sets = Filter(consumer, select, ignore, strict), _sets(paths, ranks, groups, schema, passes)
+    shown, sets = (
+        Filter(consumer, select, ignore, strict),
+        _sets(paths, ranks, groups, schema, passes),
+    )
     return check_sets(sets, executor, window=window, remote_memory=remote_memory).as_json(shown)
 
 
@@ -112,7 +115,9 @@ def traffic(
     executor: Executor | None = None,
 ) -> dict[str, Any]:
     """Point-to-point bytes between ranks, and each group's collective volume."""
-    found = operations.traffic(operations.only_set(_sets(paths, ranks, groups, schema, passes)), executor)
+    found = operations.traffic(
+        operations.only_set(_sets(paths, ranks, groups, schema, passes)), executor
+    )
     return found.value.as_json() | {"problems": found.problems}
 
 
@@ -130,7 +135,9 @@ def export(
 ) -> dict[str, Any]:
     """Write a trace in another format. The result's `written` lists the files."""
     request = operations.ExportRequest(os.fspath(output), to, where, around, depth)
-    found = operations.export_set(operations.only_set(_sets(path, ranks, None, schema, passes)), request)
+    found = operations.export_set(
+        operations.only_set(_sets(path, ranks, None, schema, passes)), request
+    )
     return {"written": found.value, "problems": found.problems}
 
 

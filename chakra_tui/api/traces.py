@@ -53,7 +53,9 @@ def _stored(message: Message) -> dict[str, tuple[int, Any]]:
 
 def _node(message: Message) -> Node:
     stored = _stored(message)
-    inputs, outputs = ({f.name: v for f, v in io.ListFields()} for io in (message.inputs, message.outputs))
+    inputs, outputs = (
+        {f.name: v for f, v in io.ListFields()} for io in (message.inputs, message.outputs)
+    )
     return Node(
         message.id,
         message.name,
@@ -169,7 +171,9 @@ class Trace:
         return paths.neighbours_json(self._model, node_id)
 
 
-def open(path: Path, *, rank: int | None = None, schema: str | None = None, passes: int = 1) -> Trace:
+def open(
+    path: Path, *, rank: int | None = None, schema: str | None = None, passes: int = 1
+) -> Trace:
     """Index a trace in any supported form; of a rank set, the given or first rank.
 
     Damage does not raise: it is skipped, and listed by `Trace.findings`.

@@ -51,7 +51,9 @@ def _missing(trace: Trace, name: str, column: AttributeColumn) -> Iterator[Findi
                 f"node {trace.ids[rows[0]]} is a {m.type_name(node_type)} without `{name}`; "
                 f"ETFeeder reads uninitialised memory, and ASTRA-sim {ASTRA_ERROR}"
             )
-            yield finding("attr-missing", message, trace.places(rows), breaks=CONSUMERS, variant=name)
+            yield finding(
+                "attr-missing", message, trace.places(rows), breaks=CONSUMERS, variant=name
+            )
 
 
 def _types(trace: Trace, name: str, column: AttributeColumn) -> Iterator[Finding]:
@@ -162,4 +164,6 @@ def _absent_senders(trace: Trace, ranks: int) -> Iterator[Finding]:
             f"node {trace.ids[rows[0]]} receives from rank {sources.raw[beyond][0]}, but the last "
             f"is {ranks - 1}; in ASTRA-sim it waits forever"
         )
-        yield finding("attr-value", message, trace.places(rows), breaks=[ASTRA_SIM], variant="sender")
+        yield finding(
+            "attr-value", message, trace.places(rows), breaks=[ASTRA_SIM], variant="sender"
+        )

@@ -43,7 +43,9 @@ def _violation(trace: Trace, fault: p.Fault, action: int, rows: np.ndarray) -> I
         value = trace.attributes[fault.attribute].of(int(rows[0]))
         shown = values.meaning(fault.attribute, value) or values.literal(value, 40)
         message += f" (`{fault.attribute}` is {shown or 'without a value'})"
-    message += f"; ASTRA-sim {_EFFECTS[action]}" + (f" (`{fault.symptom}`)" if fault.symptom else "")
+    message += f"; ASTRA-sim {_EFFECTS[action]}" + (
+        f" (`{fault.symptom}`)" if fault.symptom else ""
+    )
     yield finding(fault.rule, message, trace.places(rows), breaks=[ASTRA_SIM], variant=fault.reason)
 
 
@@ -51,7 +53,9 @@ def _mistyped(trace: Trace) -> Iterator[Finding]:
     def doubt(rows: np.ndarray | list[int], words: str, variant: str) -> Finding:
         row = int(rows[0])
         message = f'node {trace.ids[row]} ("{text.clip(trace.name(row), 40)}") {words}'
-        return finding("mistyped-comm", message, trace.places(rows), doubts=CONSUMERS, variant=variant)
+        return finding(
+            "mistyped-comm", message, trace.places(rows), doubts=CONSUMERS, variant=variant
+        )
 
     communicates = (trace.types >= m.SEND) & (trace.types <= m.COLL)
     kernels = (trace.flags & NCCL_KERNEL != 0) & ~trace.on_cpu

@@ -81,7 +81,9 @@ def summarise(member: Member, job: Job, progress: Progress = silent) -> Summary:
 def early_findings(trace: Trace) -> list[Finding]:
     """Those that need no graph, and so hold for any part of a file."""
     findings = list(check_bytes(trace))
-    return findings if trace.origin.format == "tvm" else findings + list(check_attributes(trace, None))
+    return (
+        findings if trace.origin.format == "tvm" else findings + list(check_attributes(trace, None))
+    )
 
 
 def summarise_trace(trace: Trace, member: Member, job: Job, progress: Progress = silent) -> Summary:

@@ -47,7 +47,9 @@ def _duplicate_ids(trace: Trace) -> Iterator[Finding]:
         f"id {trace.ids[row]} belongs to both {names}; ETFeeder loses the first and may stall or "
         "crash, and ASTRA-sim runs only the last"
     )
-    yield finding("duplicate-id", message, trace.places(rows), breaks=[ETFEEDER], doubts=[ASTRA_SIM])
+    yield finding(
+        "duplicate-id", message, trace.places(rows), breaks=[ETFEEDER], doubts=[ASTRA_SIM]
+    )
 
 
 def _duplicate_deps(trace: Trace) -> Iterator[Finding]:
@@ -109,7 +111,9 @@ def _loops(
         loops = [cycles.shortest_loop(row, *lists) for row in leaders[:_DESCRIBED_LOOPS].tolist()]
         details = [describe_loop(trace.ids, loop) for loop in loops]
         rows = np.append([loop[0] for loop in loops], leaders[_DESCRIBED_LOOPS:])
-        through = "data dependencies" if kind == "data" else "control dependencies, at least in part"
+        through = (
+            "data dependencies" if kind == "data" else "control dependencies, at least in part"
+        )
         message = f"nodes {details[0]} wait for each other through {through}; {blocked(leaders)}"
         yield finding("cycle", message, trace.places(rows, details), breaks=breaks, variant=kind)
 
@@ -139,7 +143,9 @@ def unbacked_control_edges(trace: Trace) -> tuple[Array, Array]:
         floor, seen = goal if data.points_backwards else 0, set(stack)
         while stack and goal not in seen and budget > 0:
             node = stack.pop()
-            fresh = [n for n in targets[bounds[node] : bounds[node + 1]] if n >= floor and n not in seen]
+            fresh = [
+                n for n in targets[bounds[node] : bounds[node + 1]] if n >= floor and n not in seen
+            ]
             seen.update(fresh)
             stack += fresh
             budget -= 1 + len(fresh)

@@ -48,7 +48,9 @@ def check_files(rank_set: RankSet, summaries: Sequence[Summary]) -> Iterator[Fin
     paths = {summary.member.rank: summary.member.path for summary in summaries}
     unreadable = {summary.member.rank for summary in summaries if summary.error}
     for rank, reason in sorted(unusable_ranks(rank_set, summaries).items()):
-        place = Place(paths.get(rank) or rank_set.expected_path(rank), detail=f"rank {rank} {reason}")
+        place = Place(
+            paths.get(rank) or rank_set.expected_path(rank), detail=f"rank {rank} {reason}"
+        )
         yield finding(
             "missing-rank",
             f"{place.detail}; ASTRA-sim exits at the start",
@@ -110,7 +112,7 @@ def check_pairs(pairing: Pairing, trusted: set[int], finishes: bool) -> Iterator
         hidden = ~pairing.known & np.isin(pairing.types, types)
         return trusted - set(np.unique(pairing.ranks[hidden]).tolist())
 
-    yield from _unmatched(pairing, m.RECV, clear([m.SEND]) , trusted)
+    yield from _unmatched(pairing, m.RECV, clear([m.SEND]), trusted)
     yield from _unmatched(pairing, m.SEND, clear([m.RECV]), trusted)
     reliable = clear([m.COLL])
     for group in pairing.by_group if not finishes else ():
@@ -166,7 +168,9 @@ def _mismatch(pairing: Pairing, group: int, turn: int) -> Iterator[Finding]:
     sequences = pairing.sequences(group)
 
     def shapes(ops: Array) -> list[tuple[int, int]]:
-        return list(zip(pairing.collectives[ops].tolist(), pairing.sizes[ops].tolist(), strict=True))
+        return list(
+            zip(pairing.collectives[ops].tolist(), pairing.sizes[ops].tolist(), strict=True)
+        )
 
     if not all(pairing.orders[rank].forced for rank in sequences):
         # The order is a guess. If the ranks agree but for order, the simulation must tell.
@@ -208,9 +212,13 @@ def check_run(run: DryRun, known: Sequence[Finding], damaged: bool) -> Iterator[
         message = "; ".join(map(str, links[:6])) + ("; …" if len(links) > 6 else "")
         if chain.rule == "deadlock":
             message = f"ranks wait in a loop: {message}"
-        message += "".join(f". Way around: {way}" for k, way in _WAYS_AROUND.items() if k in message)
+        message += "".join(
+            f". Way around: {way}" for k, way in _WAYS_AROUND.items() if k in message
+        )
         places = [each.place._replace(detail=str(each)) for each in links]
         yield finding(chain.rule, message, places, breaks=_ASTRA, count=1, variant="run")
     if run.timing_dependent:
         message = f"under the assumed delay the run {run.outcome}. {run.notes[-1]}"
-        yield finding("simulator-fault", message, [Place(run.path)], doubts=_ASTRA, variant="timing")
+        yield finding(
+            "simulator-fault", message, [Place(run.path)], doubts=_ASTRA, variant="timing"
+        )

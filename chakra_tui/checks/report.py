@@ -15,7 +15,16 @@ from chakra_tui.consumers.astra.program import Setup
 from chakra_tui.consumers.feeder.engine import DEFAULT_WINDOW
 from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, part, silent
-from chakra_tui.trace.finding import ASTRA_SIM, CONSUMERS, ERROR, ETFEEDER, WARNING, Finding, fold, for_consumer
+from chakra_tui.trace.finding import (
+    ASTRA_SIM,
+    CONSUMERS,
+    ERROR,
+    ETFEEDER,
+    WARNING,
+    Finding,
+    fold,
+    for_consumer,
+)
 from chakra_tui.trace.rankset import RankSet
 
 if TYPE_CHECKING:
@@ -44,7 +53,10 @@ class SetReport:
                 feeder = f"on rank {troubled[0].member.rank}, {feeder}"
             if len(troubled) > 1:
                 feeder += f" (likewise {text.rank_list(s.member.rank for s in troubled[1:])})"
-        elif any(ETFEEDER in each.breaks and each.rule.startswith(("attr", "ctrl")) for each in self.findings):
+        elif any(
+            ETFEEDER in each.breaks and each.rule.startswith(("attr", "ctrl"))
+            for each in self.findings
+        ):
             feeder += ", but not as they were meant"
         before = _conversion(read)
         return {ETFEEDER: before + feeder, ASTRA_SIM: before + self.run.summary}
@@ -85,11 +97,15 @@ def conclude(
         raise TraceError(summaries[0].error)
     programs = [summary.program for summary in summaries if summary.program is not None]
     pairing = Pairing(programs, [s.order for s in summaries if s.order is not None], job.setup)
-    run = predict(rank_set, job.setup, pairing, rank_rules.unusable_ranks(rank_set, summaries), progress)
+    run = predict(
+        rank_set, job.setup, pairing, rank_rules.unusable_ranks(rank_set, summaries), progress
+    )
     if before := _conversion(summaries):
         run.notes.insert(0, f"ASTRA-sim {before}behaves as shown.")
     if rank_set.groups_beside and not rank_set.is_lone and not job.setup.replay:
-        run.notes.insert(0, f"A groups file lies beside the traces: --groups {rank_set.groups_beside}")
+        run.notes.insert(
+            0, f"A groups file lies beside the traces: --groups {rank_set.groups_beside}"
+        )
     findings = [each for summary in summaries for each in summary.findings]
     if job.rules and all(summary.form != "tvm" for summary in summaries):
         findings += _across_ranks(rank_set, job, summaries, pairing, run, findings)
@@ -158,7 +174,11 @@ class Check:
         findings = self.findings(shown)
         verdicts = [
             {"path": report.rank_set.title, "consumer": consumer, "verdict": verdict}
-            | ({"outcome": report.run.outcome, "assumes": report.run.assumes} if consumer == ASTRA_SIM else {})
+            | (
+                {"outcome": report.run.outcome, "assumes": report.run.assumes}
+                if consumer == ASTRA_SIM
+                else {}
+            )
             for report in self.reports
             for consumer, verdict in report.verdicts.items()
             if shown.consumer in (None, consumer)

@@ -255,7 +255,9 @@ _SECTIONS = {
 }
 
 RULES = {
-    name: Rule(section, *texts) for section, rules in _SECTIONS.items() for name, texts in rules.items()
+    name: Rule(section, *texts)
+    for section, rules in _SECTIONS.items()
+    for name, texts in rules.items()
 }
 
 

@@ -31,7 +31,9 @@ def map_ranks(
     count = len(members)
     if executor is None or count == 1 or any(member.opener for member in members):
         stages = (part(progress, index / count, (index + 1) / count) for index in range(count))
-        return [work(member, argument, stage) for member, stage in zip(members, stages, strict=True)]
+        return [
+            work(member, argument, stage) for member, stage in zip(members, stages, strict=True)
+        ]
     from concurrent.futures import BrokenExecutor, TimeoutError
 
     futures = [executor.submit(work, member, argument) for member in members]
@@ -82,7 +84,9 @@ def process_pool(sets: Sequence[RankSet], threaded: bool = False) -> Iterator["E
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor
 
-    context = multiprocessing.get_context("spawn" if threaded or sys.platform != "linux" else "fork")
+    context = multiprocessing.get_context(
+        "spawn" if threaded or sys.platform != "linux" else "fork"
+    )
     # The resource tracker inherits stderr's descriptor, which a captured stderr lacks.
     with redirect_stderr(sys.__stderr__):
         pool = ProcessPoolExecutor(workers, context, _follow_parent)

@@ -29,9 +29,15 @@ def add_reading(parser: ArgumentParser, ranks: bool = True, groups: bool = False
     if groups:
         parser.add_argument("--groups", metavar="FILE", help="the communicator-group file")
     if ranks:
-        parser.add_argument("--ranks", type=at_least(0), metavar="N", help="the run's number of ranks")
-    parser.add_argument("--schema", choices=SCHEMAS, metavar="V", help=f"do not guess: {', '.join(SCHEMAS)}")
-    parser.add_argument("--passes", type=at_least(1), default=1, metavar="N", help="of a text workload")
+        parser.add_argument(
+            "--ranks", type=at_least(0), metavar="N", help="the run's number of ranks"
+        )
+    parser.add_argument(
+        "--schema", choices=SCHEMAS, metavar="V", help=f"do not guess: {', '.join(SCHEMAS)}"
+    )
+    parser.add_argument(
+        "--passes", type=at_least(1), default=1, metavar="N", help="of a text workload"
+    )
 
 
 def add_sets(parser: ArgumentParser, groups: bool = True) -> None:
@@ -41,7 +47,9 @@ def add_sets(parser: ArgumentParser, groups: bool = True) -> None:
 
 def add_trace(parser: ArgumentParser) -> None:
     parser.add_argument("paths", nargs=1, metavar="PATH", help=PATH_HELP)
-    parser.add_argument("--rank", type=at_least(0), metavar="R", help="of a set (default: the first)")
+    parser.add_argument(
+        "--rank", type=at_least(0), metavar="R", help="of a set (default: the first)"
+    )
     add_reading(parser)
 
 
@@ -72,7 +80,9 @@ def add_remote_memory(parser: ArgumentParser) -> None:
 
 
 def add_judging(parser: ArgumentParser) -> None:
-    parser.add_argument("--for", dest="consumer", choices=CONSUMERS, help="only this consumer matters")
+    parser.add_argument(
+        "--for", dest="consumer", choices=CONSUMERS, help="only this consumer matters"
+    )
     add_window(parser)
     add_remote_memory(parser)
 

@@ -47,14 +47,18 @@ def _with_command_hint(error: TraceError, word: str) -> TraceError:
     return TraceError(f"{error}; did you mean the command {close[0]}?") if close else error
 
 
-def browse(sets: Sequence[RankSet], arguments: Namespace, options: ReadOptions | None = None) -> int:
+def browse(
+    sets: Sequence[RankSet], arguments: Namespace, options: ReadOptions | None = None
+) -> int:
     if not (sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and _attach_keyboard()):
         return _summarise(sets)
     from chakra_tui.ui.app import ChakraApp
     from chakra_tui.ui.session import Preferences
 
     ascii_only = arguments.ascii or not has_unicode()
-    preferences = Preferences(options or ReadOptions(), arguments.window, arguments.remote_memory, ascii_only)
+    preferences = Preferences(
+        options or ReadOptions(), arguments.window, arguments.remote_memory, ascii_only
+    )
     app = ChakraApp(sets, preferences)
     app.run_in_terminal()
     return app.return_code or 0
@@ -82,7 +86,9 @@ def _summarise(sets: Sequence[RankSet]) -> int:
     found = operations.statistics(sets, "type", None, False)
     show([text.safe(text.listing([each.title for each in sets]))])
     show(stats_lines(found.value.as_json("type"), "nodes", 30))
-    show(["", "There is no terminal to browse in. Try the commands: chakra-tui check, print, stats,"])
+    show(
+        ["", "There is no terminal to browse in. Try the commands: chakra-tui check, print, stats,"]
+    )
     show(["feed, dry-run or export; `chakra-tui --help` lists them all."])
     warn(found.problems)
     return 0

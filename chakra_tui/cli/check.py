@@ -22,7 +22,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     common.add_sets(parser)
     common.add_judging(parser)
     for flag, what in (("--select", "only these rules"), ("--ignore", "not these rules")):
-        parser.add_argument(flag, type=_rules, action="extend", default=[], metavar="R,...", help=what)
+        parser.add_argument(
+            flag, type=_rules, action="extend", default=[], metavar="R,...", help=what
+        )
     parser.add_argument("--strict", action="store_true", help="exit 1 on warnings too")
     common.add_format(parser, "github")
 
@@ -79,7 +81,10 @@ def _verdicts(report: SetReport, shown: Filter) -> Iterator[str]:
     facts.append(text.plural(sum(each.nodes for each in summaries), "node"))
     tally = Counter(each.severity for each in shown.apply(report.findings))
     counts = [text.plural(tally[name], name) for name in SEVERITIES if tally[name]]
-    yield paint(text.safe(rank_set.title), "bold") + f": {', '.join(facts + (counts or ['no findings']))}"
+    yield (
+        paint(text.safe(rank_set.title), "bold")
+        + f": {', '.join(facts + (counts or ['no findings']))}"
+    )
     if rank_set.groups_beside:
         yield from wrapped(f"A groups file lies beside it: --groups {rank_set.groups_beside}", "  ")
     for consumer, verdict in report.verdicts.items():

@@ -25,6 +25,14 @@ def run(arguments: Namespace) -> int:
         length = text.duration(result["length_micros"])
         show([f"The critical path takes {length} through {text.plural(len(path), 'node')}."])
     if slack := result.get("slack"):
-        show(["", *table(("id", "slack"), [(str(x["id"]), text.duration(x["slack_micros"])) for x in slack])])
+        show(
+            [
+                "",
+                *table(
+                    ("id", "slack"),
+                    [(str(x["id"]), text.duration(x["slack_micros"])) for x in slack],
+                ),
+            ]
+        )
     show(filter(None, [result["statement"]]))
     return int(bool(trace.damage))

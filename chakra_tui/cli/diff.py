@@ -13,7 +13,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("a", metavar="A", help="a trace")
     parser.add_argument("b", metavar="B", help="the trace to compare it with")
     parser.add_argument("--rank", type=common.at_least(0), metavar="R", help="of two sets")
-    parser.add_argument("--top", type=common.at_least(0), metavar="N", help="list only so many nodes")
+    parser.add_argument(
+        "--top", type=common.at_least(0), metavar="N", help="list only so many nodes"
+    )
     common.add_reading(parser, ranks=False)
     common.add_format(parser)
 
@@ -30,7 +32,9 @@ def run(arguments: Namespace) -> int:
 
 
 def _change(change: Change) -> str:
-    return text.safe(f"    {change.field}: {change.before or 'absent'} → {change.after or 'absent'}")
+    return text.safe(
+        f"    {change.field}: {change.before or 'absent'} → {change.after or 'absent'}"
+    )
 
 
 def _lines(found: Diff, top: int | None) -> Iterator[str]:
@@ -41,6 +45,9 @@ def _lines(found: Diff, top: int | None) -> Iterator[str]:
         nodes = [node for node in (entry["a"], entry["b"]) if node]
         ids = " → ".join(dict.fromkeys(str(node["id"]) for node in nodes))
         mark, style = _MARKS[entry["kind"]]
-        yield paint(f"{mark} <id:{ids}>", style) + f" {nodes[0]['type']} {text.clip(nodes[0]['name'], 100)}"
+        yield (
+            paint(f"{mark} <id:{ids}>", style)
+            + f" {nodes[0]['type']} {text.clip(nodes[0]['name'], 100)}"
+        )
         yield from (_change(Change(**change)) for change in entry["changes"])
     yield paint(found.summary, "bold")

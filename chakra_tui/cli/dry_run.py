@@ -27,13 +27,19 @@ def run(arguments: Namespace) -> int:
     if arguments.format == "json":
         show_json(check.runs_as_json())
     else:
-        show(line for index, each in enumerate(runs) for line in [""] * bool(index) + list(_lines(each)))
+        show(
+            line
+            for index, each in enumerate(runs)
+            for line in [""] * bool(index) + list(_lines(each))
+        )
     return common.status(check.unreadable, any(each.outcome != "finishes" for each in runs))
 
 
 def _lines(result: DryRun) -> Iterator[str]:
     style = "good" if result.outcome == "finishes" else "error"
-    yield from (paint(x, style) for x in wrapped(f"{result.path}: ASTRA-sim {result.summary}", "", "  "))
+    yield from (
+        paint(x, style) for x in wrapped(f"{result.path}: ASTRA-sim {result.summary}", "", "  ")
+    )
     if result.message:
         yield f"Its message contains: {result.message}"
     for note in result.notes:

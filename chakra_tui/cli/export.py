@@ -17,7 +17,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     common.add_where(parser)
     number = common.at_least(0)
-    parser.add_argument("--around", type=number, metavar="ID", help="only this node's neighbourhood")
+    parser.add_argument(
+        "--around", type=number, metavar="ID", help="only this node's neighbourhood"
+    )
     parser.add_argument("--depth", type=number, default=2, metavar="N", help="of it (default: 2)")
     parser.add_argument("--rank", type=number, metavar="R", help="only this rank of a set")
     common.add_format(parser)

@@ -25,7 +25,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     trace = common.trace_of(arguments, quiet=True)
     with progress_bar("feeding") as progress:
-        fed = Run(trace, Settings(arguments.feeder, arguments.window, arguments.in_flight), progress)
+        fed = Run(
+            trace, Settings(arguments.feeder, arguments.window, arguments.in_flight), progress
+        )
     if arguments.format == "json":
         show_json(outcome_of(fed, arguments.log))
     else:

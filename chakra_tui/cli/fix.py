@@ -21,7 +21,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     common.add_sets(parser)
     parser.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder to write")
     common.add_judging(parser)
-    parser.add_argument("--unsafe", action="store_true", help="also fixes that lose or guess something")
+    parser.add_argument(
+        "--unsafe", action="store_true", help="also fixes that lose or guess something"
+    )
     parser.add_argument(
         "--set",
         type=_assignment,
@@ -40,14 +42,22 @@ def run(arguments: Namespace) -> int:
         repair = fix(common.sets_of(arguments), arguments.output, options, progress)
     with process_pool(repair.sets) as pool, progress_bar("checking") as progress:
         check = check_sets(
-            repair.sets, pool, progress, window=arguments.window, remote_memory=arguments.remote_memory
+            repair.sets,
+            pool,
+            progress,
+            window=arguments.window,
+            remote_memory=arguments.remote_memory,
         )
     shown = Filter(arguments.consumer)
     if arguments.format == "json":
         show_json(repair.as_json() | {"remaining": check.as_json(shown)})
     else:
-        written = f"Wrote {text.plural(len(repair.changes), 'file')} to {text.safe(arguments.output)}."
+        written = (
+            f"Wrote {text.plural(len(repair.changes), 'file')} to {text.safe(arguments.output)}."
+        )
         remains = " What remains:" if check.findings(shown) else ""
-        show([*(repair.lines() or ["Nothing to change."]), "", paint(written + remains, "bold"), ""])
+        show(
+            [*(repair.lines() or ["Nothing to change."]), "", paint(written + remains, "bold"), ""]
+        )
         show(report_lines(check, shown))
     return int(shown.fails(check.findings(shown)) or bool(repair.skipped))

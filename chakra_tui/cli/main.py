@@ -67,7 +67,10 @@ def main(argv: Sequence[str]) -> int:
         _discard_output()
         return 0
     except OSError as error:
-        print(f"{PROGRAM}: {text.safe(str(error.filename or 'output'))}: {error.strerror}", file=sys.stderr)
+        print(
+            f"{PROGRAM}: {text.safe(str(error.filename or 'output'))}: {error.strerror}",
+            file=sys.stderr,
+        )
         _discard_output()
     return 2
 

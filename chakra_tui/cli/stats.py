@@ -17,7 +17,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--by", default="type", metavar="FIELD", help=fields)
     common.add_where(parser)
     parser.add_argument("--sort", choices=_SORTS, default="nodes")
-    parser.add_argument("--top", type=common.at_least(1), default=30, metavar="N", help="rows of text")
+    parser.add_argument(
+        "--top", type=common.at_least(1), default=30, metavar="N", help="rows of text"
+    )
     parser.add_argument(
         "--attributes", action="store_true", help="list every attribute with its stored types"
     )
@@ -62,10 +64,17 @@ def stats_lines(result: dict[str, Any], sort: str, top: int) -> Iterator[str]:
     if sizes := result["message_sizes"]:
         most = max(each["nodes"] for each in sizes)
         histogram = [
-            (size_class_label(x["below"].bit_length() - 1), f"{x['nodes']:,}", text.bar(x["nodes"] / most, 30))
+            (
+                size_class_label(x["below"].bit_length() - 1),
+                f"{x['nodes']:,}",
+                text.bar(x["nodes"] / most, 30),
+            )
             for x in sizes
         ]
         yield from ("", *table(("message size", "nodes", ""), histogram, left=(2,)))
     if census := result.get("attributes"):
-        entries = [(text.clip(x["name"], 36), x["type"], f"{x['count']:,}", "odd" * x["odd"]) for x in census]
+        entries = [
+            (text.clip(x["name"], 36), x["type"], f"{x['count']:,}", "odd" * x["odd"])
+            for x in census
+        ]
         yield from ("", *table(("attribute", "stored as", "count", ""), entries, left=(0, 1)))

@@ -12,7 +12,14 @@ from typing import Any
 from chakra_tui import text
 from chakra_tui.progress import Progress, silent
 
-_CODES = {"error": "1;31", "warning": "1;33", "note": "1;36", "good": "1;32", "bold": "1", "dim": "2"}
+_CODES = {
+    "error": "1;31",
+    "warning": "1;33",
+    "note": "1;36",
+    "good": "1;32",
+    "bold": "1",
+    "dim": "2",
+}
 
 
 def has_unicode() -> bool:
@@ -24,7 +31,9 @@ def has_unicode() -> bool:
 
 
 def paint(words: str, style: str) -> str:
-    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" or not sys.stdout.isatty()
+    plain = (
+        os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" or not sys.stdout.isatty()
+    )
     return words if plain else f"\x1b[{_CODES[style]}m{words}\x1b[0m"
 
 
@@ -42,7 +51,11 @@ def wrapped(words: str, first: str = "", rest: str = "") -> list[str]:
 
     width = min(shutil.get_terminal_size().columns, 110) - 1
     return textwrap.wrap(
-        text.safe(words), width, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
+        text.safe(words),
+        width,
+        initial_indent=first,
+        subsequent_indent=rest,
+        break_on_hyphens=False,
     )
 
 
@@ -55,7 +68,9 @@ def warn(problems: Iterable[str]) -> None:
         print(f"chakra-tui: warning: {text.safe(problem)}", file=sys.stderr)
 
 
-def table(heading: Sequence[str], rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:
+def table(
+    heading: Sequence[str], rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)
+) -> list[str]:
     """Columns are aligned to the right, but for those in `left`."""
     widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
 

@@ -43,4 +43,8 @@ def _lines(traffic: Traffic) -> Iterator[str]:
         (text.clip(g.title, 20), f"{g.collectives:,}", text.size(g.bytes), g.member_list)
         for g in traffic.groups
     ]
-    yield from table(("group", "collectives", "bytes", "ranks"), rows, (0, 3)) if rows else ["No collectives."]
+    yield from (
+        table(("group", "collectives", "bytes", "ranks"), rows, (0, 3))
+        if rows
+        else ["No collectives."]
+    )

@@ -9,7 +9,9 @@ from chakra_tui.cli.terminal import show, show_json
 def add_arguments(parser: ArgumentParser) -> None:
     common.add_trace(parser)
     parser.add_argument("waiter", type=common.at_least(0), metavar="B", help="the id that waits")
-    parser.add_argument("awaited", type=common.at_least(0), metavar="A", help="the id that it waits for")
+    parser.add_argument(
+        "awaited", type=common.at_least(0), metavar="A", help="the id that it waits for"
+    )
     common.add_format(parser)
 
 

@@ -68,7 +68,9 @@ class Records:
 
     @cached_property
     def graph(self) -> Graph:
-        return self.trace.graph if self.is_whole else Graph(self.ids, self.data_deps, self.ctrl_deps)
+        return (
+            self.trace.graph if self.is_whole else Graph(self.ids, self.data_deps, self.ctrl_deps)
+        )
 
     @cached_property
     def of_rows(self) -> Array:

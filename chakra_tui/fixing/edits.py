@@ -26,7 +26,12 @@ _SETTABLE = {
     name: [node_type for node_type in NEEDED if name in NEEDED[node_type]]
     for names in NEEDED.values()
     for name in names
-} | {"pg_name": [m.COLL], "comm_priority": [m.COLL], "num_ops": [m.COMP], "is_cpu_op": list(range(8))}
+} | {
+    "pg_name": [m.COLL],
+    "comm_priority": [m.COLL],
+    "num_ops": [m.COMP],
+    "is_cpu_op": list(range(8)),
+}
 
 
 @dataclass(frozen=True)
@@ -186,8 +191,13 @@ def _dependencies(trace: Trace, options: Options) -> Iterator[Edit]:
         node.data_deps[:] = list(dict.fromkeys(node.data_deps))
 
     if options.wants("duplicate-dep", ETFEEDER):
-        yield Edit("drop repeated data dependencies", np.unique(graph.data.repeats[0]), drop_repeats)
-    for name, edges, only_for in (("data_deps", graph.data, None), ("ctrl_deps", graph.ctrl, ASTRA_SIM)):
+        yield Edit(
+            "drop repeated data dependencies", np.unique(graph.data.repeats[0]), drop_repeats
+        )
+    for name, edges, only_for in (
+        ("data_deps", graph.data, None),
+        ("ctrl_deps", graph.ctrl, ASTRA_SIM),
+    ):
         if options.wants("dangling-dep", only_for, unsafe=True):
             parents = getattr(trace, name).ids[edges.absent]
             description = f"drop `{name}` on ids that are not in the file"

@@ -115,7 +115,8 @@ def _write_groups(
     name = os.path.basename(groups.path)
     path = os.path.join(folder or "", "comm_groups.json" if "empty" in name else name)
     changes = repair.changes[path] = [
-        Change(f'renumber group "{text.clip(key)}" as "{number}"') for key, number in renamed.items()
+        Change(f'renumber group "{text.clip(key)}" as "{number}"')
+        for key, number in renamed.items()
     ]
     if groups.malformed:
         changes.append(Change("write the groups as plain UTF-8 JSON"))

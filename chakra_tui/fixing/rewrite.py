@@ -35,7 +35,9 @@ def repaired(
 ) -> tuple[list[Change], Iterator[bytes]]:
     kept = [damage for damage in trace.damage if not _drops(damage, options)]
     if kept and not trace.origin.is_native:
-        reason = f"converting it would drop damaged bytes ({kept[0].reason}); allow that with --unsafe"
+        reason = (
+            f"converting it would drop damaged bytes ({kept[0].reason}); allow that with --unsafe"
+        )
         raise TraceError(f"{trace.path}: {reason}")
     changes = list(_whole_file_changes(trace, options))
     # One repair can uncover another, as when `is_cpu_op` turns out to be true once it is retyped.
@@ -52,7 +54,9 @@ def repaired(
     order = None if kept else _draining_order(trace, options, part(progress, 0.5, 0.7))
     if order is None:
         return changes, _edited(trace, [], kept, part(progress, 0.7, 1))
-    changes.append(Change("put dependents before their parents, so that any window drains", len(order)))
+    changes.append(
+        Change("put dependents before their parents, so that any window drains", len(order))
+    )
     return changes, write_et(Selection(trace, order, progress=part(progress, 0.7, 1)))
 
 
@@ -94,7 +98,9 @@ def _reread(path: str, chunks: Iterator[bytes]) -> Trace:
     return load(Member(path, opener=lambda: spool, schema="0.0.4"))
 
 
-def _edited(trace: Trace, edits: list[Edit], kept: list[Damage], progress: Progress) -> Iterator[bytes]:
+def _edited(
+    trace: Trace, edits: list[Edit], kept: list[Damage], progress: Progress
+) -> Iterator[bytes]:
     touched = np.zeros(len(trace), np.uint64)
     for bit, edit in enumerate(edits):
         touched[edit.rows] |= np.uint64(1 << bit)

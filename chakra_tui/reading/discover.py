@@ -40,7 +40,7 @@ def family_of(path: str) -> tuple[str, str, int] | None:
 
 def discover(
     paths: Sequence[str],
-    options: ReadOptions = ReadOptions(),  # noqa: B008
+    options: ReadOptions = ReadOptions(),
     progress: Progress = silent,
 ) -> list[RankSet]:
     if options.ranks is not None and options.ranks > MAX_RANKS:

@@ -73,7 +73,9 @@ class Indexer:
             }.items()
         }
         self._input_offsets = _Column(np.int64) if converted else None
-        self._deps = {n: (_Column(np.int64, 1), _Column(np.uint64)) for n in (_CTRL_DEPS, _DATA_DEPS)}
+        self._deps = {
+            n: (_Column(np.int64, 1), _Column(np.uint64)) for n in (_CTRL_DEPS, _DATA_DEPS)
+        }
         self._attributes = {
             name: (_Column(np.int32), _Column(np.uint8), _Column(np.int64))
             for name in INDEXED_ATTRIBUTES

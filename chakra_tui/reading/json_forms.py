@@ -21,7 +21,9 @@ from chakra_tui.trace.trace import Damage, Origin, Trace
 _NODE_LISTS = ("nodes", "workloadgraph")
 _OBJECT_START = re.compile(r'\{\s*"')
 _MAX_ENCODINGS = 4
-_NEXT_STEP = "merge host and device traces with chakra_trace_link, then run chakra_converter PyTorch"
+_NEXT_STEP = (
+    "merge host and device traces with chakra_trace_link, then run chakra_converter PyTorch"
+)
 
 
 def read_json(source: Source, progress: Progress) -> Iterator[Trace]:
@@ -63,7 +65,9 @@ class _JsonReader:
         while self._cursor.peek() == '"':
             layers += 1
             if layers == _MAX_ENCODINGS:
-                raise LimitError(f"{self._source.label}: JSON in strings past the limit of 3 layers")
+                raise LimitError(
+                    f"{self._source.label}: JSON in strings past the limit of 3 layers"
+                )
             self._cursor = JsonCursor(self._source.label, self._cursor.string_chunks(), len)
         if layers:
             message = (

@@ -43,7 +43,9 @@ def is_node(item: Any, surely: bool = False) -> bool:
     if not isinstance(item, dict):
         return False
     keys = {plain(key) for key in item}
-    return bool(keys & _IDENTIFYING) or (not surely and keys <= {"name", "attr", "inputs", "outputs"})
+    return bool(keys & _IDENTIFYING) or (
+        not surely and keys <= {"name", "attr", "inputs", "outputs"}
+    )
 
 
 def to_header(item: Any) -> Message:
@@ -111,7 +113,9 @@ def _integer(value: Any) -> int:
 
 
 def _enum(value: Any, names: dict[str, int]) -> int:
-    return names[plain(value)] if isinstance(value, str) and plain(value) in names else _integer(value)
+    return (
+        names[plain(value)] if isinstance(value, str) and plain(value) in names else _integer(value)
+    )
 
 
 def _scalar(kind: int, value: Any) -> Any:

@@ -71,7 +71,11 @@ class Upgrade:
         node.attr.extend(map(self._attribute, old.attribute))
         for attribute in node.attr:
             value = values.stored(attribute)[1]
-            if attribute.name == "runtime" and isinstance(value, int | float) and 0 <= value < 2**64:
+            if (
+                attribute.name == "runtime"
+                and isinstance(value, int | float)
+                and 0 <= value < 2**64
+            ):
                 node.duration_micros = int(value)
             elif attribute.name in ("src", "dst") and node.type in (SEND, RECV):
                 attribute.name = "comm_" + attribute.name

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from chakra_tui.schema import wire
 from chakra_tui.reading.records import ID_TAG, NAME_TAG, TYPE_TAG, Judge, Record
+from chakra_tui.schema import wire
 
 _BLOCK = 1 << 16
 # How a body can start: an id and a later field, a header's version or first attribute, or the
@@ -16,7 +16,9 @@ _WITH_ID = rb"\x08[\x80-\xff]{0,9}[\x00-\x7f][\x12\x18\x20\x22\x28\x2a\x30\x38\x
 _HEADER = rb"\x0a[\x03-\x20][0-9]\.|\x12[\x80-\xff]{0,3}[\x00-\x7f]\x0a"
 _BODY_START = re.compile(b"(?=%s|%s)" % (_WITH_ID, _HEADER))
 _ANY_BODY_START = re.compile(b"(?=%s|%s|\x12)" % (_WITH_ID, _HEADER))
-_NAME_START = re.compile(rb"(?:\x08[\x80-\xff]{0,9}[\x00-\x7f])?\x12([\x80-\xff]{0,3}[\x00-\x7f])(.)", re.S)
+_NAME_START = re.compile(
+    rb"(?:\x08[\x80-\xff]{0,9}[\x00-\x7f])?\x12([\x80-\xff]{0,3}[\x00-\x7f])(.)", re.S
+)
 _ID_THEN_NAME = re.compile(rb"\x08[\x80-\xff]{0,9}[\x00-\x7f]\x12\Z")
 
 

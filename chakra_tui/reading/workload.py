@@ -59,7 +59,9 @@ def read_workload(source: Source, rank: int, passes: int, progress: Progress) ->
     lines = _lines(content, reader)
     heading, counting = next(lines), next(lines)
     if len(counting.words) >= _COLUMNS:
-        raise TraceError(f"{source.label}: line {counting.number}, column 1: expected a layer count")
+        raise TraceError(
+            f"{source.label}: line {counting.number}, column 1: expected a layer count"
+        )
     layers = []
     for line in lines:
         try:

@@ -27,7 +27,9 @@ class Buffer:
 
     def slices(self, starts: Array, lengths: Array) -> list[bytes]:
         data = self.data
-        return [data[a:b] for a, b in zip(starts.tolist(), (starts + lengths).tolist(), strict=True)]
+        return [
+            data[a:b] for a, b in zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
+        ]
 
     def varints(self, offsets: Array) -> tuple[Array, Array]:
         """The varint at each offset (wrapped to int64), and the offset after it."""

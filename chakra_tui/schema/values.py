@@ -6,7 +6,9 @@ from chakra_tui import text
 from chakra_tui.schema.messages import Attribute, Message, collective_name
 
 # A "kind" is the number of the attribute's value field; 0 means that it has no value.
-KIND_FIELDS: dict[int, str] = {f.number: f.name for f in Attribute.DESCRIPTOR.oneofs_by_name["value"].fields}
+KIND_FIELDS: dict[int, str] = {
+    f.number: f.name for f in Attribute.DESCRIPTOR.oneofs_by_name["value"].fields
+}
 NO_VALUE, DOUBLE, FLOAT, INT32, INT64, UINT32, UINT64 = 0, 3, 5, 7, 9, 11, 13
 SINT32, SINT64, FIXED32, FIXED64, SFIXED32, SFIXED64 = 15, 17, 19, 21, 23, 25
 BOOL, BOOL_LIST, STRING, BYTES = 27, 28, 29, 31

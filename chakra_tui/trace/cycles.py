@@ -22,7 +22,9 @@ class Cycles:
         self.self_dependent: Array = np.unique(np.concatenate([np.zeros(0, np.int64), *own]))
         members = self.in_loop.nonzero()[0]
         # The lowest node of each component stands for it.
-        self.leaders: Array = np.sort(members[np.unique(self.labels[members], return_index=True)[1]])
+        self.leaders: Array = np.sort(
+            members[np.unique(self.labels[members], return_index=True)[1]]
+        )
 
     def __bool__(self) -> bool:
         return bool(len(self.leaders) or len(self.self_dependent))

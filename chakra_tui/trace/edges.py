@@ -190,7 +190,9 @@ class Edges:
         from scipy.sparse.csgraph import connected_components
 
         # SciPy's search expects a matrix without repeated entries.
-        labels: Array = connected_components(self.tangled.distinct().matrix(), connection="strong")[1]
+        labels: Array = connected_components(self.tangled.distinct().matrix(), connection="strong")[
+            1
+        ]
         return labels
 
     def topological_order(self) -> Array:

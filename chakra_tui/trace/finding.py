@@ -146,7 +146,9 @@ def rows_in(findings: Iterable[Finding], path: str, count: int) -> Array:
     rows = [np.zeros(0, np.int32)]
     for part in (part for item in findings for part in item.places.parts):
         if not isinstance(part, NodePlaces):
-            rows.append(np.array([p.row for p in part if p.file == path and p.row is not None], int))
+            rows.append(
+                np.array([p.row for p in part if p.file == path and p.row is not None], int)
+            )
         elif part.file == path:
             rows.append(part.rows)
     joined = np.concatenate(rows)
@@ -158,5 +160,7 @@ def severities_by_row(findings: Sequence[Finding], path: str, count: int) -> Arr
     """For each row, the index in SEVERITIES of its worst finding; their number if it has none."""
     worst = np.full(count, len(SEVERITIES), np.uint8)
     for level, severity in reversed(list(enumerate(SEVERITIES))):
-        worst[rows_in((each for each in findings if each.severity == severity), path, count)] = level
+        worst[rows_in((each for each in findings if each.severity == severity), path, count)] = (
+            level
+        )
     return worst

@@ -25,7 +25,6 @@ from chakra_tui.ui.browser import Browser
 from chakra_tui.ui.jobs import Jobs
 from chakra_tui.ui.session import Preferences, Session
 
-
 _NO_COLOUR = NoColor()
 
 
@@ -48,10 +47,14 @@ class ChakraApp(App[None]):
     COMMANDS = {_palette}
     BINDINGS = [
         Binding("ctrl+c", "quit", show=False, priority=True),
-        Binding("ctrl+p", "command_palette", show=False, priority=True, tooltip="Find a command by name"),
+        Binding(
+            "ctrl+p", "command_palette", show=False, priority=True, tooltip="Find a command by name"
+        ),
     ]
 
-    def __init__(self, sets: Sequence[RankSet] = (), preferences: Preferences | None = None) -> None:
+    def __init__(
+        self, sets: Sequence[RankSet] = (), preferences: Preferences | None = None
+    ) -> None:
         self.preferences = preferences or Preferences()
         self._ascii = [_Ascii()] * self.preferences.ascii_only
         super().__init__()
@@ -119,13 +122,19 @@ class ChakraApp(App[None]):
         self._close_screens()
         self.action_open_loader(folder=os.path.dirname(path), message=str(error))
 
-    def action_open_loader(self, sets: Sequence[RankSet] = (), folder: str = "", message: str = "") -> None:
+    def action_open_loader(
+        self, sets: Sequence[RankSet] = (), folder: str = "", message: str = ""
+    ) -> None:
         from chakra_tui.ui.loader import Loader
 
         if self.browser:
             folder = os.path.dirname(self.browser.session.member.path)
         # The flags were about the first trace, and may not suit the next.
-        options = replace(self.preferences.options, ranks=None, groups=None) if self._sets else self.preferences.options
+        options = (
+            replace(self.preferences.options, ranks=None, groups=None)
+            if self._sets
+            else self.preferences.options
+        )
         folder = folder if os.path.isdir(folder) else ""
         self.push_screen(Loader(self.jobs, options, self.browse, folder, sets, message))
 
@@ -136,8 +145,14 @@ class ChakraApp(App[None]):
         old, rank, row = session.rank_set, session.member.rank, session.row
         if old.members[0].opener:
             return self.browse(old, rank, row)
-        paths = list(dict.fromkeys([*(m.path for m in old.members), *map(old.expected_path, old.missing)]))
-        options = replace(self.preferences.options, ranks=old.ranks, groups=old.groups.path if old.groups else None)
+        paths = list(
+            dict.fromkeys([*(m.path for m in old.members), *map(old.expected_path, old.missing)])
+        )
+        options = replace(
+            self.preferences.options,
+            ranks=old.ranks,
+            groups=old.groups.path if old.groups else None,
+        )
 
         def find(progress: Any) -> list[RankSet]:
             return discover([p for p in paths if os.path.exists(p)] or paths[:1], options, progress)

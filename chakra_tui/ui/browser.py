@@ -71,7 +71,9 @@ class Browser(Screen[None], inherit_bindings=False):
         key("x", "dialog('export')", "Export the nodes of this view", "export"),
         key("o", "app.open_loader", "Open another trace", "open"),
         key("R", "app.reload", "Reload"),
-        key("escape", "escape", "Stop what is running; else leave the zoom, the filter or the view"),
+        key(
+            "escape", "escape", "Stop what is running; else leave the zoom, the filter or the view"
+        ),
         *(key(k, f"view('{name}')", f"Show {what}") for k, (name, _, what) in VIEWS.items()),
         key("question_mark", "app.help", "Help", "help"),
         key("q", "app.quit", "Quit", "quit"),
@@ -90,7 +92,10 @@ class Browser(Screen[None], inherit_bindings=False):
         self._stage = Container(self.view, id="stage")
         self._body = Container(self._stage, self.inspector, self.findings, id="body")
         self._tabs = Bar(self._tab_line, "tabs")
-        self._status, self._footer = Bar(self._status_line, "status"), Bar(self._footer_line, "footer")
+        self._status, self._footer = (
+            Bar(self._status_line, "status"),
+            Bar(self._footer_line, "footer"),
+        )
         self._notice: Entry | None = None
         self._file_change = ""
         self._suspended: Matches | None = None
@@ -131,7 +136,10 @@ class Browser(Screen[None], inherit_bindings=False):
         for number, (name, title, _) in VIEWS.items():
             current = self.views.get(name) is self.view
             words = f" {number} {title} " if width >= 100 or current else f" {number} {title}"
-            yield name, (words if width >= 78 or current else f" {number}", "bold reverse" * current)
+            yield (
+                name,
+                (words if width >= 78 or current else f" {number}", "bold reverse" * current),
+            )
 
     def _tab_line(self, width: int) -> Entry:
         return Entry([part for _, part in self._tab_labels(width)])
@@ -155,7 +163,9 @@ class Browser(Screen[None], inherit_bindings=False):
     def tell(self, words: str, is_error: bool) -> None:
         """Until the next key."""
         if len(words) >= self.size.width:
-            words = re.sub(r"^\S*/(?=[^/\s]*: )", "", words)  # the cause matters more than the folder
+            words = re.sub(
+                r"^\S*/(?=[^/\s]*: )", "", words
+            )  # the cause matters more than the folder
         self._notice = line(f" {words}", "bold red" if is_error else "bold")
         self._status.repaint()
 
@@ -212,9 +222,17 @@ class Browser(Screen[None], inherit_bindings=False):
             group.display = any(child.display for child in group.children)
         self._stage.display = not alone or active in view.panes
         crowded = not wide and active is self.findings and self.size.height < 36
-        self.inspector.display = active is self.inspector or (not alone and (wide or beside_tree) and (beside_tree or not crowded))
+        self.inspector.display = active is self.inspector or (
+            not alone and (wide or beside_tree) and (beside_tree or not crowded)
+        )
         self.findings.display = active is self.findings or (not alone and beside_tree)
-        self._body.set_classes([name for name, on in {"wide": wide, "alone": alone, f"at-{active.id}": True}.items() if on])
+        self._body.set_classes(
+            [
+                name
+                for name, on in {"wide": wide, "alone": alone, f"at-{active.id}": True}.items()
+                if on
+            ]
+        )
         self._status.repaint()
 
     def ask(self, question: "Question") -> None:
@@ -245,7 +263,9 @@ class Browser(Screen[None], inherit_bindings=False):
         session = self.session
         if matches and matches.total and not matches.mask[session.row : session.row + 1].any():
             later = matches.mask[session.row :]
-            session.select(session.row + int(later.argmax()) if later.any() else int(matches.mask.argmax()))
+            session.select(
+                session.row + int(later.argmax()) if later.any() else int(matches.mask.argmax())
+            )
         session.set_filter(matches)
 
     def preview_fix(self, rule: str | None) -> None:
@@ -313,7 +333,9 @@ class Browser(Screen[None], inherit_bindings=False):
             self.focus_pane(self.inspector)
 
     def action_raw(self) -> None:
-        self._inspect(HEADER if self.inspector.subject == HEADER else NODE, not self.inspector.is_raw)
+        self._inspect(
+            HEADER if self.inspector.subject == HEADER else NODE, not self.inspector.is_raw
+        )
 
     def action_header(self) -> None:
         self._inspect(NODE if self.inspector.subject == HEADER else HEADER, self.inspector.is_raw)

@@ -26,7 +26,9 @@ def _long_text(value: str, width: int) -> Listing:
     """Megabytes of it scroll at once, because a line is cut only when it is shown."""
     lines = [text.safe(each.expandtabs(4)) for each in value.split("\n")]
     steps = [max(width - 2, 2) // (1 if each.isascii() else 2) for each in lines]
-    ends = list(accumulate(max(-(-len(x) // step), 1) for x, step in zip(lines, steps, strict=True)))
+    ends = list(
+        accumulate(max(-(-len(x) // step), 1) for x, step in zip(lines, steps, strict=True))
+    )
 
     def entry(index: int) -> Entry:
         at = bisect_right(ends, index)
@@ -41,14 +43,22 @@ def _field(
 ) -> Iterator[Item]:
     whole = value if isinstance(value, str) else values.literal(value, 10**9 if value else 9)
     shown = values.literal(value, width) if kind else text.clip(whole, width)
-    head: list[Part] = [(f"{text.clip(name, 40):<{max(len(name) + 2, _LABEL)}}", "cyan"), (kind and kind + " ", "dim")]
+    head: list[Part] = [
+        (f"{text.clip(name, 40):<{max(len(name) + 2, _LABEL)}}", "cyan"),
+        (kind and kind + " ", "dim"),
+    ]
     room = width - sum(len(words) for words, _ in head) - len(meaning) - 1
     right, is_long = [(meaning, "dim")], len(shown) > room
     beside = bool(warning) and not is_long and len(shown) + len(warning) + 2 <= room
     parts = [*head, ("" if is_long else shown, ""), (f"  {warning}" * beside, "bold yellow")]
     yield Entry(parts, right, copy=whole)
     if is_long and isinstance(value, list):
-        yield Listing(len(value), lambda i: Entry([(f"  {i}: ", "dim"), (values.literal(value[i], 500), "")], copy=str(value[i])))
+        yield Listing(
+            len(value),
+            lambda i: Entry(
+                [(f"  {i}: ", "dim"), (values.literal(value[i], 500), "")], copy=str(value[i])
+            ),
+        )
     elif is_long:
         yield _long_text(whole, width)
     if not beside:
@@ -73,13 +83,16 @@ def _attributes(message: Message, width: int, is_node: bool) -> Iterator[Item]:
     warnings = [_misreadings(each, message) if checked else "" for each in message.attr]
     # What a feeder misreads comes first, then what it reads: a small pane shows only the top.
     order = sorted(
-        range(len(warnings)), key=lambda i: (not warnings[i], message.attr[i].name not in contract.GETTERS)
+        range(len(warnings)),
+        key=lambda i: (not warnings[i], message.attr[i].name not in contract.GETTERS),
     )
     for index in order:
         attribute = message.attr[index]
         kind, value = values.stored(attribute)
         meaning = values.meaning(attribute.name, value)
-        yield from _field(attribute.name, values.kind_name(kind), value, width, meaning, warnings[index])
+        yield from _field(
+            attribute.name, values.kind_name(kind), value, width, meaning, warnings[index]
+        )
         if attribute.doc_string:
             yield Entry([("  # " + attribute.doc_string, "dim")], copy=attribute.doc_string)
 
@@ -100,7 +113,9 @@ def _absent(node: Message, names: list[str], width: int, style: str) -> Iterator
             yield from (Entry(head), *paragraph(fallbacks, width, "dim", 2))
 
 
-def _links(session: Session, trace: Trace, title: str, rows: Array | None, ids: Array) -> Iterator[Item]:
+def _links(
+    session: Session, trace: Trace, title: str, rows: Array | None, ids: Array
+) -> Iterator[Item]:
     def entry(index: int) -> Entry:
         if rows is not None and rows[index] >= 0:
             return node_entry(session, trace, int(rows[index]))
@@ -148,7 +163,9 @@ def node_details(session: Session, trace: Trace, row: int, width: int) -> Listin
 
 def header_details(trace: Trace, width: int) -> Listing:
     origin = trace.origin
-    form = ", ".join(filter(None, [origin.format, f"schema {origin.schema}", origin.source.compression]))
+    form = ", ".join(
+        filter(None, [origin.format, f"schema {origin.schema}", origin.source.compression])
+    )
     items = [*_field("file", "", trace.path, width), *_field("form", "", form, width)]
     if trace.header is None:
         return Listing.of([*items, line("The file has no header.", "bold")])

@@ -51,7 +51,9 @@ def go_to_id(browser: "Browser") -> None:
     browser.ask(Question("id", "Go to the node with this id.", go))
 
 
-def number(browser: "Browser", label: str, hint: str, minimum: int, then: "Callable[[int], object]") -> None:
+def number(
+    browser: "Browser", label: str, hint: str, minimum: int, then: "Callable[[int], object]"
+) -> None:
     def submit(typed: str) -> None:
         digits = typed.strip().replace(",", "").replace("_", "")
         if not digits.isdecimal() or len(digits) > 20 or int(digits) < minimum:
@@ -88,13 +90,17 @@ def query(
         if not typed.strip():
             return finish(None)
         words = f"id={typed}" if label == "break" and typed.strip().isdecimal() else typed
-        session.jobs.start("filter", lambda p: session.evaluate(words, now, p), finish, "filtering", failed)
+        session.jobs.start(
+            "filter", lambda p: session.evaluate(words, now, p), finish, "filtering", failed
+        )
 
     def cancel() -> None:
         session.jobs.cancel("filter", "names")
 
     hint = f"Tab completes. {_EXAMPLES}"
-    browser.ask(Question(label, hint, submit, initial, None, cancel, lambda v: completions(trace, v)))
+    browser.ask(
+        Question(label, hint, submit, initial, None, cancel, lambda v: completions(trace, v))
+    )
     if len(trace) < 200_000:
         # Attribute names for the completion; a large trace is scanned only when asked.
         session.jobs.start("names", lambda progress: scan.census(trace, progress), lambda _: None)

@@ -58,7 +58,10 @@ class FindingsPanel(Pane):
             if index == self._opened:
                 details = self._details(index, finding, width)
                 self._detail_lines, self._place_lines = len(details), len(finding.places)
-                items += [*details, Listing(len(finding.places), partial(self._place, index, finding))]
+                items += [
+                    *details,
+                    Listing(len(finding.places), partial(self._place, index, finding)),
+                ]
         if not findings:
             items.append(line("None." if report else "None so far.", "green" if report else "dim"))
         for consumer, verdict in report.verdicts.items() if report else ():

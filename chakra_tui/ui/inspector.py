@@ -79,13 +79,17 @@ class Inspector(Pane):
 
         if row is None:
             if self.is_raw and trace.header_bytes is not None:
-                return "header", raw_bytes.annotated(wire.frame(trace.header_bytes), 0, Header.DESCRIPTOR)
+                return "header", raw_bytes.annotated(
+                    wire.frame(trace.header_bytes), 0, Header.DESCRIPTOR
+                )
             return "header", details.header_details(trace, width)
         note = f"node {trace.ids[row]}, {type_name(int(trace.types[row]))}"
         if not self.is_raw:
             return note, details.node_details(self.session, trace, row, width)
         native = trace.origin.is_native
-        listing = raw_bytes.annotated(trace.record(row), int(trace.offsets[row]) * native, Node.DESCRIPTOR)
+        listing = raw_bytes.annotated(
+            trace.record(row), int(trace.offsets[row]) * native, Node.DESCRIPTOR
+        )
         return note + ", as converted" * (not native), listing
 
     def _damage(self, trace: Trace, width: int) -> tuple[str, Listing, int]:

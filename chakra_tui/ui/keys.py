@@ -64,12 +64,23 @@ class Help(ModalScreen[None]):
         def section(command: Command) -> int:
             if isinstance(command.node, Screen) or command.node is self.app:
                 return 2
-            return int(any(b.action == command.binding.action for b in Pane.BINDINGS if isinstance(b, Binding)))
+            return int(
+                any(
+                    b.action == command.binding.action
+                    for b in Pane.BINDINGS
+                    if isinstance(b, Binding)
+                )
+            )
 
         for number, title in ((0, "Here"), (2, "Everywhere"), (1, "In every list")):
             if some := [each for each in self._commands if section(each) == number]:
                 yield from (line(), line(title, "bold"))
             for command in some:
                 first, *rest = paragraph(command.binding.tooltip, width, indent=12)
-                yield Entry([(f"{' '.join(command.keys):<11} ", "bold cyan"), (first.parts[0][0].strip(), "")])
+                yield Entry(
+                    [
+                        (f"{' '.join(command.keys):<11} ", "bold cyan"),
+                        (first.parts[0][0].strip(), ""),
+                    ]
+                )
                 yield from rest

@@ -84,7 +84,9 @@ def render(parts: Sequence[Part], right: Sequence[Part], width: int, overall: st
     for words, style in [*head, (" " * (width - head_width - tail_width), ""), *tail]:
         # A bar in reverse would show its empty part as full.
         style = style if words.startswith(tuple("█▏▎▍▌▋▊▉")) else overall or style
-        if pieces and (style == pieces[-1][1] or (not words.strip() and "reverse" not in style + pieces[-1][1])):
+        if pieces and (
+            style == pieces[-1][1] or (not words.strip() and "reverse" not in style + pieces[-1][1])
+        ):
             pieces[-1] = (pieces[-1][0] + words, pieces[-1][1])
         elif words:
             pieces.append((words, style))

@@ -47,7 +47,9 @@ def folder_choices(folder: str, progress: Progress) -> list[Choice]:
         ranks, paths, sizes = zip(*sorted(members), strict=True)
         if len(members) > 1:
             label = f"{prefix}.[{text.clip(','.join(text.spans(ranks)), 24)}]{suffix}"
-            files.append(Choice(prefix, label, f"{len(ranks):,} ranks, {text.size(sum(sizes))}", list(paths)))
+            files.append(
+                Choice(prefix, label, f"{len(ranks):,} ranks, {text.size(sum(sizes))}", list(paths))
+            )
         else:
             name = os.path.basename(paths[0])
             files.append(Choice(name, name, text.size(sizes[0]), list(paths)))
@@ -125,13 +127,17 @@ class Loader(Screen[None], inherit_bindings=False):
             self.list.show(Listing.of(map(self._set_entry, self._sets)), 0)
         elif self._listed is None or self._listed[0] != folder:
             self.list.show(Listing())
-            self._jobs.start("list", partial(folder_choices, folder), listed, failed=lambda _: listed([]))
+            self._jobs.start(
+                "list", partial(folder_choices, folder), listed, failed=lambda _: listed([])
+            )
         else:
             stem = os.path.basename(self.input.value)
             shown = [c for c in self._listed[1] if _offered(c.name, stem)]
             self.list.note = os.path.abspath(os.path.expanduser(folder))
             first = int(len(shown) > 1 and not stem)
-            self.list.show(Listing(len(shown), lambda index: self._entry(folder, shown[index])), first)
+            self.list.show(
+                Listing(len(shown), lambda index: self._entry(folder, shown[index])), first
+            )
 
     def _set_entry(self, found: RankSet) -> Entry:
         ranks = text.plural(len(found.members), "rank") if len(found.members) > 1 else ""
@@ -145,7 +151,11 @@ class Loader(Screen[None], inherit_bindings=False):
             action = partial(self.input.fill, "" if target == "." else os.path.join(target, ""))
             # An input field shows its text as it is, so a hostile name is opened instead.
             action = action if target.isprintable() else partial(self._open, [target])
-        return Entry([(choice.label, "" if choice.paths else "bold blue")], [(choice.size + " ", "")], action=action)
+        return Entry(
+            [(choice.label, "" if choice.paths else "bold blue")],
+            [(choice.size + " ", "")],
+            action=action,
+        )
 
     def _open(self, paths: list[str]) -> None:
         def found(sets: list[RankSet]) -> None:
@@ -157,7 +167,9 @@ class Loader(Screen[None], inherit_bindings=False):
         def failed(error: TraceError) -> None:
             self.tell(str(error), True)
 
-        self._jobs.start("discover", lambda p: discover(paths, self._options, p), found, failed=failed)
+        self._jobs.start(
+            "discover", lambda p: discover(paths, self._options, p), found, failed=failed
+        )
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         path = os.path.expanduser(event.value)

@@ -68,12 +68,16 @@ class Navigator:
             self.jump(place.row, member)
         elif (offset := place.offset) is not None:
             self.remember()
-            self._move(member, session.row, lambda: browser.inspector.inspect(DAMAGE, offset=offset))
+            self._move(
+                member, session.row, lambda: browser.inspector.inspect(DAMAGE, offset=offset)
+            )
         else:
             self.jump(session.row, member)
 
     def history(self, direction: int) -> None:
-        source, target = (self._ahead, self._behind) if direction > 0 else (self._behind, self._ahead)
+        source, target = (
+            (self._ahead, self._behind) if direction > 0 else (self._behind, self._ahead)
+        )
         if not source:
             return self._notify("No later place." if direction > 0 else "No earlier place.")
         target.append((self._session.member, self._session.row))
@@ -93,7 +97,9 @@ class Navigator:
 
         def found(rows: Array) -> None:
             if not len(rows):
-                return self._notify(f"No node has id {digits}{'' if trace.complete else ' so far'}.")
+                return self._notify(
+                    f"No node has id {digits}{'' if trace.complete else ' so far'}."
+                )
             # Asking again goes to the next record with the same id.
             self.jump(int(rows[rows.searchsorted(self._session.row, "right") % len(rows)]))
 
@@ -121,7 +127,10 @@ class Navigator:
             if not len(rows):
                 session.select(start if typing else session.row)
                 return self._notify(f"No name holds {text.clip(word)}.")
-            at = (int(rows.searchsorted(start, "left" if direction > 0 else "right")) - (direction < 0)) % len(rows)
+            at = (
+                int(rows.searchsorted(start, "left" if direction > 0 else "right"))
+                - (direction < 0)
+            ) % len(rows)
             session.select(int(rows[at]))
             self._notify(f"Match {at + 1:,} of {len(rows):,} for {text.clip(word)}.")
 
@@ -132,7 +141,9 @@ class Navigator:
         session, report = self._session, self._session.report
         if session.rank_set.is_lone or report is None:
             lone = "A lone file has no partners; open its folder or prefix."
-            return self._notify(lone if session.rank_set.is_lone else "The ranks are still being checked.")
+            return self._notify(
+                lone if session.rank_set.is_lone else "The ranks are still being checked."
+            )
         pairing, rank, row = report.pairing, session.member.rank, session.row
 
         def find(progress: Progress) -> tuple[int, int] | str:

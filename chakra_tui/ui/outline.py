@@ -69,10 +69,14 @@ class Outline:
         if self.is_open(index) or not self.can_open(index) or self.depths[index] > 30_000:
             return
         children, ancestors = self.children(int(self.items[index])), [index]
-        while self.mode in (DEPENDENTS, PARENTS) and (above := self.parent(ancestors[-1])) is not None:
+        while (
+            self.mode in (DEPENDENTS, PARENTS) and (above := self.parent(ancestors[-1])) is not None
+        ):
             ancestors.append(above)
         depths = np.full(len(children), self.depths[index] + 1)
-        self._splice(index + 1, index + 1, children, depths, np.isin(children, self.items[ancestors]))
+        self._splice(
+            index + 1, index + 1, children, depths, np.isin(children, self.items[ancestors])
+        )
 
     def close(self, index: int) -> None:
         stop = self._nearest(index, 1, self.depths[index]) or len(self)
@@ -96,7 +100,9 @@ class Outline:
         return index
 
 
-def build(trace: Trace, mode: str, mask: Array | None, context: bool, progress: Progress) -> Outline:
+def build(
+    trace: Trace, mode: str, mask: Array | None, context: bool, progress: Progress
+) -> Outline:
     """With a `mask`, only its rows; and for context their callers, or the rows next to them."""
     shown = np.ones(len(trace), bool)
     if mask is not None:

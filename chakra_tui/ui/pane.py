@@ -16,7 +16,9 @@ from chakra_tui.ui.listing import Entry, Listing, Part, line, paragraph, render
 _MAX_COPY = 70_000
 
 
-def key(keys: str, action: str, what: str, footer: str = "", shown_as: str | None = None) -> Binding:
+def key(
+    keys: str, action: str, what: str, footer: str = "", shown_as: str | None = None
+) -> Binding:
     """`what` is for the help and the palette; with `footer`, the key is in the footer too."""
     return Binding(keys, action, footer, show=bool(footer), key_display=shown_as, tooltip=what)
 
@@ -138,12 +140,16 @@ class Pane(Lines, can_focus=True):
         used = sum(len(words) for words, _ in parts)
         strips = [render([*parts, ("─" * (width - used), "dim")], (), width)]
         if self.heading is not None:
-            strips.append(render([(" ", ""), *self.heading.parts], self.heading.right, width, "dim"))
+            strips.append(
+                render([(" ", ""), *self.heading.parts], self.heading.right, width, "dim")
+            )
         for index in range(self.top, min(self.top + self.page, self.listing.count)):
             entry, here = self.entry(index), index == self.cursor and self.has_cursor
             here = here and (focused or entry.row is not None)
             overall = "reverse" if here and focused else ""
-            strips.append(render([("›" if here else " ", "bold"), *entry.parts], entry.right, width, overall))
+            strips.append(
+                render([("›" if here else " ", "bold"), *entry.parts], entry.right, width, overall)
+            )
         return strips
 
     def on_resize(self, event: events.Resize) -> None:  # type: ignore[override]
@@ -176,7 +182,9 @@ class Pane(Lines, can_focus=True):
 
     def action_copy(self) -> None:
         entry = self.current
-        words = entry.copy or " ".join("".join(w for w, _ in p).strip() for p in (entry.parts, entry.right))
+        words = entry.copy or " ".join(
+            "".join(w for w, _ in p).strip() for p in (entry.parts, entry.right)
+        )
         # The clipboard will be pasted into a terminal, so it gets no control characters either.
         copied = "\n".join(map(text.safe, words[:_MAX_COPY].split("\n"))).strip()
         self.app.copy_to_clipboard(copied)

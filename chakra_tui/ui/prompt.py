@@ -13,7 +13,6 @@ from chakra_tui.ui.listing import Entry, line
 from chakra_tui.ui.pane import Bar
 
 
-
 @dataclass
 class Question:
     label: str

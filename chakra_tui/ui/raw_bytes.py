@@ -26,7 +26,9 @@ def annotated(record: bytes, base: int, descriptor: Any) -> Listing:
     def entry(start: int, end: int, depth: int, words: str, style: str = "") -> Entry:
         shown = record[start:end].hex(" ")
         place = (f"{base + start:>{digits}} ", "dim")
-        return Entry([place, (f"{shown:<{3 * _PER_LINE}}", ""), ("  " * depth + words, style)], copy=shown)
+        return Entry(
+            [place, (f"{shown:<{3 * _PER_LINE}}", ""), ("  " * depth + words, style)], copy=shown
+        )
 
     def payload(start: int, end: int, depth: int) -> Listing:
         def piece(index: int) -> Entry:
@@ -81,7 +83,9 @@ def hex_dump(source: Source, damaged: range, fault: int, width: int) -> Listing:
         parts: list[Part] = [(f"{start:>{len(str(size))}}", "dim"), (" !"[hit], "bold red")]
         for offset in range(start, start + step + 1):
             inside = offset < start + step
-            gap = "[" if offset == fault and inside else "]" if offset == fault + 1 != start else " "
+            gap = (
+                "[" if offset == fault and inside else "]" if offset == fault + 1 != start else " "
+            )
             style = "bold red reverse" if offset == fault else "red" if offset in damaged else ""
             pair = data[offset - start : offset - start + 1].hex() or "  "
             parts += [(gap, "bold red" if gap != " " else ""), (pair * inside, style)]

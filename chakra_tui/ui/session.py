@@ -207,7 +207,9 @@ class Session:
             with process_pool([rank_set], threaded=True) as pool:
                 return check_set(rank_set, self.check_job(), pool, progress)
 
-        label = f"checking {len(rank_set.members):,} ranks" if len(rank_set.members) > 1 else "checking"
+        label = (
+            f"checking {len(rank_set.members):,} ranks" if len(rank_set.members) > 1 else "checking"
+        )
         self.jobs.start("ranks", check, self._reported, label)
 
     def reconsider(self, rank_set: RankSet | None = None, **preferences: bool) -> None:
@@ -233,7 +235,9 @@ class Session:
             self.announce(ROWS)
 
         if trace is not None:
-            self.jobs.start("marks", lambda _: severities_by_row(findings, trace.path, len(trace)), marked)
+            self.jobs.start(
+                "marks", lambda _: severities_by_row(findings, trace.path, len(trace)), marked
+            )
 
     def evaluate(self, query: str, trace: Trace, progress: Progress) -> Matches:
         from chakra_tui.analysis.query import select
@@ -243,7 +247,9 @@ class Session:
 
     def apply_filter(self, query: str) -> None:
         if (trace := self.trace) is not None:
-            self.jobs.start("filter", lambda p: self.evaluate(query, trace, p), self.set_filter, "filtering")
+            self.jobs.start(
+                "filter", lambda p: self.evaluate(query, trace, p), self.set_filter, "filtering"
+            )
 
     def set_filter(self, matches: Matches | None) -> None:
         self.filter = matches
@@ -258,7 +264,9 @@ class Session:
 
         trace = self.settled
         if trace is not None and self.critical is None and "critical" not in self.jobs.running:
-            self.jobs.start("critical", lambda p: critical_path(trace, p), found, "finding the critical path")
+            self.jobs.start(
+                "critical", lambda p: critical_path(trace, p), found, "finding the critical path"
+            )
 
     def file_change(self) -> str:
         """What has happened to the file since it was opened, if anything."""
@@ -269,7 +277,13 @@ class Session:
             return "was deleted"
         if now[0] != before[0]:
             return "was replaced"
-        return "has grown" if now[1] > before[1] else "has shrunk" if now[1] < before[1] else "has changed"
+        return (
+            "has grown"
+            if now[1] > before[1]
+            else "has shrunk"
+            if now[1] < before[1]
+            else "has changed"
+        )
 
 
 def _stamp_of(path: str) -> tuple[int, int, int] | None:

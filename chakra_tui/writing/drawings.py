@@ -61,7 +61,9 @@ class _Drawing:
 
 def _label(lines: list[str]) -> str:
     # Graphviz expands both backslash escapes and HTML entities in a label.
-    escaped = (x.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for x in lines if x)
+    escaped = (
+        x.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for x in lines if x
+    )
     return "\\n".join(escaped)
 
 
@@ -130,7 +132,9 @@ def draw(selection: Selection, form: str) -> Iterator[bytes]:
         raise LimitError(f"{path}: too large to lay out ({limit}); {_HINT}")
     program = shutil.which("dot")
     if program is None:
-        raise TraceError(f"drawing a .{form} needs Graphviz's `dot`; install Graphviz, or export .dot")
+        raise TraceError(
+            f"drawing a .{form} needs Graphviz's `dot`; install Graphviz, or export .dot"
+        )
     with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as picture:
         source.writelines(write_dot(selection))
         source.seek(0)

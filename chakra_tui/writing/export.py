@@ -27,7 +27,9 @@ def format_for(path: str, wanted: str | None) -> str:
     form = (wanted or os.path.splitext(path)[1][1:]).lower()
     form = {"gv": "dot", "ndjson": "jsonl"}.get(form, form)
     if form not in FORMATS:
-        raise TraceError(f"{path}: cannot tell the format; choose one of {', '.join(FORMATS)} with --to")
+        raise TraceError(
+            f"{path}: cannot tell the format; choose one of {', '.join(FORMATS)} with --to"
+        )
     return form
 
 

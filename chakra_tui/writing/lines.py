@@ -31,7 +31,9 @@ def node_lines(selection: Selection, prefix: str = "") -> Iterator[str]:
     prefix = text.safe(prefix)
     for _, node in selection.nodes():
         parents = ", ".join(map(str, node.data_deps))
-        words = [f"{prefix}<id:{node.id}> {m.type_name(node.type)} {text.safe(node.name)}({parents})"]
+        words = [
+            f"{prefix}<id:{node.id}> {m.type_name(node.type)} {text.safe(node.name)}({parents})"
+        ]
         words += particulars(node)
         if node.duration_micros:
             words.append(text.duration(node.duration_micros))

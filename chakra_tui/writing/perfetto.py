@@ -28,7 +28,7 @@ def _tracks(times: Timeline, rows: np.ndarray) -> list[int]:
     stacks: list[list[float]] = []
     tracks = []
     for start, end in zip(times.starts[rows].tolist(), times.ends[rows].tolist(), strict=True):
-        for track, stack in enumerate(stacks):  # noqa: B007
+        for track, stack in enumerate(stacks):
             while stack and stack[-1] <= start + 1e-4:
                 stack.pop()
             if not stack or end <= stack[-1] or track == _MAX_TRACKS:

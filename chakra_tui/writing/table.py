@@ -45,7 +45,9 @@ def write_csv(selection: Selection) -> Iterator[bytes]:
     writer = csv.writer(_Echo())
 
     def lines() -> Iterator[str]:
-        yield writer.writerow([*_FIELDS, *(_cell(f"attr.{n}" if n in _FIELDS else n) for n in names)])
+        yield writer.writerow(
+            [*_FIELDS, *(_cell(f"attr.{n}" if n in _FIELDS else n) for n in names)]
+        )
         for _, node in selection.nodes():
             stored = {each.name: values.stored(each)[1] for each in reversed(node.attr)}
             own = [node.id, _cell(node.name), type_name(node.type)]

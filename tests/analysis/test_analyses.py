@@ -22,17 +22,29 @@ def test_critical_path_slack_and_shortest_paths_agree_with_networkx(nodes):
             graph.add_edge(parent, each.id, weight=each.duration_micros)
     trace, length = trace_of(nodes), nx.dag_longest_path_length(graph)
     path = paths.critical_path(trace)
-    assert path.length == length == nx.path_weight(graph, ["start", *trace.ids[path.rows].tolist()], "weight")
+    assert (
+        path.length
+        == length
+        == nx.path_weight(graph, ["start", *trace.ids[path.rows].tolist()], "weight")
+    )
     for row, each in enumerate(nodes):
-        related = {each.id} | nx.ancestors(graph, each.id), {each.id} | nx.descendants(graph, each.id)
-        assert path.slack[row] == length - sum(nx.dag_longest_path_length(graph.subgraph(r)) for r in related)
+        related = (
+            {each.id} | nx.ancestors(graph, each.id),
+            {each.id} | nx.descendants(graph, each.id),
+        )
+        assert path.slack[row] == length - sum(
+            nx.dag_longest_path_length(graph.subgraph(r)) for r in related
+        )
         waits = nx.has_path(graph, nodes[0].id, each.id)
         steps = nx.shortest_path_length(graph, nodes[0].id, each.id) + 1 if waits else 0
         assert len(paths.dependency_path(trace, row, 0)) == steps
 
 
 def test_cycles_and_missing_durations_get_a_statement_and_no_number():
-    for nodes, words in (([node(1, 2), node(2, 1)], "cycle"), ([node(1, micros=0)], "No node has a duration")):
+    for nodes, words in (
+        ([node(1, 2), node(2, 1)], "cycle"),
+        ([node(1, micros=0)], "No node has a duration"),
+    ):
         path = paths.critical_path(trace_of(nodes))
         assert path.length is None and words in path.statement
 
@@ -67,7 +79,11 @@ def test_the_timeline_uses_recorded_times_if_there_are_any():
     epoch = 1_700_000_000_000_000
     nodes = [node(1, start=epoch, micros=100), collective(2, start=epoch + 60, micros=100), node(3)]
     found = timeline(trace_of(nodes)).as_json()
-    assert (found["basis"], found["overlap_micros"], found["exposed_communication_micros"]) == ("recorded", 40, 60)
+    assert (found["basis"], found["overlap_micros"], found["exposed_communication_micros"]) == (
+        "recorded",
+        40,
+        60,
+    )
     assert "1 that have no start time" in found["statement"]
 
 
@@ -76,14 +92,26 @@ def test_else_it_is_the_replay_schedule(sample):
     found = chakra_tui.open(path).timeline()
     assert found["basis"] == "replay"
     assert [found["length_micros"] * 1000] == chakra_tui.dry_run(path, replay=True)["time_ns"]
-    assert [lane["lane"] for lane in found["lanes"]] == ["CPU thread 1", "GPU stream 7", "comm stream 20"]
+    assert [lane["lane"] for lane in found["lanes"]] == [
+        "CPU thread 1",
+        "GPU stream 7",
+        "comm stream 20",
+    ]
 
 
 def test_traffic_between_ranks_and_in_groups(sample):
     folder = sample("sound")
     found = chakra_tui.traffic(folder, groups=folder / "comm_groups.json")
-    assert {(p["src"], p["dst"], p["bytes"]) for p in found["point_to_point"]} == {(r, r ^ 4, 32 << 20) for r in range(8)}
-    assert found["groups"][0] == {"name": "1", "members": [0, 1], "listed": True, "collectives": 48, "bytes": 96 << 24}
+    assert {(p["src"], p["dst"], p["bytes"]) for p in found["point_to_point"]} == {
+        (r, r ^ 4, 32 << 20) for r in range(8)
+    }
+    assert found["groups"][0] == {
+        "name": "1",
+        "members": [0, 1],
+        "listed": True,
+        "collectives": 48,
+        "bytes": 96 << 24,
+    }
 
 
 @given(acyclic_nodes())
@@ -109,6 +137,14 @@ def test_a_diff_among_repeated_layers_names_exactly_what_changed(sample):
     nodes[300].data_deps.append(1)
     nodes.insert(150, node(9000, name="aten::linear"))
     found = diff(a, trace_of(nodes[:-1])).as_json()
-    summary = [(e["kind"], (e["a"] or e["b"])["id"], [c["field"] for c in e["changes"]]) for e in found["nodes"]]
-    assert summary == [("changed", 20, ["comm_size"]), ("added", 9000, []), ("changed", 301, ["data_deps"]), ("removed", 464, [])]
+    summary = [
+        (e["kind"], (e["a"] or e["b"])["id"], [c["field"] for c in e["changes"]])
+        for e in found["nodes"]
+    ]
+    assert summary == [
+        ("changed", 20, ["comm_size"]),
+        ("added", 9000, []),
+        ("changed", 301, ["data_deps"]),
+        ("removed", 464, []),
+    ]
     assert found["nodes"][0]["changes"][0]["after"] == "uint64 16777216 16 MiB"

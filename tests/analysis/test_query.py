@@ -13,7 +13,14 @@ from tests.support import collective, messages, node, trace_of
 
 TRACE = trace_of(demo.files("faults")["demo.0.et"])
 NODES = messages(TRACE)
-SIGNS = {"=": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+SIGNS = {
+    "=": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
 
 
 def attribute(message, name):
@@ -65,8 +72,12 @@ QUERIES = st.recursive(
     LEAVES,
     lambda inner: st.one_of(
         inner.map(lambda a: (f"not ({a[0]})", lambda n: not a[1](n))),
-        st.tuples(inner, inner).map(lambda p: (f"({p[0][0]}) and {p[1][0]}", lambda n: p[0][1](n) and p[1][1](n))),
-        st.tuples(inner, inner).map(lambda p: (f"({p[0][0]} OR {p[1][0]})", lambda n: p[0][1](n) or p[1][1](n))),
+        st.tuples(inner, inner).map(
+            lambda p: (f"({p[0][0]}) and {p[1][0]}", lambda n: p[0][1](n) and p[1][1](n))
+        ),
+        st.tuples(inner, inner).map(
+            lambda p: (f"({p[0][0]} OR {p[1][0]})", lambda n: p[0][1](n) or p[1][1](n))
+        ),
     ),
     max_leaves=4,
 )
@@ -81,7 +92,12 @@ def test_a_query_matches_what_a_python_filter_matches(query):
 def test_64_bit_values_compare_exactly():
     top = 2**64 - 1
     trace = trace_of([collective(top - 1, comm_size=(v.UINT64, top)), node(top, x=(v.DOUBLE, 0.5))])
-    for query, expected in {f"id={top}": [1], f"comm_size>{top - 1}": [0], "x<1": [1], "id>-1": [0, 1]}.items():
+    for query, expected in {
+        f"id={top}": [1],
+        f"comm_size>{top - 1}": [0],
+        "x<1": [1],
+        "id>-1": [0, 1],
+    }.items():
         assert operations.rows_matching(trace, query).tolist() == expected
 
 

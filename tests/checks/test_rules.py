@@ -10,7 +10,19 @@ from chakra_tui.checks.rules import RULES
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values as v
 from chakra_tui.schema import wire
-from tests.support import CASES, HEADER, collective, encode, node, receive, record, rules, send, write, write_ranks
+from tests.support import (
+    CASES,
+    HEADER,
+    collective,
+    encode,
+    node,
+    receive,
+    record,
+    rules,
+    send,
+    write,
+    write_ranks,
+)
 
 BOTH, FEEDER, ASTRA = ["etfeeder", "astra-sim"], ["etfeeder"], ["astra-sim"]
 CHAIN = [node(1), node(2, 1), node(3, 2), node(4, 3)]
@@ -23,7 +35,12 @@ LONE_CASES = [
     ("empty-record", "error", BOTH, encode(CHAIN) + bytes(500)),
     ("missing-header", "error", BOTH, encode(CHAIN, b"")),
     ("extra-header", "error", BOTH, encode(CHAIN) + encode([node(5)])),
-    ("unknown-field", "warning", BOTH, HEADER + wire.frame(node(1).SerializeToString() + b"\x78\x01")),
+    (
+        "unknown-field",
+        "warning",
+        BOTH,
+        HEADER + wire.frame(node(1).SerializeToString() + b"\x78\x01"),
+    ),
     ("unknown-node-type", "warning", ASTRA, [node(1, type=12)]),
     ("unknown-version", "warning", BOTH, encode(CHAIN, record(m.Header(version="9.1")))),
     ("no-nodes", "warning", ASTRA, b""),
@@ -71,10 +88,18 @@ def check(tmp_path, content, **options):
     return chakra_tui.check(tmp_path / "a.et", **options)
 
 
-@pytest.mark.parametrize(("rule", "severity", "consumers", "content"), LONE_CASES, ids=[c[0] for c in LONE_CASES])
-def test_each_fault_is_one_finding_for_the_consumers_that_it_affects(tmp_path, rule, severity, consumers, content):
+@pytest.mark.parametrize(
+    ("rule", "severity", "consumers", "content"), LONE_CASES, ids=[c[0] for c in LONE_CASES]
+)
+def test_each_fault_is_one_finding_for_the_consumers_that_it_affects(
+    tmp_path, rule, severity, consumers, content
+):
     [finding] = check(tmp_path, content)["findings"]
-    assert (finding["rule"], finding["severity"], finding["consumers"]) == (rule, severity, consumers)
+    assert (finding["rule"], finding["severity"], finding["consumers"]) == (
+        rule,
+        severity,
+        consumers,
+    )
     assert finding["count"] == 1 and rule in RULES
 
 
@@ -83,7 +108,11 @@ def test_each_fault_is_one_finding_for_the_consumers_that_it_affects(tmp_path, r
     [
         [node(0), node(900, 0, ctrl=[0]), node(7, 900, ctrl=[0], name="n0")],
         [node(2, 1), node(1)],
-        [collective(1, is_cpu_op=(v.INT32, 0), comm_type=(v.UINT32, 0), outputs=(0, None), pg_name="0.0")],
+        [
+            collective(
+                1, is_cpu_op=(v.INT32, 0), comm_type=(v.UINT32, 0), outputs=(0, None), pg_name="0.0"
+            )
+        ],
         [send(1, to=3, comm_type=5, comm_tag=0), receive(2, 1, source=3, comm_tag=0)],
         [node(1), node(2), node(3, 1), node(4, 2, 3), node(5, 4, ctrl=[2, 1])],
     ],
@@ -94,7 +123,9 @@ def test_what_is_odd_but_normal_is_no_finding(tmp_path, nodes):
 
 def test_only_dependencies_on_lost_records_are_echoes_of_damage(tmp_path):
     content = encode([*CHAIN, node(5, 77)]).replace(b"\x08\x02\x12", b"\xff\xff\xff")
-    dangling = [each for each in check(tmp_path, content)["findings"] if each["rule"] == "dangling-dep"]
+    dangling = [
+        each for each in check(tmp_path, content)["findings"] if each["rule"] == "dangling-dep"
+    ]
     assert [(each["count"], each["places"][0]["node"]) for each in dangling] == [(1, 5)]
 
 
@@ -108,12 +139,16 @@ def test_a_window_stall_names_a_size_that_drains(tmp_path):
 def test_a_file_that_cannot_be_written_is_only_a_note(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)
     result = check(tmp_path, CHAIN, consumer="astra-sim", strict=True)
-    assert [(each["rule"], each["severity"]) for each in result["findings"]] == [("read-only", "note")]
+    assert [(each["rule"], each["severity"]) for each in result["findings"]] == [
+        ("read-only", "note")
+    ]
     assert result["ok"]
 
 
 def test_the_uint64_size_is_found_on_node_1_only():
-    findings = {f["rule"]: f for f in chakra_tui.check(CASES / "feeder/comm_size_uint64.et")["findings"]}
+    findings = {
+        f["rule"]: f for f in chakra_tui.check(CASES / "feeder/comm_size_uint64.et")["findings"]
+    }
     assert findings["attr-type"]["message"] == (
         "`comm_size` of node 1 is stored as uint64 212480; ETFeeder accepts only int64 and reads 0"
     )
@@ -132,13 +167,20 @@ def test_the_uint64_size_is_found_on_node_1_only():
         ("p2p-tag-mismatch", 2, ["unmatched-recv", "unmatched-send"], "has `comm_tag` 1"),
         ("p2p-recv-from-absent-rank", 2, ["attr-value"], "rank 5"),
         ("deadlock-both-receive-first", 2, ["deadlock"], "rank 1 node 1 waits to receive"),
-        ("group-subgroup-shifts-default", 3, ["simulator-fault"], "name a listed group of all ranks"),
+        (
+            "group-subgroup-shifts-default",
+            3,
+            ["simulator-fault"],
+            "name a listed group of all ranks",
+        ),
         ("attr-send-no-tag", 2, ["attr-missing"], "comm_tag"),
     ],
 )
 def test_faults_across_ranks_are_named_without_echoes(folder, ranks, expected, words):
     groups = CASES / "astra" / folder / "groups.json"
-    result = chakra_tui.check(groups.parent, ranks=ranks, groups=groups if groups.exists() else None)
+    result = chakra_tui.check(
+        groups.parent, ranks=ranks, groups=groups if groups.exists() else None
+    )
     assert rules(result) == expected
     assert any(words in each["message"] for each in result["findings"])
 
@@ -155,14 +197,19 @@ def test_misnamed_ranks_and_a_utf16_groups_file_are_findings(tmp_path):
     for rank in (0, 1):
         write(tmp_path / f"t_{rank}.et", [collective(1, pg_name="1")])
     (tmp_path / "g.json").write_text('{"1": [0, 1]}', encoding="utf-16")
-    assert rules(chakra_tui.check(tmp_path, groups=tmp_path / "g.json")) == ["bad-group", "missing-rank"]
+    assert rules(chakra_tui.check(tmp_path, groups=tmp_path / "g.json")) == [
+        "bad-group",
+        "missing-rank",
+    ]
 
 
 def test_any_executor_gives_the_same_result(sample):
     folder = sample("deadlock")
     options = {"groups": folder / "comm_groups.json"}
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        assert chakra_tui.check(folder, executor=pool, **options) == chakra_tui.check(folder, **options)
+        assert chakra_tui.check(folder, executor=pool, **options) == chakra_tui.check(
+            folder, **options
+        )
 
 
 def test_upstreams_test_trace(corpus):

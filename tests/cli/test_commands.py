@@ -32,11 +32,25 @@ def test_a_missing_or_foreign_file_is_one_line_and_status_2(cli, tmp_path, comma
 
 def test_every_command_works_on_every_kind_of_input(cli, tmp_path):
     (tmp_path / "w").write_text("MODEL\n1\na -1 1 ALLGATHER 8 1 NONE 0 1 NONE 0 1\n")
-    hostile = write(tmp_path / "h.et", [collective(i + 1, name=n, pg_name=n) for i, n in enumerate(HOSTILE_NAMES)])
+    hostile = write(
+        tmp_path / "h.et",
+        [collective(i + 1, name=n, pg_name=n) for i, n in enumerate(HOSTILE_NAMES)],
+    )
     odd = ("gzip", "empty_file", "cycle", "duplicate_id", "bad_record_middle", "id_gaps")
-    for path in (tmp_path / "w", hostile, CASES / "json/tvm_graph.json", *(CASES / f"feeder/{n}.et" for n in odd)):
-        commands = [[name, path] for name in READERS] + [["diff", path, hostile], ["stats", path, "--by", "group"]]
-        commands += [["fix", path, "-o", tmp_path / "out"], ["export", path, "-o", tmp_path / "p", "--to", "perfetto"]]
+    for path in (
+        tmp_path / "w",
+        hostile,
+        CASES / "json/tvm_graph.json",
+        *(CASES / f"feeder/{n}.et" for n in odd),
+    ):
+        commands = [[name, path] for name in READERS] + [
+            ["diff", path, hostile],
+            ["stats", path, "--by", "group"],
+        ]
+        commands += [
+            ["fix", path, "-o", tmp_path / "out"],
+            ["export", path, "-o", tmp_path / "p", "--to", "perfetto"],
+        ]
         for command in commands:
             words, data = cli(*command), cli(*command, "--format", "json")
             assert words.status == data.status < 2, command
@@ -47,7 +61,13 @@ def test_every_command_works_on_every_kind_of_input(cli, tmp_path):
 def test_check_has_the_fixed_json_keys_and_exit_statuses(cli):
     result = cli("check", UINT64, "--format", "json")
     file, finding = result.json["files"][0], result.json["findings"][0]
-    assert [file[key] for key in ("schema", "header", "nodes", "data_deps", "ctrl_deps")] == ["0.0.4", True, 2, 0, 0]
+    assert [file[key] for key in ("schema", "header", "nodes", "data_deps", "ctrl_deps")] == [
+        "0.0.4",
+        True,
+        2,
+        0,
+        0,
+    ]
     assert list(finding) == ["rule", "severity", "consumers", "count", "message", "places"]
     assert finding["places"][0] == {"file": str(UINT64), "node": 0, "offset": 8}
     quiet = ["check", UINT64, "--ignore", "attr-missing"]
@@ -66,7 +86,11 @@ def test_check_ends_with_a_verdict_for_each_consumer_and_annotates_for_github(cl
 
 def test_why_neighbours_and_diff_answer_in_text(cli, tmp_path):
     a = write(tmp_path / "a.et", [node(1), node(2, 1), node(3, ctrl=[2])])
-    assert [line.split()[-1] for line in cli("why", a, 3, 1).out.splitlines()[1:]] == ["n1", "n2", "n3"]
+    assert [line.split()[-1] for line in cli("why", a, 3, 1).out.splitlines()[1:]] == [
+        "n1",
+        "n2",
+        "n3",
+    ]
     assert "does not wait" in cli("why", a, 1, 3).out
     assert cli("neighbours", a, 2, "--format", "json").json["dependents"][0]["id"] == 3
     b = write(tmp_path / "b.et", [node(1), node(2, 1, micros=7), node(3, ctrl=[2])])
@@ -119,7 +143,12 @@ def test_the_commands_and_the_api_load_no_textual():
 
 def test_the_readmes_python_runs(sample, monkeypatch, capsys):
     monkeypatch.chdir(sample("sound"))
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.S)[1], {})
+    exec(
+        re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.S)[
+            1
+        ],
+        {},
+    )
     assert "ncclDevKernel_AllReduce_RING_LL" in capsys.readouterr().out
 
 
@@ -127,17 +156,24 @@ def test_the_docs_cover_every_rule_command_and_public_name(cli, tmp_path):
     def page(name):
         return (ROOT / "docs" / name).read_text(encoding="utf-8")
 
-    subprocess.run([sys.executable, ROOT / "tools/rules_page.py", tmp_path / "rules.md"], check=True)
+    subprocess.run(
+        [sys.executable, ROOT / "tools/rules_page.py", tmp_path / "rules.md"], check=True
+    )
     assert (tmp_path / "rules.md").read_text(encoding="utf-8") == page("rules.md")
     assert RULES["cycle"].fix in cli("explain", "cycle").out
     assert all(f"`{name}" in page("commands.md") for name in COMMANDS)
-    assert all(name in page("python.md") and getattr(chakra_tui, name) for name in chakra_tui.__all__)
+    assert all(
+        name in page("python.md") and getattr(chakra_tui, name) for name in chakra_tui.__all__
+    )
 
 
 def test_a_built_wheel_runs_from_any_folder(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
-    subprocess.run([sys.executable, "-m", "zipfile", "-e", *tmp_path.glob("*.whl"), tmp_path / "site"], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "zipfile", "-e", *tmp_path.glob("*.whl"), tmp_path / "site"],
+        check=True,
+    )
     script = (
         "import asyncio, chakra_tui.ui.app as ui; from chakra_tui import demo\n"
         "async def main():\n"
@@ -145,5 +181,13 @@ def test_a_built_wheel_runs_from_any_folder(tmp_path):
         "asyncio.run(main())"
     )
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert result.returncode == 0 and result.stdout.startswith(str(tmp_path / "site")), result.stderr
+    result = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=tmp_path,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0 and result.stdout.startswith(str(tmp_path / "site")), (
+        result.stderr
+    )

@@ -40,12 +40,20 @@ def scratch(tmp_path):
 @pytest.mark.skipif(not ssh.SERVER, reason="OpenSSH's server is not installed")
 def test_browsing_over_ssh_and_a_dropped_connection(tmp_path, scratch):
     path = tmp_path / "a.et.gz"
-    path.write_bytes(gzip.compress(encode(node(i + 1, name=n) for i, n in enumerate(HOSTILE_NAMES))))
-    with ssh.server(tmp_path) as command, Terminal(command([f"TMPDIR={scratch}", *APP, path])) as terminal:
+    path.write_bytes(
+        gzip.compress(encode(node(i + 1, name=n) for i, n in enumerate(HOSTILE_NAMES)))
+    )
+    with (
+        ssh.server(tmp_path) as command,
+        Terminal(command([f"TMPDIR={scratch}", *APP, path])) as terminal,
+    ):
         terminal.shows("[pytorch|profiler|execution_trace|process]")
         terminal.send("jy")
         terminal.receives(b"\x1b]52;c;" + base64.b64encode(HOSTILE_NAMES[1].encode()))
-        assert b"]52;c;aGk=\x07" not in terminal.received and "\u202e".encode() not in terminal.received
+        assert (
+            b"]52;c;aGk=\x07" not in terminal.received
+            and "\u202e".encode() not in terminal.received
+        )
         terminal.resize(40, 10)
         terminal.send("2")
         terminal.shows("fill read 6 records")
@@ -82,13 +90,19 @@ def test_a_trace_from_stdin_is_browsed_with_keys_from_the_terminal():
     os.close(reading)
 
 
-@pytest.mark.parametrize("environment", [{"TERM": "xterm"}, {"NO_COLOR": "1"}, {"LANG": "C"}, {"LC_ALL": "C"}], ids=str)
+@pytest.mark.parametrize(
+    "environment", [{"TERM": "xterm"}, {"NO_COLOR": "1"}, {"LANG": "C"}, {"LC_ALL": "C"}], ids=str
+)
 def test_plain_terminals(environment):
     with Terminal([*APP, "demo"], **environment) as terminal:
         terminal.shows("3 errors")
         terminal.send("6")
         terminal.shows("GPU stream")
-        codes = {int(c) for found in re.findall(rb"\x1b\[([0-9;]+)m", terminal.received) for c in found.split(b";")}
+        codes = {
+            int(c)
+            for found in re.findall(rb"\x1b\[([0-9;]+)m", terminal.received)
+            for c in found.split(b";")
+        }
     assert not codes & {38, 48}, "only the sixteen colours are used"
     assert bool(codes & set(range(30, 38))) == ("NO_COLOR" not in environment)
     assert terminal.received.isascii() == ("C" in environment.values())

@@ -8,16 +8,33 @@ from chakra_tui.checks.report import check_set, job_for
 from chakra_tui.consumers.astra.simulator import NETWORK, OTHER_NETWORKS, Simulation
 from chakra_tui.schema import messages as m
 from chakra_tui.trace.rankset import RankSet
-from tests.support import CASES, collective, in_memory, messages, node, receive, send, trace_of, write, write_ranks
+from tests.support import (
+    CASES,
+    collective,
+    in_memory,
+    messages,
+    node,
+    receive,
+    send,
+    trace_of,
+    write,
+    write_ranks,
+)
 
 
 def recorded(name):
     runs = json.loads((CASES / "astra" / name).read_text())
-    return pytest.mark.parametrize("run", runs, ids=[run.get("set") or run["prefix"] for run in runs])
+    return pytest.mark.parametrize(
+        "run", runs, ids=[run.get("set") or run["prefix"] for run in runs]
+    )
 
 
 def assert_matches(cli, run, prefix):
-    flags = ["--ranks", run["ranks"], *(["--groups", prefix.parent / run["groups"]] if run["groups"] else [])]
+    flags = [
+        "--ranks",
+        run["ranks"],
+        *(["--groups", prefix.parent / run["groups"]] if run["groups"] else []),
+    ]
     result = cli("dry-run", prefix, *flags, *["--replay"] * run["replay"], "--format", "json")
     keys = ("outcome", "done", "time_ns")
     assert [result.json[key] for key in keys] == [run[key] for key in keys]
@@ -50,14 +67,25 @@ def test_a_cycle_that_the_simulator_calls_finished_is_a_stall(corpus, tmp_path):
     for each in nodes:
         each.ctrl_deps[:] = [parent for parent in each.ctrl_deps if parent in ids]
     result = chakra_tui.dry_run(write(tmp_path / "a.et", nodes), replay=True)
-    assert (result["outcome"], result["done"], result["time_ns"]) == ("stalls", [1381], [96_635_000])
+    assert (result["outcome"], result["done"], result["time_ns"]) == (
+        "stalls",
+        [1381],
+        [96_635_000],
+    )
     assert result["causes"][0]["rule"] == "cycle"
 
 
 def test_a_race_between_network_and_compute_is_timing_dependent(tmp_path):
     small, large = {"comm_size": 64}, {"comm_size": 128}
-    racing = [receive(1, source=1), node(2, micros=50), collective(3, 1, **small), collective(4, 2, **large)]
-    prefix = write_ranks(tmp_path, racing, [send(1, to=0), collective(2, 1, **small), collective(3, 2, **large)])
+    racing = [
+        receive(1, source=1),
+        node(2, micros=50),
+        collective(3, 1, **small),
+        collective(4, 2, **large),
+    ]
+    prefix = write_ranks(
+        tmp_path, racing, [send(1, to=0), collective(2, 1, **small), collective(3, 2, **large)]
+    )
     result = chakra_tui.dry_run(prefix)
     assert (result["outcome"], result["timing_dependent"]) == ("finishes", True)
     [warning] = chakra_tui.check(prefix, consumer="astra-sim")["findings"]
@@ -65,7 +93,9 @@ def test_a_race_between_network_and_compute_is_timing_dependent(tmp_path):
 
 
 def test_remote_memory_makes_memory_nodes_timers(tmp_path):
-    path = write(tmp_path / "a.et", [node(1), node(2, 1, type=m.MEM_LOAD, tensor_size=8), node(3, 2)])
+    path = write(
+        tmp_path / "a.et", [node(1), node(2, 1, type=m.MEM_LOAD, tensor_size=8), node(3, 2)]
+    )
     assert chakra_tui.dry_run(path)["message"] == "NO_MEMORY_EXPANSION"
     assert chakra_tui.dry_run(path, remote_memory=True)["done"] == [3]
 
@@ -76,7 +106,13 @@ def random_ranks(chance):
     def add(rank, make, **more):
         nodes = ranks[rank]
         parents = [each.id for each in nodes[-2:] if chance.random() < 0.85]
-        nodes.append(make(len(nodes) * 10 + chance.randrange(1, 25) * 1000 * (chance.random() < 0.1) + 1, *parents, **more))
+        nodes.append(
+            make(
+                len(nodes) * 10 + chance.randrange(1, 25) * 1000 * (chance.random() < 0.1) + 1,
+                *parents,
+                **more,
+            )
+        )
 
     for _ in range(chance.randint(1, 7)):
         a, b = chance.sample(range(3), 2)
@@ -107,10 +143,14 @@ def test_the_proof_of_finishing_never_contradicts_a_simulation():
         rank_set = RankSet("t", tuple(in_memory(n, f"t.{r}.et", r) for r, n in enumerate(ranks)), 3)
         report = check_set(rank_set, job_for(rank_set))
         programs, setup = list(report.pairing.programs.values()), report.job.setup
-        outcomes = {Simulation(programs, setup, net).run().outcome for net in (NETWORK, *OTHER_NETWORKS)}
+        outcomes = {
+            Simulation(programs, setup, net).run().outcome for net in (NETWORK, *OTHER_NETWORKS)
+        }
         assert report.run.timing_dependent == (len(outcomes) > 1), seed
         assert report.run.outcome in outcomes, seed
-        assert any(each.breaks for each in report.findings) == (report.run.outcome != "finishes"), seed
+        assert any(each.breaks for each in report.findings) == (report.run.outcome != "finishes"), (
+            seed
+        )
         proved += report.pairing.proves_finishing()
         stalled += report.run.outcome == "stalls"
     assert proved > 50 and stalled > 10

@@ -20,9 +20,18 @@ RUNS = json.loads((FOLDER / "expected.json").read_text())
 @pytest.mark.parametrize("file", sorted({run["file"] for run in RUNS}))
 def test_every_recorded_run_matches(cli, file):
     for run in (each for each in RUNS if each["file"] == file):
-        flags = ["--feeder", run["feeder"], "--window", run["window"] or 1, "--in-flight", run["in_flight"]]
+        flags = [
+            "--feeder",
+            run["feeder"],
+            "--window",
+            run["window"] or 1,
+            "--in-flight",
+            run["in_flight"],
+        ]
         result = cli("feed", FOLDER / file, *flags, "--format", "json", "--log")
-        assert (result.json["outcome"], result.json["issued"]) == (run["outcome"], run["issued"]), run
+        assert (result.json["outcome"], result.json["issued"]) == (run["outcome"], run["issued"]), (
+            run
+        )
         assert result.status == (run["outcome"] != "drained")
         assert run["outcome"] != "stalled" or result.json["causes"]
 
@@ -31,7 +40,11 @@ def test_every_recorded_getter_result_matches():
     for case in json.loads((FOLDER / "attributes.json").read_text()):
         trace = chakra_tui.open(FOLDER / case["file"])
         for feeder in contract.FEEDERS:
-            found = chakra_tui.ETFeeder(trace, feeder=feeder).lookup_node(case["node"]).get(case["attr"])
+            found = (
+                chakra_tui.ETFeeder(trace, feeder=feeder)
+                .lookup_node(case["node"])
+                .get(case["attr"])
+            )
             assert (found, type(found)) == (case[feeder], type(case[feeder])), (case, feeder)
 
 
@@ -81,7 +94,9 @@ def test_the_recorded_state_at_each_step_is_that_of_a_feeder_stepped_there():
                 flying.remove(id)
                 done.add(id)
             unread, ready = {each.id for each in plain.unread}, set(plain.queue)
-            expected.append([unread, set(plain.resident) - ready - flying, ready, set(flying), set(done)])
+            expected.append(
+                [unread, set(plain.resident) - ready - flying, ready, set(flying), set(done)]
+            )
         for step in chance.choices(range(1, len(run) + 1), k=30):
             states = run.states(step)
             assert [set(ids[states == state].tolist()) for state in range(5)] == expected[step - 1]
@@ -99,7 +114,9 @@ def test_calls_in_any_order_do_what_a_plain_feeder_does():
                 taken = ours.get_next_issuable_node()
                 assert (taken and taken.id) == (plain.take() if plain.queue else None), seed
             else:
-                (ours.free_children_nodes, ours.remove_node, ours.push_back_issuable_node)[call - 2](id)
+                (ours.free_children_nodes, ours.remove_node, ours.push_back_issuable_node)[
+                    call - 2
+                ](id)
                 (plain.free, plain.remove, plain.enqueue)[call - 2](id)
             assert ours.has_nodes_to_issue() == bool(plain.resident or plain.queue)
 
@@ -131,7 +148,9 @@ def test_causes_are_ranked_by_what_they_block():
 
 def test_the_log_says_why_a_fill_read_on_and_what_was_never_read(cli):
     run = Run(trace_of([node(1, 4), node(2), node(3), node(4), node(5)]), Settings(window=2))
-    assert narration.event(run, Causes(run), 0).startswith("fill read 2 records, then 2 more to resolve parent 4")
+    assert narration.event(run, Causes(run), 0).startswith(
+        "fill read 2 records, then 2 more to resolve parent 4"
+    )
     assert "never read 1 record" in cli("feed", FOLDER / "bad_record_middle.et").out
 
 
@@ -140,4 +159,7 @@ def test_upstreams_test_trace_at_each_window(corpus):
     issued = [len(trace.feed(window=window)["issued"]) for window in (1, 16, 256, 1024, 2048)]
     assert issued == [333, 340, 1066, 1303, 3664]
     refused = trace.feed(feeder="v3")
-    assert refused["outcome"] == "refused" and "node 216 has a control dependency on 3" in refused["summary"]
+    assert (
+        refused["outcome"] == "refused"
+        and "node 216 has a control dependency on 3" in refused["summary"]
+    )

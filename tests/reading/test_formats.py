@@ -30,7 +30,9 @@ OBJECTS = [
     {"Id": 3, "Name": "n3", "NodeType": 4, "data_deps": [2], "runtime": 1},
 ]
 WHOLE = json.dumps({"metadata": {"version": "0.0.4"}, "nodes": OBJECTS}, indent=1)
-WORKLOAD = "DATA\n2\na -1 10 NONE 0 20 NONE 0 30 ALLREDUCE 64 1\nb -1 11 NONE 0 21 NONE 0 31 NONE 0 1\n"
+WORKLOAD = (
+    "DATA\n2\na -1 10 NONE 0 20 NONE 0 30 ALLREDUCE 64 1\nb -1 11 NONE 0 21 NONE 0 31 NONE 0 1\n"
+)
 
 
 @pytest.mark.parametrize(
@@ -79,8 +81,13 @@ def test_deep_json_is_refused_by_its_limit(depth):
 
 
 def test_tvm_graphs_open_and_only_the_double_encoding_is_a_finding():
-    plain, twice = (CASES / "json" / f"tvm_graph{suffix}.json" for suffix in ("", "_double_encoded"))
-    assert (rules(chakra_tui.check(plain)), rules(chakra_tui.check(twice))) == ([], ["double-encoded"])
+    plain, twice = (
+        CASES / "json" / f"tvm_graph{suffix}.json" for suffix in ("", "_double_encoded")
+    )
+    assert (rules(chakra_tui.check(plain)), rules(chakra_tui.check(twice))) == (
+        [],
+        ["double-encoded"],
+    )
     nodes = list(chakra_tui.open(twice))
     assert [each.data_deps for each in nodes] == [[], [], [0, 1], [2], [3]]
     assert nodes[3].attributes["shape"] == ["[1, 4]", "[1, 4]"]
@@ -100,7 +107,9 @@ def test_text_workloads_give_upstreams_graph(corpus):
     assert all(len(trace_of(path)) for path in (corpus / "text").iterdir())
 
 
-@pytest.mark.parametrize("spelling", [str, str.lower, lambda t: "\ufeff" + t.replace("\n", "\t\r\n\r\n")])
+@pytest.mark.parametrize(
+    "spelling", [str, str.lower, lambda t: "\ufeff" + t.replace("\n", "\t\r\n\r\n")]
+)
 def test_none_is_no_collective_and_its_dependents_wait_for_its_parent(tmp_path, spelling):
     (tmp_path / "w").write_text(spelling(WORKLOAD), encoding="utf-8")
     nodes = list(chakra_tui.open(tmp_path / "w", passes=2))
@@ -110,7 +119,10 @@ def test_none_is_no_collective_and_its_dependents_wait_for_its_parent(tmp_path, 
 
 def test_a_bad_row_is_named_by_line_and_column():
     trace = trace_of(WORKLOAD.replace(" 21 ", " 2x1 ").encode())
-    assert trace.damage[0].reason == 'line 4, column 6: expected compute cycles as a whole number, found "2x1"'
+    assert (
+        trace.damage[0].reason
+        == 'line 4, column 6: expected compute cycles as a whole number, found "2x1"'
+    )
     assert len(trace) == 3
 
 
@@ -122,16 +134,26 @@ def test_schema_001_is_mapped_and_is_one_finding(tmp_path):
     ]
     path = write(tmp_path / "old.eg", nodes, b"")
     first, second = chakra_tui.open(path)
-    assert (first.type, first.duration_micros, second.type, second.data_deps) == ("COMP_NODE", 9, "COMM_COLL_NODE", [0])
+    assert (first.type, first.duration_micros, second.type, second.data_deps) == (
+        "COMP_NODE",
+        9,
+        "COMM_COLL_NODE",
+        [0],
+    )
     assert second.attributes == {"comm_type": m.ALL_TO_ALL, "involved_dim": [True], "comm_size": 64}
     [finding] = chakra_tui.check(path)["findings"]
-    assert finding["rule"] == "old-schema" and "read COMP_NODE as MEM_STORE_NODE" in finding["message"]
+    assert (
+        finding["rule"] == "old-schema" and "read COMP_NODE as MEM_STORE_NODE" in finding["message"]
+    )
     assert chakra_tui.open(path, schema="0.0.4").node(0).type == "MEM_STORE_NODE"
 
 
 def test_old_generations_give_the_graph_of_the_current_converter(corpus):
     def outline(path):
-        return [(n.type, n.duration_micros, n.attributes.get("comm_type")) for n in chakra_tui.open(path)]
+        return [
+            (n.type, n.duration_micros, n.attributes.get("comm_type"))
+            for n in chakra_tui.open(path)
+        ]
 
     current = outline(corpus / "text-converted/MLP_ModelParallel.0.et")
     for folder in ("v002-mlp", "v003a-mlp"):
@@ -173,7 +195,9 @@ def test_an_archive_opens_as_a_set_and_unpacks_nothing(tmp_path, kind):
         for name, content in files.items():
             entry = tarfile.TarInfo(name)
             entry.size = len(content)
-            archive.writestr(name, content) if kind == "zip" else archive.addfile(entry, io.BytesIO(content))
+            archive.writestr(name, content) if kind == "zip" else archive.addfile(
+                entry, io.BytesIO(content)
+            )
     assert chakra_tui.check(path)["groups_beside"] == [f"{path}/run/comm_groups.json"]
     assert chakra_tui.dry_run(path, groups="comm_groups.json")["done"] == [1, 1]
     assert list(tmp_path.iterdir()) == [path]

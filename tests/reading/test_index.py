@@ -8,7 +8,17 @@ from chakra_tui.reading.load import snapshots
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values, wire
 from chakra_tui.trace import scan
-from tests.support import HEADER, any_nodes, encode, in_memory, manifest, messages, node, record, trace_of
+from tests.support import (
+    HEADER,
+    any_nodes,
+    encode,
+    in_memory,
+    manifest,
+    messages,
+    node,
+    record,
+    trace_of,
+)
 
 
 @given(st.lists(any_nodes(), min_size=1, max_size=6), st.sampled_from([1, 13]))
@@ -26,8 +36,13 @@ def test_the_columns_agree_with_plain_decoding(nodes, copies):
         assert names.distinct[names.codes[row]] == each.name
     for name in ("comm_size", "comm_priority", "pg_name", "x", ""):
         column = scan.attribute(trace, name)
-        found = [(int(column.rows[i]), (int(column.kinds[i]), column.value(i))) for i in range(len(column))]
-        expected = [(row, values.stored(a)) for row, n in enumerate(nodes) for a in n.attr if a.name == name]
+        found = [
+            (int(column.rows[i]), (int(column.kinds[i]), column.value(i)))
+            for i in range(len(column))
+        ]
+        expected = [
+            (row, values.stored(a)) for row, n in enumerate(nodes) for a in n.attr if a.name == name
+        ]
         assert repr(found) == repr(expected)
 
 
@@ -47,7 +62,11 @@ def test_unusual_but_valid_encodings_read_as_protobuf_reads_them(copies):
 
 @pytest.mark.parametrize(
     "header",
-    [m.Header(), m.Header(version="1.0.0"), m.Header(attr=[m.Attribute(name="big", string_val="x" * 2_000_000)])],
+    [
+        m.Header(),
+        m.Header(version="1.0.0"),
+        m.Header(attr=[m.Attribute(name="big", string_val="x" * 2_000_000)]),
+    ],
 )
 def test_a_header_is_never_read_as_a_node(header):
     trace = trace_of(encode([node(0), node(1, 0)], record(header)))
@@ -74,8 +93,15 @@ def test_every_trace_of_the_corpus_has_its_manifests_counts(corpus):
     assert len(entries) > 100
     for entry in entries:
         trace = trace_of(corpus / entry["path"])
-        found = [len(trace), len(trace.data_deps.ids), len(trace.ctrl_deps.ids), trace.origin.has_header]
+        found = [
+            len(trace),
+            len(trace.data_deps.ids),
+            len(trace.ctrl_deps.ids),
+            trace.origin.has_header,
+        ]
         counts = [int(entry[key]) for key in ("nodes", "data_deps", "ctrl_deps")]
         assert found == [*counts, entry["header"] == "yes"], entry["path"]
-        assert trace.origin.schema == ("0.0.4" if "json" in entry["schema"] else entry["schema"][:5])
+        assert trace.origin.schema == (
+            "0.0.4" if "json" in entry["schema"] else entry["schema"][:5]
+        )
         assert not trace.damage and not len(trace.unknown.rows)

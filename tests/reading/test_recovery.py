@@ -39,7 +39,9 @@ def damaged(nodes, kind, chance):
         row = chance.randrange(len(nodes))
         length = len(body(records[row]))
         start, end = bounds[row], bounds[row + 1] - length
-        filler = wire.encode_varint(max(1, length + chance.choice([-9, -2, -1, 1, 2, 12, 500, 10**9])))
+        filler = wire.encode_varint(
+            max(1, length + chance.choice([-9, -2, -1, 1, 2, 12, 500, 10**9]))
+        )
     touched = {row for row in range(len(nodes)) if bounds[row] < end and start < bounds[row + 1]}
     return data[:start] + filler + data[end:], touched
 
@@ -59,7 +61,9 @@ def test_untouched_records_survive_and_none_is_invented(nodes, kind):
             assert set(others) <= {nodes[row].id for row in touched}, seed
 
 
-@given(st.lists(st.tuples(st.integers(0, 10**6), st.binary(max_size=6), st.integers(0, 6)), max_size=6))
+@given(
+    st.lists(st.tuples(st.integers(0, 10**6), st.binary(max_size=6), st.integers(0, 6)), max_size=6)
+)
 def test_any_damage_is_reported_or_refused_but_never_raises(edits):
     data = encode(RICH[:12])
     for at, inserted, removed in edits:

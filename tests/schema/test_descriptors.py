@@ -8,7 +8,9 @@ from tests.support import ROOT
 
 
 def test_the_descriptor_set_is_in_step_with_the_proto_files(tmp_path):
-    subprocess.run([sys.executable, ROOT / "tools/build_descriptors.py", tmp_path / "set"], check=True)
+    subprocess.run(
+        [sys.executable, ROOT / "tools/build_descriptors.py", tmp_path / "set"], check=True
+    )
     shipped = ROOT / "chakra_tui/schema/descriptors.binpb"
     parse = descriptor_pb2.FileDescriptorSet.FromString
     assert parse((tmp_path / "set").read_bytes()) == parse(shipped.read_bytes())

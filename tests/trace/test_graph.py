@@ -42,7 +42,9 @@ def test_each_component_gets_one_of_its_shortest_loops(pairs):
     for component in components:
         loop = cycles.shortest_loop(min(component))
         assert all(graph.has_edge(a, b) for a, b in zip(loop, loop[1:] + loop[:1], strict=True))
-        assert len(loop) == min(len(c) for c in nx.simple_cycles(graph.subgraph(component)) if len(c) > 1)
+        assert len(loop) == min(
+            len(c) for c in nx.simple_cycles(graph.subgraph(component)) if len(c) > 1
+        )
 
 
 def test_ids_resolve_over_the_whole_64_bit_range():

@@ -15,7 +15,10 @@ async def test_the_inspector_shows_what_is_stored_and_what_a_feeder_reads(browse
     async with browse(CASES / "feeder/comm_size_uint64.et", (80, 30)) as user:
         assert "ETFeeder reads 0" not in user.screen
         await user.press("j tab z")
-        assert "comm_size  uint64 212480  ETFeeder reads 0" in user.screen and "207.5 KiB" in user.screen
+        assert (
+            "comm_size  uint64 212480  ETFeeder reads 0" in user.screen
+            and "207.5 KiB" in user.screen
+        )
         assert "ETFeeder: uninitialised; batch: 5 (BROADCAST); ASTRA-sim: throws" in user.screen
         await user.press("r")
         assert "uint64_val = 212480" in user.screen and "length prefix" in user.screen
@@ -105,7 +108,10 @@ async def test_findings_lead_to_nodes_and_to_the_marked_byte_from_any_view(brows
 
 
 async def test_hostile_names_stay_text_in_every_view(browse, tmp_path):
-    nodes = [node(i + 1, *[i] * bool(i), name=name, pg_name=name, type=m.COLL) for i, name in enumerate(HOSTILE_NAMES)]
+    nodes = [
+        node(i + 1, *[i] * bool(i), name=name, pg_name=name, type=m.COLL)
+        for i, name in enumerate(HOSTILE_NAMES)
+    ]
     async with browse(write(tmp_path / "[b]\x1b[31m.et", nodes), (160, 50)) as user:
         for name in HOSTILE_NAMES:
             assert text.safe(name) in user.screen
@@ -119,7 +125,9 @@ async def test_profiler_names_are_shown_whole(browse, corpus):
         assert user.screen.count("[pytorch|profiler|execution_trace|process]") >= 2
 
 
-async def test_rows_are_usable_while_loading_and_cancelling_keeps_them(browse, tmp_path, monkeypatch):
+async def test_rows_are_usable_while_loading_and_cancelling_keeps_them(
+    browse, tmp_path, monkeypatch
+):
     release, real = threading.Event(), session_module.snapshots
 
     def held(member, progress):
@@ -144,7 +152,9 @@ async def test_rows_are_usable_while_loading_and_cancelling_keeps_them(browse, t
         assert user.session.findings == []
 
 
-async def test_the_loader_folds_ranks_completes_paths_and_returns_after_an_error(browse, sample, monkeypatch):
+async def test_the_loader_folds_ranks_completes_paths_and_returns_after_an_error(
+    browse, sample, monkeypatch
+):
     folder = sample("sound")
     (folder / "junk.et").write_bytes(b"\xff" * 300)
     monkeypatch.chdir(folder.parent)
@@ -170,7 +180,9 @@ async def test_a_file_that_changes_gives_a_message_and_never_wrong_data(browse, 
         elif change == "was replaced":
             os.replace(write(tmp_path / "b", [node(1, name="other")]), path)
         else:
-            path.write_bytes(encode(node(i, name="other") for i in range(1, 400 if "grown" in change else 9)))
+            path.write_bytes(
+                encode(node(i, name="other") for i in range(1, 400 if "grown" in change else 9))
+            )
         user.browser.check_file()
         await user.press("G")
         assert f"a.et {change}. Press R" in user.screen and "other" not in user.screen

@@ -16,7 +16,12 @@ async def test_the_feeder_steps_both_ways_and_the_tree_shows_the_states(browse):
         await user.press("l l h h h h h l l l")
         assert user.screen == at_three
         await user.press("1")
-        assert [line[3:13].strip() for line in user.screen.split("\n")[2:6]] == ["done", "in flight", "ready", "blocked"]
+        assert [line[3:13].strip() for line in user.screen.split("\n")[2:6]] == [
+            "done",
+            "in flight",
+            "ready",
+            "blocked",
+        ]
         await user.press("full_stop")
         assert user.selected == 3
 
@@ -28,14 +33,19 @@ async def test_any_mix_of_steps_gives_the_screen_that_stepping_forward_gives(bro
         view, screens = user.browser.view, {}
 
         def state():
-            return [[pane.entry(i).parts for i in range(pane.listing.count)] for pane in (*view.lists, view.log_pane, view.gauges)]
+            return [
+                [pane.entry(i).parts for i in range(pane.listing.count)]
+                for pane in (*view.lists, view.log_pane, view.gauges)
+            ]
 
         for step in range(len(user.session.run) + 1):
             view.go(step)
             screens[step] = state()
         chance = random.Random(0)
         for _ in range(40):
-            await user.pilot.press(chance.choice(["l", "h", "h", "full_stop", "comma", "u", "backspace"]))
+            await user.pilot.press(
+                chance.choice(["l", "h", "h", "full_stop", "comma", "u", "backspace"])
+            )
             assert state() == screens[user.session.step]
 
 
@@ -44,7 +54,10 @@ async def test_a_stall_at_the_users_window_is_explained_and_compared(browse):
         await user.press("2")
         await user.enter("equals_sign", "1")
         await user.press("exclamation_mark")
-        assert "stalled after issuing" in user.screen and "was finished and removed before" in user.screen
+        assert (
+            "stalled after issuing" in user.screen
+            and "was finished and removed before" in user.screen
+        )
         await user.press("G a")
         assert "Root: parent 1 was finished" in user.screen
         await user.press("t t")
@@ -160,7 +173,9 @@ async def test_the_critical_path_is_listed_marked_and_asked_about(browse, tmp_pa
 
 
 async def test_the_neighbourhood_is_walked_with_the_arrows_and_folds_fans(browse, tmp_path):
-    async with browse(write(tmp_path / "a.et", [node(1), *(node(i, 1) for i in range(2, 60))])) as user:
+    async with browse(
+        write(tmp_path / "a.et", [node(1), *(node(i, 1) for i in range(2, 60))])
+    ) as user:
         await user.press("8")
         assert "+55" in user.screen
         await user.press("right right right down")
@@ -187,11 +202,15 @@ async def test_two_ranks_side_by_side(browse):
         assert 'pg_name: string "1"' in user.screen and 'pg_name: string "2"' in user.screen
 
 
-async def test_a_fix_is_previewed_then_written_and_a_view_is_exported(browse, tmp_path, monkeypatch):
+async def test_a_fix_is_previewed_then_written_and_a_view_is_exported(
+    browse, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     async with browse("faults") as user:
         await user.press("shift+tab j j j f")
-        assert "store `comm_size` as int64: 3 nodes" in user.screen and "repeated" not in user.screen
+        assert (
+            "store `comm_size` as int64: 3 nodes" in user.screen and "repeated" not in user.screen
+        )
         assert not list(tmp_path.iterdir())
         await user.press("t")
         await user.enter("equals_sign", "comm_type=0")
@@ -203,7 +222,9 @@ async def test_a_fix_is_previewed_then_written_and_a_view_is_exported(browse, tm
         assert len(json.loads((tmp_path / "sends.json").read_text())["nodes"]) == 2
 
 
-@pytest.mark.parametrize("what", ["faults", "deadlock", CASES / "feeder/empty_file.et"], ids=["lone", "set", "empty"])
+@pytest.mark.parametrize(
+    "what", ["faults", "deadlock", CASES / "feeder/empty_file.et"], ids=["lone", "set", "empty"]
+)
 @pytest.mark.parametrize("number", VIEWS)
 async def test_every_key_of_every_view_at_the_smallest_size(browse, what, number):
     async with browse(what, (40, 10)) as user:
@@ -212,7 +233,9 @@ async def test_every_key_of_every_view_at_the_smallest_size(browse, what, number
         own = [each.key.split(",")[0] for each in view.BINDINGS if isinstance(each, Binding)]
         for key in [*own, "G", "y", "enter", "full_stop", "greater_than_sign"]:
             await user.press(key)
-            await user.pilot.press(*["escape"] * bool(user.browser.prompt and user.browser.prompt.display), number)
+            await user.pilot.press(
+                *["escape"] * bool(user.browser.prompt and user.browser.prompt.display), number
+            )
         await user.pilot.resize_terminal(160, 50)
         await user.press("tab tab")
         assert user.browser.view is view and "? help" in user.screen

@@ -25,7 +25,10 @@ needs_graphviz = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is
 
 @pytest.fixture
 def hostile(tmp_path):
-    nodes = [node(i + 1, *[i] * bool(i), name=name, ctrl=[1] * (i == 2)) for i, name in enumerate(HOSTILE_NAMES)]
+    nodes = [
+        node(i + 1, *[i] * bool(i), name=name, ctrl=[1] * (i == 2))
+        for i, name in enumerate(HOSTILE_NAMES)
+    ]
     return write(tmp_path / "hostile.et", [*nodes, node(7, 99)])
 
 
@@ -35,16 +38,23 @@ def test_json_is_protobufs_mapping_and_reads_back_equal(nodes):
     selection = Selection(trace, np.arange(len(nodes)))
     writers = (json_text.write_json, json_text.write_jsonl, json_text.write_jsonizer)
     whole, lines, jsonizer = (b"".join(writer(selection)) for writer in writers)
-    assert json.loads(whole) == {"metadata": {"version": "0.0.4"}, "nodes": list(map(json_format.MessageToDict, nodes))}
+    assert json.loads(whole) == {
+        "metadata": {"version": "0.0.4"},
+        "nodes": list(map(json_format.MessageToDict, nodes)),
+    }
     assert jsonizer.decode() == "".join(map(json_format.MessageToJson, [trace.header, *nodes]))
     for written in (whole, lines, jsonizer):
         # As text, because a NaN equals nothing.
         assert list(map(str, messages(trace_of(written)))) == list(map(str, nodes))
 
 
-def test_upstreams_jsonizer_reads_our_rank_files_and_writes_what_we_write(upstream, corpus, tmp_path, cli):
+def test_upstreams_jsonizer_reads_our_rank_files_and_writes_what_we_write(
+    upstream, corpus, tmp_path, cli
+):
     cli("export", corpus / "text/MLP_ModelParallel.txt", "--ranks", 64, "-o", tmp_path / "mlp.et")
-    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(f"mlp.{rank}.et" for rank in range(64))
+    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(
+        f"mlp.{rank}.et" for rank in range(64)
+    )
     flags = ["--input_filename", tmp_path / "mlp.63.et", "--output_filename", tmp_path / "theirs"]
     subprocess.run([sys.executable, "-m", "chakra.src.jsonizer.jsonizer", *flags], check=True)
     cli("export", tmp_path / "mlp.63.et", "--to", "jsonizer", "-o", tmp_path / "ours")
@@ -73,8 +83,12 @@ def test_csv_names_stay_text(hostile, tmp_path):
 def test_networkx_reads_the_graphml(hostile, tmp_path):
     chakra_tui.export(hostile, tmp_path / "a.graphml")
     graph = nx.read_graphml(tmp_path / "a.graphml")
-    assert [graph.nodes[str(i + 1)]["name"] for i in range(6)] == list(map(text.safe, HOSTILE_NAMES))
-    assert graph.edges["1", "3"]["kind"] == "ctrl" and graph.nodes["7"]["findings"] == "dangling-dep"
+    assert [graph.nodes[str(i + 1)]["name"] for i in range(6)] == list(
+        map(text.safe, HOSTILE_NAMES)
+    )
+    assert (
+        graph.edges["1", "3"]["kind"] == "ctrl" and graph.nodes["7"]["findings"] == "dangling-dep"
+    )
     assert graph.number_of_edges() == 6
 
 
@@ -83,12 +97,17 @@ def test_graphviz_draws_names_as_text(hostile, tmp_path):
     for suffix, magic in ((".svg", b"<?xml"), (".png", b"\x89PNG"), (".pdf", b"%PDF")):
         chakra_tui.export(hostile, tmp_path / f"a{suffix}")
         assert (tmp_path / f"a{suffix}").read_bytes().startswith(magic)
-    labels = [each.text for each in ElementTree.parse(tmp_path / "a.svg").iter("{http://www.w3.org/2000/svg}text")]
+    labels = [
+        each.text
+        for each in ElementTree.parse(tmp_path / "a.svg").iter("{http://www.w3.org/2000/svg}text")
+    ]
     assert set(map(text.safe, HOSTILE_NAMES)) | {"! dangling-dep"} <= set(labels)
     assert "stroke-dasharray" in (tmp_path / "a.svg").read_text(encoding="utf-8")
 
 
-def test_a_large_graph_is_refused_with_the_hint_and_a_neighbourhood_is_not(tmp_path, cli, monkeypatch):
+def test_a_large_graph_is_refused_with_the_hint_and_a_neighbourhood_is_not(
+    tmp_path, cli, monkeypatch
+):
     path = write(tmp_path / "a.et", [node(i, i - 1) for i in range(1, 3000)])
     assert "--around ID --depth N" in cli("export", path, "-o", tmp_path / "a.pdf").err
     cli("export", path, "-o", tmp_path / "a.graphml", "--around", 50, "--depth", 2)
@@ -126,4 +145,7 @@ def test_print_gives_one_safe_line_for_each_node(cli, hostile, tmp_path):
     lines = cli("print", hostile).out.splitlines()
     assert len(lines) == 7 and all(line.isprintable() for line in lines)
     one = node(12, 10, 11, type=m.COLL, name="name", micros=0, comm_type=0, comm_size=212480)
-    assert cli("print", write(tmp_path / "a.et", [one])).out == "<id:12> COMM_COLL_NODE name(10, 11) ALL_REDUCE 207.5 KiB\n"
+    assert (
+        cli("print", write(tmp_path / "a.et", [one])).out
+        == "<id:12> COMM_COLL_NODE name(10, 11) ALL_REDUCE 207.5 KiB\n"
+    )

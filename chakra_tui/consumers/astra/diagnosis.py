@@ -53,7 +53,10 @@ def link(program: Program, node: int | None, words: str) -> Link:
         return Link(program.rank, Place(program.path), words)
     row, offset = int(program.rows[node]), int(program.offsets[node])
     place = Place(
-        program.path, int(program.ids[node]), None if offset < 0 else offset, None if row < 0 else row
+        program.path,
+        int(program.ids[node]),
+        None if offset < 0 else offset,
+        None if row < 0 else row,
     )
     return Link(program.rank, place, words)
 

@@ -189,7 +189,9 @@ class _Compiler:
         self.peers[types == m.COLL] = DEFAULT_GROUP
         self._check_type("is_cpu_op", np.ones(count, bool))
         self.slots[self.actions == ERROR] = UNREADABLE
-        self._fail(types == m.METADATA, FATAL, "unsupported-node", "is a METADATA_NODE", "assertion")
+        self._fail(
+            types == m.METADATA, FATAL, "unsupported-node", "is a METADATA_NODE", "assertion"
+        )
         odd = (types < 0) | (types > m.COLL)
         self._fail(odd, FATAL, "unknown-node-type", "has a type outside the schema", "assertion")
         if not setup.replay:
@@ -251,7 +253,9 @@ class _Compiler:
             self.actions[(types == node_type) & (self.fault_codes == 0)] = action
         self.actions[(types == m.INVALID) & (self.fault_codes == 0)] = SKIP
         on_cpu = self._trace.on_cpu & (types >= m.SEND) & (types <= m.COLL)
-        self._fail(on_cpu, ERROR, "comm-on-cpu", "is a communication node with `is_cpu_op` true", "on CPU")
+        self._fail(
+            on_cpu, ERROR, "comm-on-cpu", "is a communication node with `is_cpu_op` true", "on CPU"
+        )
         if memory.any():
             self._check_attributes(m.MEM_LOAD)
             self._check_attributes(m.MEM_STORE)
@@ -274,13 +278,22 @@ class _Compiler:
         named = self._read_groups(mask)
         if not lone:
             unknown = named & ~np.isin(self.peers, list(listed))
-            reason = "names a group that " + ("the groups file lacks" if listed else "no file lists")
+            reason = "names a group that " + (
+                "the groups file lacks" if listed else "no file lists"
+            )
             self._fail(unknown, FATAL, "unknown-group", reason, "communicator group", "pg_name")
         self._check_attributes(m.COLL)
         mask = mask & self._has("comm_type")
         unsupported = mask & ~np.isin(self.collectives, SUPPORTED_COLLECTIVES)
         reason = "is a collective that the simulator lacks"
-        self._fail(unsupported, ERROR, "unsupported-collective", reason, "Unsupported collective", "comm_type")
+        self._fail(
+            unsupported,
+            ERROR,
+            "unsupported-collective",
+            reason,
+            "Unsupported collective",
+            "comm_type",
+        )
         broadcast = mask & (self.collectives == m.BROADCAST)
         self.actions[broadcast & (self.fault_codes == 0)] = TIMER
         mask, named = mask & ~broadcast, named & ~broadcast
@@ -291,7 +304,9 @@ class _Compiler:
         alone = named & np.isin(self.peers, [n for n in used if len(used[n]) == 1])
         self._fail(alone, HANG, "bad-group", "is a collective on a one-member group", "", "pg_name")
         tiny = mask & (self.collectives == m.ALL_GATHER) & (self.sizes < 4) & self._has("comm_size")
-        self._fail(tiny, HANG, "attr-value", "is an ALL_GATHER of fewer than 4 bytes", "", "comm_size")
+        self._fail(
+            tiny, HANG, "attr-value", "is an ALL_GATHER of fewer than 4 bytes", "", "comm_size"
+        )
         idle = mask & ~named & self._mask(starting_false(dims))
         self._fail(idle, HANG, "attr-value", "has an `involved_dim` that starts with false", "")
 
@@ -315,7 +330,9 @@ class _Compiler:
         self._check_type(own, mask)
         if ranks is not None:
             elsewhere = mask & self._has(own) & (self._int32(own) != self._rank)
-            self._fail(elsewhere, ERROR, "attr-value", f"names another rank as its {role}", role, own)
+            self._fail(
+                elsewhere, ERROR, "attr-value", f"names another rank as its {role}", role, own
+            )
         self._check_attributes(node_type)
         peer = NEEDED[node_type][0]
         wrong = [
@@ -327,7 +344,9 @@ class _Compiler:
             wrong.append((peer, "sends to its own rank", self.peers == self._rank))
             wrong.append((peer, f"sends beyond rank {ranks - 1}, the last", self.peers >= ranks))
         for name, reason, failing in wrong:
-            self._fail(mask & failing & self._has(name), FATAL, "attr-value", reason, "assertion", name)
+            self._fail(
+                mask & failing & self._has(name), FATAL, "attr-value", reason, "assertion", name
+            )
 
 
 def group_names(column: AttributeColumn) -> tuple[list[str], Array]:

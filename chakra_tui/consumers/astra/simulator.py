@@ -231,7 +231,9 @@ class Simulation:
                 self._schedule(end, self.ranks[number], member)
 
 
-def _pop(queues: dict[tuple[int, int, int, int], deque[int]], key: tuple[int, int, int, int]) -> int:
+def _pop(
+    queues: dict[tuple[int, int, int, int], deque[int]], key: tuple[int, int, int, int]
+) -> int:
     first = queues[key].popleft()
     if not queues[key]:
         del queues[key]

@@ -40,7 +40,9 @@ def _fill(run: Run, causes: Causes, index: int) -> str:
         return f"open read all {text.plural(count, 'record')}"
     at_end = run.saw_end and index == run.fills[-1]
     if count <= window:
-        return f"fill read {text.plural(count, 'record')}" + " to the end of the file" * bool(at_end)
+        return f"fill read {text.plural(count, 'record')}" + " to the end of the file" * bool(
+            at_end
+        )
     words = f"fill read {text.plural(window, 'record')}, then {count - window:,} more"
     unresolved = causes.unresolved(index + 1)
     if len(unresolved):

@@ -28,7 +28,13 @@ def outcome_of(run: Run, log: bool = False) -> dict[str, Any]:
         "notes": run.records.notes,
         "cause_count": total,
         "causes": [
-            {"kind": c.kind, "node": c.node, "parent": c.parent, "blocks": c.blocks, "message": c.message}
+            {
+                "kind": c.kind,
+                "node": c.node,
+                "parent": c.parent,
+                "blocks": c.blocks,
+                "message": c.message,
+            }
             for c in ranked
         ],
     }

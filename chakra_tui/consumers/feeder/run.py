@@ -129,7 +129,7 @@ class Run:
         replaced[list(self.replaced)] = read[list(self.replaced.values())]
         return Milestones(read, ready, taken, done, replaced)
 
-    def states(self, step: int, records: Array | slice = slice(None)) -> Array:  # noqa: B008
+    def states(self, step: int, records: Array | slice = slice(None)) -> Array:
         *stages, replaced = (column[records] <= step for column in self.milestones)
         states: Array = sum(stage.view(np.uint8) for stage in stages)  # type: ignore[assignment]
         states[replaced] = REPLACED

@@ -66,7 +66,11 @@ class View(Container):
             pane.say(words or self.session.error or "Waiting for the trace to be read.")
 
     def compute(
-        self, name: str, label: str, work: Callable[[Trace, Progress], T], done: Callable[[T], object]
+        self,
+        name: str,
+        label: str,
+        work: Callable[[Trace, Progress], T],
+        done: Callable[[T], object],
     ) -> None:
         """Work on the settled trace in the background; until there is one, say so."""
         trace = self.session.settled

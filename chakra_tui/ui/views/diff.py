@@ -32,7 +32,9 @@ _MARKS = {ADDED: ("+", "green"), REMOVED: ("-", "red"), CHANGED: ("~", "yellow")
 def _halves(left: str, right: str, width: int, style: str = "", mark: str = " ") -> Entry:
     half = max((width - 5) // 2, 1)
     cells = [set_cell_size(text.clip(each, half), half) for each in (left, right)]
-    return Entry([(f"{mark} {cells[0]}", style), (" │ ", "dim"), (cells[1], style)], copy=f"{left} | {right}")
+    return Entry(
+        [(f"{mark} {cells[0]}", style), (" │ ", "dim"), (cells[1], style)], copy=f"{left} | {right}"
+    )
 
 
 class _Nodes(Pane):
@@ -77,7 +79,9 @@ class DiffView(View):
 
         self.wait("Comparing." if self.session.settled else "")
         if (trace := self.session.settled) is not None:
-            self.session.jobs.start("diff", partial(compare, trace), self._show, "comparing", self._failed)
+            self.session.jobs.start(
+                "diff", partial(compare, trace), self._show, "comparing", self._failed
+            )
 
     def _failed(self, error: TraceError) -> None:
         self.wait(f"{error}. Press t to choose another.")
@@ -86,15 +90,23 @@ class DiffView(View):
         self.found, self.nodes.note = found, found.summary
 
         def describe(trace: Trace, row: int) -> str:
-            return f"{trace.ids[row]} {short_type_name(int(trace.types[row]))} {trace.name(row)}" if row >= 0 else ""
+            return (
+                f"{trace.ids[row]} {short_type_name(int(trace.types[row]))} {trace.name(row)}"
+                if row >= 0
+                else ""
+            )
 
         def entry(width: int, index: int) -> Entry:
             a, b = int(found.rows_a[index]), int(found.rows_b[index])
             mark, style = _MARKS[found.kind(index)]
             shown = _halves(describe(found.a, a), describe(found.b, b), width, style, mark)
-            member = next((m for m in self.session.rank_set.members if m.path == found.b.path), None)
+            member = next(
+                (m for m in self.session.rank_set.members if m.path == found.b.path), None
+            )
             if a < 0 and member:
-                return shown._replace(action=partial(self.browser.navigator.show_node, b, member.rank))
+                return shown._replace(
+                    action=partial(self.browser.navigator.show_node, b, member.rank)
+                )
             return shown._replace(row=a if a >= 0 else None)
 
         def listing(width: int) -> Listing:
@@ -115,14 +127,21 @@ class DiffView(View):
 
         def listing(changes: tuple[list[Change], list[Change]], width: int) -> Listing:
             def entries(some: list[Change]) -> list[Entry]:
-                return [_halves(f"{name}: {a or 'absent'}", f"{name}: {b or 'absent'}", width) for name, a, b in some]
+                return [
+                    _halves(f"{name}: {a or 'absent'}", f"{name}: {b or 'absent'}", width)
+                    for name, a, b in some
+                ]
 
             kind = found.kind(index) if len(found) else CHANGED
             alone = [line(f"This node was {kind}.", "dim")] * (kind != CHANGED)
-            header = [line("In the header (not counted):", "dim"), *entries(changes[1])] * bool(changes[1])
+            header = [line("In the header (not counted):", "dim"), *entries(changes[1])] * bool(
+                changes[1]
+            )
             return Listing.of([*alone, *entries(changes[0]), *header])
 
-        self.session.jobs.start("changes", compare, lambda c: self.changes.show(partial(listing, c), 0))
+        self.session.jobs.start(
+            "changes", compare, lambda c: self.changes.show(partial(listing, c), 0)
+        )
 
     def exported_rows(self) -> Array | None:
         return None if self.found is None else np.sort(self.found.rows_a[self.found.rows_a >= 0])
@@ -130,7 +149,11 @@ class DiffView(View):
     def action_choose(self) -> None:
         def submit(typed: str) -> None:
             word = typed.strip()
-            member = self.browser.navigator.member_for(int(word)) if word.isdecimal() and len(word) < 9 else None
+            member = (
+                self.browser.navigator.member_for(int(word))
+                if word.isdecimal() and len(word) < 9
+                else None
+            )
             self.browser.close_prompt()
             self.other = member or os.path.expanduser(word) if word not in ("", "-") else None
             self.rebuild()

@@ -60,21 +60,33 @@ class DryRunView(View):
 
     def _listing(self, run: DryRun, width: int) -> Listing:
         style = "bold green" if run.outcome == "finishes" else "bold red"
-        like = Entry(action=partial(self._go, run.chains[0].links[-1].place) if run.chains else None)
+        like = Entry(
+            action=partial(self._go, run.chains[0].links[-1].place) if run.chains else None
+        )
         items = paragraph(f"ASTRA-sim {run.summary}", width, style, 0, like)
         if run.message:
             items.append(line(f"Its message contains: {run.message}"))
         for note in run.notes:
             offer = note.startswith("A groups file")
-            items += paragraph("A groups file lies beside the traces; U uses it." if offer else note, width, "yellow")
+            items += paragraph(
+                "A groups file lies beside the traces; U uses it." if offer else note,
+                width,
+                "yellow",
+            )
         for chain in run.chains[:_SHOWN_CHAINS]:
             if run.outcome == "stalls":
-                items += [line(), line(f"{chain.rule}, which stalls {text.rank_list(chain.ranks)}", "bold")]
+                items += [
+                    line(),
+                    line(f"{chain.rule}, which stalls {text.rank_list(chain.ranks)}", "bold"),
+                ]
             for link, words in chain.lines(_SHOWN_LINKS) if run.outcome == "stalls" else ():
                 items += paragraph(words, width, "", 2, Entry(action=partial(self._go, link.place)))
             items += paragraph(f"Fix: {RULES[chain.rule].fix}", width, "green", 2)
         if rows := run.rank_rows():
-            items += [line(), line(f"{'ranks':<20}{'done':>12}{'nodes':>12}{'time' * self.replay:>22}", "bold")]
+            items += [
+                line(),
+                line(f"{'ranks':<20}{'done':>12}{'nodes':>12}{'time' * self.replay:>22}", "bold"),
+            ]
             items += [line("{:<20}{:>12}{:>12}{:>22}".format(*row)) for row in rows]
         return Listing.of([*items, line(), *paragraph(f"Assumes {run.assumes}.", width, "dim")])
 

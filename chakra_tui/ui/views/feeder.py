@@ -66,7 +66,10 @@ class FeederView(View):
         self.gauges.can_focus = self.gauges.has_cursor = False
         self.log_pane = self.pane(Pane("Log", id="log"))
         self.lists = [self.pane(Pane(title)) for title in content.LIST_TITLES]
-        self.why, self.compared = self.pane(Pane("Why", id="why")), self.pane(Pane("Compared", id="compared"))
+        self.why, self.compared = (
+            self.pane(Pane("Why", id="why")),
+            self.pane(Pane("Compared", id="compared")),
+        )
         self._lower = self.log_pane
         self.settings = Settings(window=self.session.preferences.window)
         self.recording: Recording | None = None
@@ -88,7 +91,9 @@ class FeederView(View):
             self._lower = self.browser.active
         self.gauges.display = not self.browser.is_zoomed and self.browser.size.height >= 16
         if pane in lower and self.browser.size.height >= _TALL:
-            return pane is self.log_pane or pane is (self.compared if self._lower is self.compared else self.why)
+            return pane is self.log_pane or pane is (
+                self.compared if self._lower is self.compared else self.why
+            )
         return pane not in lower or pane is self._lower
 
     def rebuild(self) -> None:
@@ -113,7 +118,9 @@ class FeederView(View):
             if pending:
                 pending()
 
-        self.compute("feed", "feeding", lambda trace, p: content.record(trace, settings, p), recorded)
+        self.compute(
+            "feed", "feeding", lambda trace, p: content.record(trace, settings, p), recorded
+        )
 
     def go(self, step: int, select: bool = True) -> None:
         if self.recording is None:
@@ -139,7 +146,9 @@ class FeederView(View):
         notes += [text.plural(len(self.breakpoints), "breakpoint")] * bool(self.breakpoints)
         self.gauges.note = ", ".join(notes)
         self.gauges.show(lambda width: content.gauges(recording, states, step, width))
-        for pane, listing in zip(self.lists, content.lists(session, recording, states, step), strict=True):
+        for pane, listing in zip(
+            self.lists, content.lists(session, recording, states, step), strict=True
+        ):
             pane.note = f"{listing.count:,}"
             pane.show(listing)
         self.log_pane.show(content.log(recording, step, self.go), step - 1)
@@ -158,8 +167,12 @@ class FeederView(View):
         self.why.note = "" if row is None else f"node {recording.run.trace.ids[row]}"
         if row is None and step < len(recording.run):
             session.jobs.cancel("why")
-            return self.why.say("Press a to ask why the selected node is blocked, or ! to run to the end.")
-        session.jobs.start("why", lambda _: content.why(session, recording, row, step), self.why.show, delay=0.05)
+            return self.why.say(
+                "Press a to ask why the selected node is blocked, or ! to run to the end."
+            )
+        session.jobs.start(
+            "why", lambda _: content.why(session, recording, row, step), self.why.show, delay=0.05
+        )
 
     def _show_lower(self, pane: Pane) -> None:
         self._lower = pane
@@ -167,7 +180,11 @@ class FeederView(View):
             self.browser.focus_pane(pane)
 
     def _stop_at_end(self) -> None:
-        if self.recording and self.session.step == len(self.recording.run) and self.recording.ranked:
+        if (
+            self.recording
+            and self.session.step == len(self.recording.run)
+            and self.recording.ranked
+        ):
             self._asked = None
             self._explain()
             self._show_lower(self.why)
@@ -189,7 +206,9 @@ class FeederView(View):
         step = self._next(self.recording.take_steps, direction)
         self.go(step or (len(self.recording.run) if direction > 0 else 0))
         if not self.display and self.session.step:
-            self.app.notify(f"Feeder, step {self.session.step:,}: {self.recording.event(self.session.step - 1)}")
+            self.app.notify(
+                f"Feeder, step {self.session.step:,}: {self.recording.event(self.session.step - 1)}"
+            )
 
     def _run_to(self, target: int | None, breaking: bool = True) -> None:
         if self.recording:
@@ -266,7 +285,9 @@ class FeederView(View):
 
     def action_in_flight(self) -> None:
         hint = f"Nodes that run at once; now {self.settings.in_flight:,}."
-        dialogs.number(self.browser, "in flight", hint, 1, lambda count: self._change(in_flight=count))
+        dialogs.number(
+            self.browser, "in flight", hint, 1, lambda count: self._change(in_flight=count)
+        )
 
     def action_finish(self) -> None:
         session, step = self.session, self.session.step
@@ -288,7 +309,9 @@ class FeederView(View):
                 self.breakpoints.append(matches)
                 self._find_stops()
                 self._draw()
-                self.app.notify(f"Breaking at {text.plural(matches.total, 'node')}: {matches.label}")
+                self.app.notify(
+                    f"Breaking at {text.plural(matches.total, 'node')}: {matches.label}"
+                )
 
         if self.recording:
             dialogs.query(self.browser, "break", "", add)
@@ -302,7 +325,9 @@ class FeederView(View):
         self._stops = np.zeros(0, np.int64)
         if self.recording and self.breakpoints:
             run = self.recording.run
-            chosen = np.append(np.logical_or.reduce([each.mask for each in self.breakpoints]), False)
+            chosen = np.append(
+                np.logical_or.reduce([each.mask for each in self.breakpoints]), False
+            )
             hits = chosen.take(run.records.rows[run.subjects[run.takes]], mode="clip")
             self._stops = self.recording.take_steps[hits]
 

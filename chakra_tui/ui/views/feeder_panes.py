@@ -71,7 +71,9 @@ def gauges(recording: Recording, states: Array, step: int, width: int) -> Listin
     counts: list[Part] = []
     for state, name in enumerate(r.STATE_NAMES):
         total = np.count_nonzero(states == state)
-        counts += [(f"{total:,} {name}  ", STATE_STYLES[state])] * bool(total or state != r.REPLACED)
+        counts += [(f"{total:,} {name}  ", STATE_STYLES[state])] * bool(
+            total or state != r.REPLACED
+        )
     entries = [Entry([("file     ", "dim"), *bar]), line(" " * 9 + pointer, "dim"), Entry(counts)]
     window = "" if run.settings.feeder == "v3" else f" of window {run.settings.window:,}"
     peaks = {"resident": f"peak {run.peak_resident:,}{window}"}
@@ -159,7 +161,9 @@ def why(session: Session, recording: Recording, row: int | None, step: int) -> L
 
     root = Entry(row=run.records.row(chain.records[-1]))
     links = Listing(len(chain.records), link)
-    return lambda width: Listing.of([*paragraph(f"Root: {chain.ending}.", width, "bold", 0, root), links])
+    return lambda width: Listing.of(
+        [*paragraph(f"Root: {chain.ending}.", width, "bold", 0, root), links]
+    )
 
 
 def comparison(session: Session, trace: Trace, settings: Settings, progress: Progress) -> Layout:
@@ -180,10 +184,19 @@ def comparison(session: Session, trace: Trace, settings: Settings, progress: Pro
     def layout(width: int) -> Listing:
         items = []
         for feeder, run, words in zip(FEEDERS, runs, outcomes, strict=True):
-            first, *rest = paragraph(words, width, "green" if run.outcome == "drained" else "red", 7)
-            items += [Entry([(f"{feeder:<7}", "bold"), (first.parts[0][0].strip(), first.parts[0][1])]), *rest]
+            first, *rest = paragraph(
+                words, width, "green" if run.outcome == "drained" else "red", 7
+            )
+            items += [
+                Entry([(f"{feeder:<7}", "bold"), (first.parts[0][0].strip(), first.parts[0][1])]),
+                *rest,
+            ]
         if alike is None:
-            return Listing.of([*items, line("All three issue the same nodes in the same order.", "bold")])
-        return Listing.of([*items, line(f"They first part after {text.plural(alike, 'node')}:", "bold"), *nexts])
+            return Listing.of(
+                [*items, line("All three issue the same nodes in the same order.", "bold")]
+            )
+        return Listing.of(
+            [*items, line(f"They first part after {text.plural(alike, 'node')}:", "bold"), *nexts]
+        )
 
     return layout

@@ -56,13 +56,17 @@ class FixView(View):
         options, sets = self.options, [self.session.rank_set]
         self.wait("Working out the changes.")
         self.preview.note = f"preview of {options.rule or 'all rules'}, {'unsafe too' if options.unsafe else 'safe only'}"
-        self.session.jobs.start("fix", partial(fix, sets, None, options), self._show, "previewing", self._failed)
+        self.session.jobs.start(
+            "fix", partial(fix, sets, None, options), self._show, "previewing", self._failed
+        )
 
     def _failed(self, error: TraceError) -> None:
         self.preview.say(str(error))
 
     def _changes(self, repair: Repair, width: int) -> list[Entry]:
-        styled = ((words, "green" if words.startswith("safe") else "yellow") for words in repair.lines())
+        styled = (
+            (words, "green" if words.startswith("safe") else "yellow") for words in repair.lines()
+        )
         return [entry for words, style in styled for entry in paragraph(words, width, style)]
 
     def _show(self, repair: Repair) -> None:
@@ -71,7 +75,10 @@ class FixView(View):
         def listing(width: int) -> Listing:
             items = self._changes(repair, width)
             if items:
-                items += [line(), line("Press s to write the repaired files into a folder.", "bold")]
+                items += [
+                    line(),
+                    line("Press s to write the repaired files into a folder.", "bold"),
+                ]
             else:
                 more = "" if options.unsafe else " Press u to include unsafe fixes."
                 items = paragraph(f"Nothing to change.{more}", width, "bold")
@@ -94,7 +101,11 @@ class FixView(View):
             except TraceError as error:
                 return self.browser.complain(str(error).removeprefix("--set "))
             self.browser.close_prompt()
-            self._change(replace(self.options, unsafe=True, assignments={**self.options.assignments, **added}))
+            self._change(
+                replace(
+                    self.options, unsafe=True, assignments={**self.options.assignments, **added}
+                )
+            )
 
         self.browser.ask(Question("set", "NAME=VALUE, as in comm_size=1MiB", submit))
 
@@ -111,7 +122,9 @@ class FixView(View):
             if not folder or (os.path.isdir(folder) and os.listdir(folder)):
                 return self.browser.complain("Name a new or empty folder.")
             self.browser.close_prompt()
-            self.session.jobs.start("fix", partial(write, folder), lambda r: self._saved(*r), "fixing", self._failed)
+            self.session.jobs.start(
+                "fix", partial(write, folder), lambda r: self._saved(*r), "fixing", self._failed
+            )
 
         hint = "A new or empty folder for the repaired files."
         self.browser.ask(Question("save to", hint, submit, "fixed", complete=path_completions))
@@ -120,11 +133,18 @@ class FixView(View):
         remaining = check.findings(Filter())
 
         def listing(width: int) -> Listing:
-            written = f"Wrote {text.plural(len(repair.changes), 'file')} to {folder}. Press o to open it."
+            written = (
+                f"Wrote {text.plural(len(repair.changes), 'file')} to {folder}. Press o to open it."
+            )
             items = [*self._changes(repair, width), line(), *paragraph(written, width, "bold")]
             items.append(line("What remains:" if remaining else "No findings remain."))
             for each in remaining:
-                items += paragraph(f"{each.severity} {each.rule}: {each.message}", width, SEVERITY_STYLES[each.severity], 2)
+                items += paragraph(
+                    f"{each.severity} {each.rule}: {each.message}",
+                    width,
+                    SEVERITY_STYLES[each.severity],
+                    2,
+                )
             for consumer, verdict in check.reports[0].verdicts.items():
                 items += paragraph(f"{CONSUMER_TITLES[consumer]}: {verdict}", width)
             return Listing.of(items)

@@ -66,13 +66,20 @@ class GraphView(View):
             return self.wait("No nodes." if trace is not None else "")
         self.sides, self.choice = [trace.graph.parents(row), trace.graph.dependents(row)], 0
         missing = sum(int((edges[row] < 0).sum()) for edges in (trace.graph.data, trace.graph.ctrl))
-        counts = [text.plural(len(self.sides[0]), "parent"), text.plural(len(self.sides[1]), "dependent")]
-        self.drawing.note = ", ".join(counts + [f"{missing:,} not in the file"] * bool(missing)) + "; ↑↓ walk"
+        counts = [
+            text.plural(len(self.sides[0]), "parent"),
+            text.plural(len(self.sides[1]), "dependent"),
+        ]
+        self.drawing.note = (
+            ", ".join(counts + [f"{missing:,} not in the file"] * bool(missing)) + "; ↑↓ walk"
+        )
 
     def follow(self) -> None:
         trace, row = self.session.settled, self.session.selected
         if trace is not None and row is not None and self.sides:
-            self.drawing.show(lambda width: self._listing(trace, row, width), 6 * bool(len(self.sides[0])))
+            self.drawing.show(
+                lambda width: self._listing(trace, row, width), 6 * bool(len(self.sides[0]))
+            )
 
     def _listing(self, trace: Trace, row: int, width: int) -> Listing:
         self._boxes = []
@@ -90,11 +97,16 @@ class GraphView(View):
         across, down = ("━", "┃") if heavy else ("─", "│")
         corners = "┏┓┗┛" if heavy else "╭╮╰╯"
         mark = "".join(words for words, _ in marks(self.session, row)).strip()
-        facts = " ".join(filter(None, [mark, str(trace.ids[row]), short_type_name(kind), measure(trace, row)]))
+        facts = " ".join(
+            filter(None, [mark, str(trace.ids[row]), short_type_name(kind), measure(trace, row)])
+        )
         body = [(facts, TYPE_STYLES.get(kind, "")), (text.clip(trace.name(row), inner), "")]
         return [
             [(corners[0] + across * inner + corners[1], style)],
-            *([(down, style), (set_cell_size(words, inner), tint), (down, style)] for words, tint in body),
+            *(
+                [(down, style), (set_cell_size(words, inner), tint), (down, style)]
+                for words, tint in body
+            ),
             [(corners[2] + across * inner + corners[3], style)],
         ]
 
@@ -125,7 +137,11 @@ class GraphView(View):
         rest = len(rows) - first - len(shown)
         lines[1].append((f"+{rest:,}" * bool(rest), "bold"))
         tips = "".join("▼" if x in (columns if side else [centre]) else " " for x in range(width))
-        arrows = ["".join(stems), "".join(bus), tips] if side == 0 else ["".join(bus), "".join(stems), tips]
+        arrows = (
+            ["".join(stems), "".join(bus), tips]
+            if side == 0
+            else ["".join(bus), "".join(stems), tips]
+        )
         drawn = [line(each, "dim") for each in arrows]
         boxes = [Entry(parts) for parts in lines]
         yield from boxes + drawn if side == 0 else drawn + boxes

@@ -51,7 +51,10 @@ class NodesView(View):
         if trace is None or (mode == FILE_ORDER and mask is None):
             return self._built(None)
         session.jobs.start(
-            "outline", lambda p: outlines.build(trace, mode, mask, context, p), self._built, "arranging"
+            "outline",
+            lambda p: outlines.build(trace, mode, mask, context, p),
+            self._built,
+            "arranging",
         )
 
     def _built(self, outline: Outline | None) -> None:
@@ -85,7 +88,11 @@ class NodesView(View):
     def _show(self, cursor: int | None = None) -> None:
         session, trace, outline = self.session, self.session.trace, self.outline
         chosen = session.filter
-        self.list.note = self.mode + (f", {text.plural(chosen.total, 'match', 'matches')} for {chosen.label}" if chosen else "")
+        self.list.note = self.mode + (
+            f", {text.plural(chosen.total, 'match', 'matches')} for {chosen.label}"
+            if chosen
+            else ""
+        )
         if trace is None:
             self.list.say(session.error or "Reading…")
         elif outline is None and len(trace):
@@ -93,14 +100,18 @@ class NodesView(View):
         elif outline is not None and len(outline):
             self.list.show(Listing(len(outline), lambda i: self._entry(trace, outline, i)), cursor)
         else:
-            self.list.say("No node matches. Press & to change the filter." if chosen else "No nodes.")
+            self.list.say(
+                "No node matches. Press & to change the filter." if chosen else "No nodes."
+            )
 
     def _node(self, trace: Trace, row: int, branch: str = "", remark: str = "") -> Entry:
         chosen = self.session.filter
         dim = chosen is not None and not (row < len(chosen.mask) and chosen.mask[row])
         entry = node_entry(self.session, trace, row, branch, remark, dim)
         if state := feeder_state(self.session, row):
-            return entry._replace(parts=[*entry.parts[:2], (f"{state[0]:<10}", state[1]), *entry.parts[2:]])
+            return entry._replace(
+                parts=[*entry.parts[:2], (f"{state[0]:<10}", state[1]), *entry.parts[2:]]
+            )
         return entry
 
     def _entry(self, trace: Trace, outline: Outline, index: int) -> Entry:

@@ -47,10 +47,16 @@ class PathView(View):
         def entry(index: int) -> Entry:
             row = int(path.rows[index])
             times = (text.duration(int(column[row])) for column in (trace.durations, path.finishes))
-            return node_entry(session, trace, row)._replace(right=[("{:>9} {:>9}".format(*times), "")])
+            return node_entry(session, trace, row)._replace(
+                right=[("{:>9} {:>9}".format(*times), "")]
+            )
 
-        self.chain.note = f"{text.duration(path.length)} through {text.plural(len(path.rows), 'node')}"
-        self.chain.heading = line(path.statement)._replace(right=[(f"{'duration':>9} {'ends at':>9}", "")])
+        self.chain.note = (
+            f"{text.duration(path.length)} through {text.plural(len(path.rows), 'node')}"
+        )
+        self.chain.heading = line(path.statement)._replace(
+            right=[(f"{'duration':>9} {'ends at':>9}", "")]
+        )
         self.chain.show(Listing(len(path.rows), entry), 0)
         self._followed = None
 
@@ -75,14 +81,24 @@ class PathView(View):
             def find(trace: Trace, progress: Progress) -> list[int]:
                 return paths.dependency_path(trace, waiter, paths.row_of(trace, awaited))
 
-            self.compute("why", "searching", find, lambda rows: self._show_wait(trace, waiter, awaited, rows))
+            self.compute(
+                "why", "searching", find, lambda rows: self._show_wait(trace, waiter, awaited, rows)
+            )
 
-        dialogs.number(self.browser, f"why does {trace.ids[waiter]} wait for", "The id of another node.", 0, ask)
+        dialogs.number(
+            self.browser,
+            f"why does {trace.ids[waiter]} wait for",
+            "The id of another node.",
+            0,
+            ask,
+        )
 
     def _show_wait(self, trace: Trace, waiter: int, awaited: int, rows: list[int]) -> None:
         def entry(index: int) -> Entry:
             row = rows[index]
-            kind = "" if not index else "data" if rows[index - 1] in trace.graph.data[row] else "ctrl"
+            kind = (
+                "" if not index else "data" if rows[index - 1] in trace.graph.data[row] else "ctrl"
+            )
             return node_entry(self.session, trace, row, remark=kind and f"by {kind}_deps")
 
         self.waiting.note = f"from {awaited} to {trace.ids[waiter]}"

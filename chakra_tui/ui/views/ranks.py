@@ -53,7 +53,9 @@ class RanksView(View):
     def _show_overview(self, listing: Listing) -> None:
         report = self.session.report
         self.overview.note = f"ASTRA-sim {report.run.summary}" if report else ""
-        self.overview.heading = line(f"{'ranks':<14}{'nodes':>10}{'sent':>11}{'findings':>10}  verdict")
+        self.overview.heading = line(
+            f"{'ranks':<14}{'nodes':>10}{'sent':>11}{'findings':>10}  verdict"
+        )
         self.overview.show(listing)
 
     def _overview(self, report: SetReport) -> Listing:
@@ -63,7 +65,9 @@ class RanksView(View):
             for file in {
                 each
                 for part in finding.places.parts
-                for each in ([part.file] if isinstance(part, NodePlaces) else (p.file for p in part))
+                for each in (
+                    [part.file] if isinstance(part, NodePlaces) else (p.file for p in part)
+                )
             }
         )
         alike: dict[object, tuple[list[int], list[Part]]] = {}
@@ -74,7 +78,9 @@ class RanksView(View):
             shape = (summary.shape, figures, verdict) if self._folded else rank
             alike.setdefault(shape, ([], [(figures, ""), verdict]))[0].append(rank)
         for rank in report.rank_set.missing:
-            alike.setdefault("missing", ([], [(" " * 33, ""), ("no file", "bold red")]))[0].append(rank)
+            alike.setdefault("missing", ([], [(" " * 33, ""), ("no file", "bold red")]))[0].append(
+                rank
+            )
         return Listing.of(
             Entry(
                 [(f"{text.clip(', '.join(text.spans(ranks)), 13):<14}", "bold"), *parts],
@@ -97,14 +103,18 @@ class RanksView(View):
             return
         pairing, current = report.pairing, self._group
 
-        def gather(progress: Progress) -> tuple[int, int | None, list[tuple[list[int], Array]]] | None:
+        def gather(
+            progress: Progress,
+        ) -> tuple[int, int | None, list[tuple[list[int], Array]]] | None:
             groups = list(pairing.by_group)
             if not groups:
                 return None
             if current in groups:
                 group = groups[(groups.index(current) + by) % len(groups)]
             else:
-                group = next((g for g in groups if pairing.first_mismatch(g) is not None), groups[0])
+                group = next(
+                    (g for g in groups if pairing.first_mismatch(g) is not None), groups[0]
+                )
             alike: dict[bytes, tuple[list[int], Array]] = {}
             for rank, ops in pairing.sequences(group).items():
                 content = pairing.collectives[ops].tobytes() + pairing.sizes[ops].tobytes()
@@ -125,7 +135,9 @@ class RanksView(View):
 
         def entry(turn: int) -> Entry:
             cells = [
-                (int(pairing.collectives[ops[turn]]), int(pairing.sizes[ops[turn]])) if turn < len(ops) else None
+                (int(pairing.collectives[ops[turn]]), int(pairing.sizes[ops[turn]]))
+                if turn < len(ops)
+                else None
                 for _, ops in columns
             ]
             differs = len(set(cells)) > 1
@@ -136,11 +148,15 @@ class RanksView(View):
             parts += [(f"{each:<{_COLUMN}} ", "red" if differs else "") for each in words]
             ranks, ops = next(column for column in columns if turn < len(column[1]))
             action = partial(self._open, ranks[0], pairing.row_of(int(ops[turn])))
-            return Entry(parts, [("first difference", "bold red")] * (turn == mismatch), action=action)
+            return Entry(
+                parts, [("first difference", "bold red")] * (turn == mismatch), action=action
+            )
 
         groups = list(pairing.by_group)
         verdict = "all agree" if mismatch is None else f"they first differ at {mismatch + 1:,}"
-        self.collectives.note = f"{group_title(found[0])} ({groups.index(found[0]) + 1} of {len(groups)}), {verdict}"
+        self.collectives.note = (
+            f"{group_title(found[0])} ({groups.index(found[0]) + 1} of {len(groups)}), {verdict}"
+        )
         titles = (text.clip(text.rank_list(ranks), _COLUMN) for ranks, _ in columns)
         self.collectives.heading = line(" " * 9 + "".join(f"{each:<{_COLUMN}} " for each in titles))
         self.collectives.show(Listing(max(len(ops) for _, ops in columns), entry), mismatch or 0)

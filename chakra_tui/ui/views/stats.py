@@ -55,14 +55,20 @@ class StatsView(View):
     @property
     def _mask(self) -> Array | None:
         chosen, trace = self.session.filter, self.session.trace
-        return chosen and np.append(chosen.mask, np.zeros(len(trace or ()) - len(chosen.mask), bool))
+        return chosen and np.append(
+            chosen.mask, np.zeros(len(trace or ()) - len(chosen.mask), bool)
+        )
 
     def rebuild(self) -> None:
         mask = self._mask
         rows = None if mask is None else mask.nonzero()[0]
         self.wait("Counting." if self.session.settled else "")
-        self.compute("census", "listing attributes", lambda t, p: scan.census(t, p, rows), self._show_census)
-        self.compute("sizes", "", lambda trace, _: stats.size_classes(trace, mask), self._show_sizes)
+        self.compute(
+            "census", "listing attributes", lambda t, p: scan.census(t, p, rows), self._show_census
+        )
+        self.compute(
+            "sizes", "", lambda trace, _: stats.size_classes(trace, mask), self._show_sizes
+        )
         self._tabulate()
 
     def _open(self, label: str, find: Callable[[Trace, Progress], Array]) -> None:
@@ -102,7 +108,9 @@ class StatsView(View):
             bar = text.bar(shown[code] / largest, 9)
             right = figures(f"{nodes:,}", text.duration(time), text.size(size), bar)
             label = table.labels[code]
-            action = partial(self._open, f"{by} {text.clip(label, 40)}", lambda t, p: table.codes == code)
+            action = partial(
+                self._open, f"{by} {text.clip(label, 40)}", lambda t, p: table.codes == code
+            )
             return Entry([(label, "")], right, action=action)
 
         within = f", of {chosen.label}" if chosen else ""
@@ -116,7 +124,10 @@ class StatsView(View):
             return self.sizes.say("No node has a `comm_size`.")
 
         def entry(bits: int, width: int) -> Entry:
-            label, bar = stats.size_class_label(bits), text.bar(counts[bits] / counts.max(), max(width - 20, 1))
+            label, bar = (
+                stats.size_class_label(bits),
+                text.bar(counts[bits] / counts.max(), max(width - 20, 1)),
+            )
             action = partial(self._open, f"message size {label}", lambda t, p: classes == bits)
             return Entry([(f"{label:>10}{counts[bits]:>8,} ", ""), (bar, "cyan")], action=action)
 
@@ -134,7 +145,9 @@ class StatsView(View):
         def entry(index: int) -> Entry:
             name, kind, count, odd = entries[index]
             style, stored = "bold yellow" if odd else "", values.kind_name(kind)
-            action = partial(self._open, f"{text.clip(name)} as {stored}", partial(holders, name, kind))
+            action = partial(
+                self._open, f"{text.clip(name)} as {stored}", partial(holders, name, kind)
+            )
             right = [(f"{'odd ' * odd}{stored:<9}{count:>9,} ", style)]
             return Entry([(name, style)], right, action=action)
 
@@ -162,4 +175,6 @@ class StatsView(View):
             names = {name for name, _ in census} if isinstance(census, Counter) else set()
             return sorted(name for name in names if name.startswith(typed) and name.isprintable())
 
-        self.browser.ask(Question("by", "An attribute's name; Tab completes.", submit, complete=complete))
+        self.browser.ask(
+            Question("by", "An attribute's name; Tab completes.", submit, complete=complete)
+        )

@@ -153,7 +153,12 @@ class TimelineView(View):
         timeline, row = self.timeline, self.session.selected
         if timeline is None:
             return
-        if not self.across and row is not None and row != self._followed and self._lane_of[row] >= 0:
+        if (
+            not self.across
+            and row is not None
+            and row != self._followed
+            and self._lane_of[row] >= 0
+        ):
             self._followed, self.lane = row, int(self._lane_of[row])
             if timeline.ends[row] < self.start or timeline.starts[row] > self.start + self.span:
                 self.start = max(float(timeline.starts[row]) - self.span / 2, 0.0)
@@ -166,14 +171,21 @@ class TimelineView(View):
         else:
             self.figures.note = f"{text.duration(timeline.length)} in all"
         words = times.describe_figures(facts)
-        self.figures.show(lambda w: Listing.of([*paragraph(words, w), *paragraph(statement, w, "dim")]))
+        self.figures.show(
+            lambda w: Listing.of([*paragraph(words, w), *paragraph(statement, w, "dim")])
+        )
 
     def _listing(self, width: int) -> Listing:
         cells, timeline = self.cells, self.timeline
         scale, unit = (1e3, "ms") if self.start + self.span >= 1e4 else (1, "us")
         places = max(0, 1 - int(np.floor(np.log10(self.span / cells * 14 / scale))))
-        ticks = (f"│{(self.start + self.span * x / cells) / scale:,.{places}f}"[:14] for x in range(0, cells - 6, 14))
-        self.lanes.heading = line(f"{unit:>{_LABEL - 1}} " + "".join(f"{tick:<14}" for tick in ticks).rstrip())
+        ticks = (
+            f"│{(self.start + self.span * x / cells) / scale:,.{places}f}"[:14]
+            for x in range(0, cells - 6, 14)
+        )
+        self.lanes.heading = line(
+            f"{unit:>{_LABEL - 1}} " + "".join(f"{tick:<14}" for tick in ticks).rstrip()
+        )
         if self.across:
             return Listing(len(self._ranks), self._rank_entry)
         if timeline is None or not timeline.lanes:
@@ -181,7 +193,10 @@ class TimelineView(View):
         return Listing(2 * len(timeline.lanes), lambda index: self._lane_entry(timeline, index))
 
     def _label(self, index: int, title: str) -> Part:
-        return f"{text.clip(title, _LABEL - 1):<{_LABEL - 1}}", "bold reverse" if index == self.lane else ""
+        return (
+            f"{text.clip(title, _LABEL - 1):<{_LABEL - 1}}",
+            "bold reverse" if index == self.lane else "",
+        )
 
     def _rank_entry(self, index: int) -> Entry:
         rank, kind, busy = self._ranks[index]
@@ -206,9 +221,14 @@ class TimelineView(View):
 
         if self._critical:
             edges = np.linspace(self.start, self.start + self.span, cells + 1)
-            marks = [("*", "magenta") if busy else (" ", "") for busy in self._critical[number].fractions(edges) > 1e-9]
+            marks = [
+                ("*", "magenta") if busy else (" ", "")
+                for busy in self._critical[number].fractions(edges) > 1e-9
+            ]
         low, high = lane.starts.searchsorted([self.start, self.start + self.span])
-        for each in lane.rows[max(low - 1, 0) : high].tolist() if high - low < cells and trace else ():
+        for each in (
+            lane.rows[max(low - 1, 0) : high].tolist() if high - low < cells and trace else ()
+        ):
             first, last = cell(timeline.starts[each]), cell(timeline.ends[each])
             if last - first >= 5 and trace:
                 # The first cell keeps its mark, and the name takes the rest of the node's width.
@@ -241,7 +261,9 @@ class TimelineView(View):
             rows, starts = timeline.lanes[self.lane].rows, timeline.lanes[self.lane].starts
             after = int(starts.searchsorted(time, "right"))
             near = rows[max(after - 1, 0) : after + 1].tolist()
-            gaps = [max(timeline.starts[each] - time, time - timeline.ends[each], 0) for each in near]
+            gaps = [
+                max(timeline.starts[each] - time, time - timeline.ends[each], 0) for each in near
+            ]
             self.session.select(near[gaps.index(min(gaps))])
         self.follow()
 
@@ -249,7 +271,9 @@ class TimelineView(View):
         if self.across and self._ranks:
             navigator = self.browser.navigator
             member = navigator.member_for(self._ranks[self.lane][0].rank)
-            self.action_toggle_ranks() if member is self.session.member else navigator.jump(self.session.row, member)
+            self.action_toggle_ranks() if member is self.session.member else navigator.jump(
+                self.session.row, member
+            )
         elif self.session.selected is not None:
             self.browser.navigator.show_node(self.session.row)
 
@@ -287,7 +311,9 @@ class TimelineView(View):
 
         def gather(progress: Progress) -> list[tuple[Overview, str, Busy]]:
             with process_pool([rank_set], threaded=True) as pool:
-                found = operations.over_ranks(rank_set.members, times.overview, pool, progress).value
+                found = operations.over_ranks(
+                    rank_set.members, times.overview, pool, progress
+                ).value
             return [
                 (rank, kind, Busy.merged([busy for _, k, busy in rank.lanes if k == kind]))
                 for rank in found

@@ -61,7 +61,9 @@ class TrafficView(View):
         def gathered(traffic: Traffic) -> None:
             self.traffic, self._areas = traffic, [(0, 0, traffic.ranks)]
             self.groups.heading = line(f"{'group':<14}{'collectives':>12}{'bytes':>11}  ranks")
-            self.groups.show(Listing(len(traffic.groups), lambda index: self._group(traffic.groups[index])))
+            self.groups.show(
+                Listing(len(traffic.groups), lambda index: self._group(traffic.groups[index]))
+            )
             if not traffic.groups:
                 self.groups.say("No collectives.")
             self.follow()
@@ -89,18 +91,28 @@ class TrafficView(View):
             return str(first) if step == 1 else f"{first}-{min(first + step, traffic.ranks) - 1}"
 
         def entry(index: int) -> Entry:
-            parts: list[Part] = [(f"{sender + index * step:>5} ", "bold" if index == row else "dim")]
+            parts: list[Part] = [
+                (f"{sender + index * step:>5} ", "bold" if index == row else "dim")
+            ]
             for column, glyph in enumerate(glyphs[index]):
-                here, style = (index, column) == (row, self.column), "dim" if glyph == SHADES[0] else "yellow"
+                here, style = (
+                    (index, column) == (row, self.column),
+                    "dim" if glyph == SHADES[0] else "yellow",
+                )
                 cell = f" {glyph} ".ljust(size)[-size:] if glyph == SHADES[0] else glyph * size
                 parts.append((f"[{glyph * (size - 2)}]", "bold") if here else (cell, style))
             return Entry(parts)
 
         every = -(-(len(str(traffic.ranks)) + 1) // size)
-        pane.heading = line(" " * 6 + "".join(f"{receiver + c * step:<{size * every}}" for c in range(0, cells, every)))
+        pane.heading = line(
+            " " * 6
+            + "".join(f"{receiver + c * step:<{size * every}}" for c in range(0, cells, every))
+        )
         pair = f"{names(sender + row * step)} → {names(receiver + self.column * step)}"
         pane.note = f"{pair}: {text.size(grid[row, self.column])}"
-        legend = line(f"      {SHADES[0]} none, {SHADES[1:]} by quarters of {text.size(grid.max())}", "dim")
+        legend = line(
+            f"      {SHADES[0]} none, {SHADES[1:]} by quarters of {text.size(grid.max())}", "dim"
+        )
         return Listing.of([Listing(cells, entry), legend])
 
     def _cell(self) -> tuple[int, int]:
@@ -112,7 +124,12 @@ class TrafficView(View):
         member = browser.navigator.member_for(rank)
 
         def show() -> None:
-            self.compute("filter", "filtering", lambda t, p: session.evaluate(query, t, p), browser.show_matches)
+            self.compute(
+                "filter",
+                "filtering",
+                lambda t, p: session.evaluate(query, t, p),
+                browser.show_matches,
+            )
 
         if member is None:
             return self.app.notify(f"Rank {rank} has no file here.")
@@ -127,11 +144,20 @@ class TrafficView(View):
             self._open(sender, f"type=SEND and comm_dst={receiver}")
 
     def _group(self, group: Group) -> Entry:
-        query = "type=COLL and " + (f"pg_name={quoted(group.name)}" if group.name else "not pg_name~.")
-        rank = self.session.member.rank if self.session.member.rank in group.members else min(group.members, default=0)
+        query = "type=COLL and " + (
+            f"pg_name={quoted(group.name)}" if group.name else "not pg_name~."
+        )
+        rank = (
+            self.session.member.rank
+            if self.session.member.rank in group.members
+            else min(group.members, default=0)
+        )
         figures = f"{text.clip(group.title, 13):<14}{group.collectives:>12,}{text.size(group.bytes):>11}  "
         unlisted = "" if group.listed or not group.name else " (those that use it)"
-        return Entry([(figures + group.member_list, ""), (unlisted, "dim")], action=partial(self._open, rank, query))
+        return Entry(
+            [(figures + group.member_list, ""), (unlisted, "dim")],
+            action=partial(self._open, rank, query),
+        )
 
     def action_column(self, by: int) -> None:
         self.column = max(self.column + by, 0)
