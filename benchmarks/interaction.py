@@ -76,7 +76,7 @@ def keys(options):
                 terminal.receives(b"COMP")
                 busy += _keys_until(terminal, b"ETFeeder: drains", 0)
                 terminal.send(".")
-                feeding += _keys_until(terminal, b"Feeder, step", len(terminal.received))
+                feeding += _keys_until(terminal, b"in flight", len(terminal.received))
         yield f"{name}: key to paint while loading and checking", _spread(busy)
         yield f"{name}: key to paint while feeding", _spread(feeding)
     with Terminal([*APP, _million(options, "synthetic")], SIZE) as terminal:
@@ -132,10 +132,8 @@ def link(options):
             ("a cursor move, scrolling included", moves),
             ("the inspector settling", settles),
         ):
-            yield (
-                what,
-                f"median {statistics.median(sizes):,.0f}, mean {statistics.mean(sizes):,.0f}, most {max(sizes):,}",
-            )
+            median, mean = statistics.median(sizes), statistics.mean(sizes)
+            yield what, f"median {median:,.0f}, mean {mean:,.0f}, most {max(sizes):,}"
     if ssh.SERVER:
         yield from _slow_link(_million(options, "pytorch"))
 

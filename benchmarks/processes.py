@@ -26,7 +26,8 @@ import os, sys, time
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(sys.argv[1])])
 quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
 start = time.perf_counter()
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ, file_actions=quiet), 0)
+child = os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ, file_actions=quiet)
+_, status, usage = os.wait4(child, 0)
 print(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6, os.waitstatus_to_exitcode(status))
 """
 
@@ -36,7 +37,7 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def once(command, cores=os.cpu_count()):
+def once(command, cores=2):
     words = [sys.executable, "-S", "-c", LAUNCHER, str(cores), *map(str, command)]
     result = subprocess.run(words, capture_output=True, text=True, check=True)
     seconds, megabytes, status = map(float, result.stdout.split())

@@ -135,7 +135,7 @@ def summarise_trace(trace: Trace, member: Member, job: Job, progress: Progress =
 def _feed(trace: Trace, summary: Summary, window: int, sound: bool, progress: Progress) -> None:
     run = Run(trace, Settings(window=window), progress)
     summary.feeder_outcome = run.outcome
-    if run.outcome != "drained" or len(run.takes) != len(trace) or run.never_read:
+    if run.outcome != "drained" or len(run.takes) != len(trace) or summary.is_damaged:
         summary.feeder_words = narration.outcome(run)
     if sound and run.outcome == "stalled":
         cause = Causes(run).ranked(1)[0][0]

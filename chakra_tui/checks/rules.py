@@ -25,7 +25,7 @@ _SECTIONS = {
             "`fix --unsafe` drops the cut record.",
         ),
         "undecodable": (
-            "A range of bytes is no record. In JSON and text workloads: a syntax error or a bad row.",
+            "A range of bytes is no record. In JSON or a text workload: a syntax error, a bad row.",
             "ETFeeder takes the first such record for the end of the file. ASTRA-sim makes a node "
             "of whatever fields precede the fault.",
             "Get an undamaged copy. `fix --unsafe` drops the bytes and keeps every sound record.",
@@ -74,7 +74,7 @@ _SECTIONS = {
         "no-nodes": (
             "The file is empty, or holds only a header.",
             "ASTRA-sim aborts on opening it. ETFeeder drains at once.",
-            "Run the producer again. ASTRA-sim's feeder creates an empty file where one is missing, "
+            "Run the producer again. ASTRA-sim's feeder creates a missing file empty, "
             "so check the path too.",
         ),
         "compressed": (
@@ -91,7 +91,7 @@ _SECTIONS = {
         "double-encoded": (
             "The JSON file is one string that holds JSON.",
             "Readers get a string where they expect an object.",
-            "Dump the object once, not the result of `dumps`. `export -o FILE.json` writes plain JSON.",
+            "Dump the object, not the result of `dumps`. `export -o FILE.json` writes plain JSON.",
         ),
         "bad-workload": (
             "A text workload has an unknown parallelism kind, or a wrong layer count.",
@@ -110,8 +110,8 @@ _SECTIONS = {
         ),
         "attr-missing": (
             "A node lacks an attribute that its type needs.",
-            "ETFeeder returns uninitialised memory. ASTRA-sim aborts, or swallows the error, leaves "
-            "the node unfinished and exits with status 0.",
+            "ETFeeder returns uninitialised memory. ASTRA-sim aborts, or swallows the error, "
+            "leaves the node unfinished and exits with status 0.",
             "Write the attribute in the producer, or run `fix --unsafe --set NAME=VALUE`.",
         ),
         "attr-value": (
@@ -140,8 +140,8 @@ _SECTIONS = {
         ),
         "dangling-dep": (
             "A node depends on an id that is not in the file.",
-            "ASTRA-sim aborts on opening the file. With a data dependency, ETFeeder reads the whole "
-            "file and then stalls.",
+            "ASTRA-sim aborts on opening the file. With a data dependency, ETFeeder reads the "
+            "whole file and then stalls.",
             "Write the parent, or leave the dependency out. `fix --unsafe` drops it.",
         ),
         "cycle": (
@@ -209,7 +209,7 @@ _SECTIONS = {
             "Add the file, or correct `--ranks`. `fix` gives files the expected names.",
         ),
         "unknown-group": (
-            "A collective names a group that the groups file lacks, or that does not list its rank.",
+            "A collective names a group that the groups file lacks, or one without its rank.",
             "ASTRA-sim exits when it issues the node.",
             "Pass the right file with `--groups`, or add the group or the rank to it.",
         ),

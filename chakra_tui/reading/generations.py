@@ -1,6 +1,7 @@
 """Tells the schema generations, and the one known fork, apart."""
 
 from collections import Counter
+from itertools import pairwise
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -27,7 +28,7 @@ def old_attribute_class(generation: str) -> Any:
 
 def sample_bodies(sample: bytes) -> list[bytes]:
     bounds = split(sample)[: _SAMPLE_RECORDS + 1]
-    return [body(sample[start:end]) for start, end in zip(bounds, bounds[1:], strict=False)]
+    return [body(sample[start:end]) for start, end in pairwise(bounds)]
 
 
 def _fields(record: bytes) -> list[wire.Field]:

@@ -122,9 +122,8 @@ class _JsonReader:
                 raise cursor.error("expecting ',' or '}'")
         if self._has_list:
             self._refuse_host_trace()
-        elif self._rest and all(_is_rank_list(value) for value in self._rest.values()):
-            if not json_nodes.is_node(self._rest, surely=True):
-                raise not_a_trace(self._source, "it is a groups file; pass it with --groups")
+        elif _is_groups(self._rest):
+            raise not_a_trace(self._source, "it is a groups file; pass it with --groups")
         if not self._has_list and self._out.header is None:
             item, self._rest = self._rest, {}
             yield from self._convert(item, start)
@@ -213,6 +212,11 @@ class _GaveUp(JsonSyntaxError):
 
 def _is_surely_node(item: Any) -> bool:
     return json_nodes.is_node(item, surely=True) or tvm.is_tvm_node(item)
+
+
+def _is_groups(item: dict[str, Any]) -> bool:
+    only_ranks = bool(item) and all(map(_is_rank_list, item.values()))
+    return only_ranks and not json_nodes.is_node(item, surely=True)
 
 
 def _is_rank_list(value: Any) -> bool:

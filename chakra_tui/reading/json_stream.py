@@ -81,7 +81,7 @@ class JsonCursor:
         return JsonSyntaxError(self.position(), "the text ends early" if cut else reason, cut)
 
     def value(self, depth: int = 0) -> Any:
-        """The next value, which lies `depth` containers deep. After an error nothing is consumed."""
+        """The next value, `depth` containers deep. After an error nothing is consumed."""
         self.peek()
         while True:
             try:

@@ -111,7 +111,7 @@ class Recovery:
             self._tick(base)
 
     def _is_after_an_id(self, body: int) -> bool:
-        """Whether what looks like node 0's length prefix and name are another node's id and name."""
+        """Whether what looks like node 0's length prefix is another node's id."""
         around = self._judge.read(max(body - 11, 0), min(body, 11) + 1)
         return bool(_ID_THEN_NAME.search(around)) and b"schema" not in self._judge.read(body, 16)
 

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from itertools import pairwise
 
 from google.protobuf.message import DecodeError
 
@@ -61,7 +62,7 @@ def _is_sound(head: bytes, whole: bool) -> bool:
     if whole and len(bounds) < 50 and bounds[-1] != len(head):
         return False
     try:
-        for start, end in zip(bounds[1:], bounds[2:], strict=False):
+        for start, end in pairwise(bounds[1:]):
             SlimNode.FromString(body(head[start:end]))
     except DecodeError:
         return False
@@ -73,9 +74,9 @@ def _mangling(head: bytes) -> str:
     if _is_sound(head, whole):
         return ""
     line_ends = head.count(b"\n")
-    if line_ends and head.count(b"\r\n") == line_ends:
-        if line_ends > 8 or _is_sound(head.replace(b"\r\n", b"\n"), whole):
-            return "turned its LF bytes into CRLF"
+    only_crlf = line_ends > 0 and head.count(b"\r\n") == line_ends
+    if only_crlf and (line_ends > 8 or _is_sound(head.replace(b"\r\n", b"\n"), whole)):
+        return "turned its LF bytes into CRLF"
     encoding, mark = plaintext.encoding_of(head)
     if mark and b"\x12" in head:
         return f"re-encoded it as {encoding.upper()}"

@@ -23,9 +23,9 @@ SETTLE_SECONDS = 0.08
 
 class Inspector(Pane):
     HELP = (
-        "Every field and attribute of the selected node, with its stored type. Where a feeder reads "
-        "something else, that follows the value: ETFeeder is the window feeder, and ASTRA-sim uses "
-        "v3. Enter follows a parent or a dependent."
+        "Every field and attribute of the selected node, with its stored type. Where a feeder "
+        "reads something else, that follows the value: ETFeeder is the window feeder, and "
+        "ASTRA-sim uses v3. Enter follows a parent or a dependent."
     )
 
     def __init__(self, browser: "Browser") -> None:

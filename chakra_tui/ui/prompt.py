@@ -47,7 +47,7 @@ class LineInput(Input):
 
     def action_complete(self) -> None:
         if choices := self.complete(self.value):
-            shared = os.path.commonprefix(choices)
+            shared = os.path.commonprefix(choices)  # noqa: RUF071
             self.fill(shared if len(shared) > len(self.value) else choices[0])
 
 

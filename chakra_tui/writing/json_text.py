@@ -3,17 +3,25 @@
 import json
 import math
 from collections.abc import Iterator
+from itertools import chain, pairwise
 from json.encoder import encode_basestring_ascii as quote
 from typing import Any
 
+import numpy as np
 from google.protobuf.json_format import MessageToDict
 
-from chakra_tui.schema.messages import NODE_TYPES, Attribute, Header, IOInfo, Message, SlimNode
+from chakra_tui.schema import bulk
+from chakra_tui.schema.bulk import Array, Buffer, Fields
+from chakra_tui.schema.messages import NODE_TYPES, Attribute, Header, IOInfo, Message, Node
+from chakra_tui.schema.wire import LENGTH
+from chakra_tui.trace.attributes import ATTRIBUTE_TAG
+from chakra_tui.trace.graph import DepList
+from chakra_tui.trace.scan import NAME_TAG, walked
 from chakra_tui.trace.trace import Trace
 from chakra_tui.writing.selection import Selection, encoded
 
 _CACHED = 1 << 16
-_TYPE_NAMES = {number: f'"{name}"' for number, name in enumerate(NODE_TYPES)}
+_TYPE_NAMES = {number: f'"{name}"' for number, name in enumerate(NODE_TYPES) if number}
 _QUOTED_INTEGER = '"{}"'.format
 _SCALARS: dict[str, Any] = {
     "bool_val": lambda value: "true" if value else "false",
@@ -33,7 +41,6 @@ class _Printer(dict[bytes, str]):
         # By depth: what follows an opening bracket, and what stands between two members.
         self._open = ["" if indent is None else "\n" + " " * indent * depth for depth in range(4)]
         self._next = ["," + (opening or " ") for opening in self._open]
-        self._io: dict[bytes, str] = {}
 
     def message(self, message: Message, depth: int = 0) -> str:
         printed = json.dumps(MessageToDict(message), indent=self._indent)
@@ -54,37 +61,73 @@ class _Printer(dict[bytes, str]):
             self[raw] = printed
         return printed
 
-    def _io_info(self, raw: bytes) -> str:
-        if (printed := self._io.get(raw)) is None:
-            fields = IOInfo.FromString(raw).ListFields()
-            members = self._next[2].join([f'"{f.name}": {quote(value)}' for f, value in fields])
-            printed = f"{{{self._open[2]}{members}{self._open[1]}}}" if members else "{}"
-            if len(self._io) > _CACHED:
-                self._io.clear()
-            if len(raw) < 256:
-                self._io[raw] = printed
-        return printed
+    def nodes(self, trace: Trace, rows: Array, buffer: Buffer, fields: Fields) -> list[str]:
+        """A column of text for each field, joined by row: far fewer steps than node by node."""
+        count, comma = len(rows), self._next[1]
+        names = map(quote, map(bytes.decode, buffer.slices(*fields.strings(NAME_TAG, count))))
+        types = [_TYPE_NAMES.get(each, each) for each in trace.types[rows].tolist()]
+        columns = [
+            self._integers("id", trace.ids[rows]),
+            [f'{comma}"name": {name}' if name != '""' else "" for name in names],
+            [f'{comma}"type": {kind}' if kind else "" for kind in types],
+            self._deps("ctrlDeps", trace.ctrl_deps, rows),
+            self._deps("dataDeps", trace.data_deps, rows),
+            self._integers("startTimeMicros", trace.starts[rows]),
+            self._integers("durationMicros", trace.durations[rows]),
+            self._io_info("inputs", buffer, fields, count),
+            self._io_info("outputs", buffer, fields, count),
+            self._attributes(buffer, fields, count),
+        ]
+        members = map("".join, zip(*filter(None, columns), strict=True))
+        start, end, skip = "{" + self._open[1], self._open[0] + "}", len(comma)
+        return [f"{start}{each[skip:]}{end}" if each else "{}" for each in members]
 
-    def node(self, node: Message) -> str:
-        members = []
-        inner, between, outer = self._open[2], self._next[2], self._open[1]
-        for field, value in node.ListFields():
-            number = field.number
-            if number == 10:
-                printed = between.join(map(self.__getitem__, value))
-                members.append(f'"attr": [{inner}{printed}{outer}]')
-            elif number == 2:
-                members.append(f'"name": {quote(value)}')
-            elif number == 3:
-                members.append(f'"type": {_TYPE_NAMES.get(value, value)}')
-            elif number == 5 or number == 4:
-                printed = str(value[:])[1:-1].replace(", ", f'"{between}"')
-                members.append(f'"{field.json_name}": [{inner}"{printed}"{outer}]')
-            elif number > 7:
-                members.append(f'"{field.name}": {self._io_info(b"".join(value))}')
-            else:
-                members.append(f'"{field.json_name}": "{value}"')
-        return f"{{{outer}{self._next[1].join(members)}{self._open[0]}}}" if members else "{}"
+    def _integers(self, key: str, numbers: Array) -> list[str]:
+        start = f'{self._next[1]}"{key}": "'
+        return [f'{start}{n}"' if n else "" for n in numbers.tolist()] if numbers.any() else []
+
+    def _lists(self, key: str, items: list[str], counts: Array, mark: str = "") -> list[str]:
+        """`items` cut into lists of `counts` items, each item between two marks."""
+        start = f'{self._next[1]}"{key}": [{self._open[2]}{mark}'
+        join, end = f"{mark}{self._next[2]}{mark}".join, f"{mark}{self._open[1]}]"
+        bounds = pairwise([0, *np.cumsum(counts).tolist()] if items else ())
+        return [f"{start}{join(items[a:b])}{end}" if a < b else "" for a, b in bounds]
+
+    def _deps(self, key: str, deps: DepList, rows: Array) -> list[str]:
+        counts = deps.bounds[rows + 1] - deps.bounds[rows]
+        # Neighbouring nodes share parents, so each id is printed once.
+        ids, codes = np.unique(
+            deps.ids[bulk.ranges(deps.bounds[rows], counts)], return_inverse=True
+        )
+        printed = np.array(list(map(str, ids.tolist())), object)
+        return self._lists(key, printed[codes].tolist(), counts, '"')
+
+    def _attributes(self, buffer: Buffer, fields: Fields, count: int) -> list[str]:
+        found = fields.where(ATTRIBUTE_TAG)
+        found = found[np.argsort(fields.owner[found], kind="stable")]
+        printed = list(
+            map(self.__getitem__, buffer.slices(fields.start[found], fields.value[found]))
+        )
+        return self._lists("attr", printed, np.bincount(fields.owner[found], minlength=count))
+
+    def _io_info(self, key: str, buffer: Buffer, fields: Fields, count: int) -> list[str]:
+        found = fields.where(Node.DESCRIPTOR.fields_by_name[key].number << 3 | LENGTH)
+        if not len(found):
+            return []
+        inner = bulk.walk(buffer, fields.start[found], fields.start[found] + fields.value[found])
+        inner.owner, comma, columns = fields.owner[found][inner.owner], self._next[2], []
+        for field in IOInfo.DESCRIPTOR.fields:
+            texts = buffer.slices(*inner.strings(field.number << 3 | LENGTH, count))
+            start = f'{comma}"{field.name}": '
+            columns.append([start + quote(each.decode()) if each else "" for each in texts])
+        start, end = f'{self._next[1]}"{key}": {{', self._open[1] + "}"
+        present = np.bincount(fields.owner[found], minlength=count).tolist()
+        return [
+            f"{start}{self._open[2]}{each[len(comma) :]}{end}"
+            if each
+            else (start + "}") * bool(has)
+            for each, has in zip(map("".join, zip(*columns, strict=True)), present, strict=True)
+        ]
 
 
 def _header(trace: Trace, indent: int | None = None) -> str:
@@ -93,7 +136,9 @@ def _header(trace: Trace, indent: int | None = None) -> str:
 
 def node_objects(selection: Selection, indent: int | None = None) -> Iterator[str]:
     printer = _Printer(indent)
-    return (printer.node(node) for _, node in selection.nodes(SlimNode))
+    trace = selection.trace
+    batches = walked(trace, selection.progress, selection.rows)
+    return chain.from_iterable(printer.nodes(trace, *batch) for batch in batches)
 
 
 def write_json(selection: Selection) -> Iterator[bytes]:

@@ -22,8 +22,8 @@ class Selection:
     def records(self) -> Iterator[tuple[int, bytes]]:
         return self.trace.records(self.rows, self.progress)
 
-    def nodes(self, message_class: Message = Node) -> Iterator[tuple[int, Message]]:
-        parse = message_class.FromString
+    def nodes(self) -> Iterator[tuple[int, Message]]:
+        parse = Node.FromString
         return ((row, parse(body(record))) for row, record in self.records())
 
 

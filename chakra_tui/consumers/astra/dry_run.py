@@ -91,8 +91,8 @@ def assumptions(setup: Setup) -> str:
     memory = "remote memory" if setup.remote_memory else "no remote memory"
     ranks = "every partner found" if setup.ranks is None else text.plural(setup.ranks, "rank")
     return (
-        f"ASTRA-sim {VERSION} with its v3 feeder, assertions on, analytical network, one dimension, "
-        f"ring collectives, no roofline or rendezvous, {memory}, {ranks}, {mode}"
+        f"ASTRA-sim {VERSION} with its v3 feeder, assertions on, analytical network, "
+        f"one dimension, ring collectives, no roofline or rendezvous, {memory}, {ranks}, {mode}"
     )
 
 

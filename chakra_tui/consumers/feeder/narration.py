@@ -59,6 +59,8 @@ def _fill(run: Run, causes: Causes, index: int) -> str:
 
 def outcome(run: Run) -> str:
     issued = f"{len(run.takes):,} of {text.plural(len(run.trace), 'node')}"
+    if len(run.takes) > len(run.trace):
+        issued = f"{text.plural(len(run.takes), 'id')} for {text.plural(len(run.trace), 'node')}"
     unread = text.plural(run.never_read, "record")
     if run.outcome == "drained":
         words = f"drained after issuing {issued}"

@@ -33,9 +33,9 @@ _TALL = 34
 
 class FeederView(View):
     HELP = (
-        "Steps a feeder through the trace, both ways. The bar is the whole file: done █, resident ▒, "
-        "unread ·, with the read position under it. The tree shows each node's state too, and . and "
-        ", step from there. A breakpoint is an id or a query, such as finding:attr-type."
+        "Steps a feeder through the trace, both ways. The bar is the whole file: done █, "
+        "resident ▒, unread ·, with the read position under it. The tree shows each node's state "
+        "too, and . and , step from there. A breakpoint is an id or a query, such as name~gemm."
     )
     TOPICS = (TRACE,)
     BINDINGS = [

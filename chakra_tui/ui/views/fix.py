@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 class FixView(View):
     HELP = (
-        "What would change in repaired copies of all ranks. Safe fixes keep the meaning; unsafe ones "
-        "lose or guess something. The input is never changed."
+        "What would change in repaired copies of all ranks. Safe fixes keep the meaning; unsafe "
+        "ones lose or guess something. The input is never changed."
     )
     TOPICS = (REPORT,)
     BINDINGS = [
@@ -55,7 +55,8 @@ class FixView(View):
     def rebuild(self) -> None:
         options, sets = self.options, [self.session.rank_set]
         self.wait("Working out the changes.")
-        self.preview.note = f"preview of {options.rule or 'all rules'}, {'unsafe too' if options.unsafe else 'safe only'}"
+        safety = "unsafe too" if options.unsafe else "safe only"
+        self.preview.note = f"preview of {options.rule or 'all rules'}, {safety}"
         self.session.jobs.start(
             "fix", partial(fix, sets, None, options), self._show, "previewing", self._failed
         )

@@ -20,9 +20,10 @@ _MAX_INDENT = 12
 
 class NodesView(View):
     HELP = (
-        "Every node of the trace. E, W or N marks an error, a warning or a note, and * the critical "
-        "path. In the dependency trees, `shared` marks a node that has other parents or dependents "
-        "too, and `cycle` one that is its own ancestor. Under a filter, dim rows are context."
+        "Every node of the trace. E, W or N marks an error, a warning or a note, and * the "
+        "critical path. In the dependency trees, `shared` marks a node with other parents or "
+        "dependents too, and `cycle` one that is its own ancestor. Under a filter, dim rows are "
+        "context."
     )
     TOPICS = (TRACE, FILTER)
     BINDINGS = [

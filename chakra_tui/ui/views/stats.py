@@ -31,8 +31,8 @@ _SORTS = {"nodes": "nodes", "duration_micros": "time", "bytes": "bytes", "value"
 class StatsView(View):
     HELP = (
         "Counts, time and bytes of this rank's nodes, or of the filter's matches. The census lists "
-        "every attribute with each type that it is stored in, odd ones first. Enter opens the nodes "
-        "behind a figure."
+        "every attribute with each type that it is stored in, odd ones first. Enter opens the "
+        "nodes behind a figure."
     )
     TOPICS = (TRACE, FILTER)
     BINDINGS = [

@@ -152,7 +152,8 @@ class TrafficView(View):
             if self.session.member.rank in group.members
             else min(group.members, default=0)
         )
-        figures = f"{text.clip(group.title, 13):<14}{group.collectives:>12,}{text.size(group.bytes):>11}  "
+        title, size = text.clip(group.title, 13), text.size(group.bytes)
+        figures = f"{title:<14}{group.collectives:>12,}{size:>11}  "
         unlisted = "" if group.listed or not group.name else " (those that use it)"
         return Entry(
             [(figures + group.member_list, ""), (unlisted, "dim")],
