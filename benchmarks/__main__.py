@@ -1,9 +1,11 @@
 """Measures the product beside its peers, and prints Markdown tables."""
 
 import argparse
+import compileall
 import tempfile
 from pathlib import Path
 
+import chakra_tui
 from benchmarks import interaction, processes
 
 SECTIONS = {
@@ -28,6 +30,8 @@ parser.add_argument("--corpus", type=Path, help="a folder with pytorch-upstream 
 default = Path(tempfile.gettempdir()) / "chakra-tui-benchmarks"
 parser.add_argument("--data", type=Path, default=default, help="where generated traces are kept")
 options = parser.parse_args()
+# An installed package has its bytecode; so should a checkout that is measured against one.
+compileall.compile_dir(Path(chakra_tui.__file__).parent, quiet=1)
 options.data.mkdir(exist_ok=True)
 for name in options.sections or SECTIONS:
     print(f"\n### {name}\n")

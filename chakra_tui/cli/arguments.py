@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 
-from chakra_tui import operations
 from chakra_tui.cli.terminal import progress_bar, warn
 from chakra_tui.reading.discover import ReadOptions, discover
 from chakra_tui.reading.generations import SCHEMAS
@@ -103,6 +102,8 @@ def sets_of(arguments: Namespace, paths: Sequence[str] = ()) -> list[RankSet]:
 
 
 def trace_of(arguments: Namespace, path: str = "", quiet: bool = False) -> Trace:
+    from chakra_tui import operations
+
     sets = sets_of(arguments, [path] if path else ())
     with progress_bar("reading") as progress:
         trace = load(operations.member_of(sets, arguments.rank), progress)

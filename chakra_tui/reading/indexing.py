@@ -7,7 +7,7 @@ import numpy as np
 from chakra_tui.reading.framing import Block
 from chakra_tui.reading.records import ID_TAG, NAME_TAG, TYPE_TAG
 from chakra_tui.schema import bulk, values, wire
-from chakra_tui.schema.bulk import Array, Buffer, Fields
+from chakra_tui.schema.bulk import Array, Fields
 from chakra_tui.schema.messages import Attribute, IOInfo, Message, Node
 from chakra_tui.trace.attributes import AttributeColumn, Attributes, Interner
 from chakra_tui.trace.graph import DepList
@@ -103,7 +103,7 @@ class Indexer:
         io = ((fields.tag == _INPUTS_TAG) | (fields.tag == _OUTPUTS_TAG)).nonzero()[0]
         if len(io):
             added["flags"][fields.owner[io]] |= HAS_IO
-            inner = _walk_into(block.buffer, fields, io)
+            inner = fields.inside(block.buffer, io)
             self._note_unknown(block, IOInfo, inner, fields.owner[io])
         for name, column in self._columns.items():
             column.extend(added[name], growth)
@@ -133,7 +133,7 @@ class Indexer:
         for tag in np.bincount(tags).nonzero()[0].tolist():
             holders = lists[tags == tag]
             descriptor = Attribute.DESCRIPTOR.fields_by_number[tag >> 3].message_type
-            inner = _walk_into(block.buffer, found.fields, holders)
+            inner = found.fields.inside(block.buffer, holders)
             odd = (~np.isin(inner.tag, list(wire.known_tags(descriptor)))).nonzero()[0]
             rows = found.owner[found.fields.owner[holders[inner.owner[odd]]]]
             self._add_unknown(block, descriptor, inner, odd, rows)
@@ -182,11 +182,6 @@ class Indexer:
             cache={},
             **columns,
         )
-
-
-def _walk_into(buffer: Buffer, fields: Fields, which: Array) -> Fields:
-    starts = fields.start[which]
-    return bulk.walk(buffer, starts, starts + fields.value[which])
 
 
 def _name_flags(block: Block) -> Array:

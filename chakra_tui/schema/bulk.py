@@ -96,6 +96,11 @@ class Fields:
     def where(self, tag: int) -> Array:
         return np.flatnonzero(self.tag == tag)
 
+    def inside(self, buffer: Buffer, which: Array) -> "Fields":
+        """The fields of the messages that these fields hold."""
+        starts = self.start[which]
+        return walk(buffer, starts, starts + self.value[which])
+
     def column(self, tag: int, count: int) -> Array:
         """A singular varint field of every message: 0 if absent, the last if repeated."""
         values, found = np.zeros(count, np.int64), self.where(tag)

@@ -132,9 +132,9 @@ class Attributes:
 
     def __init__(self, buffer: Buffer, nodes: Fields) -> None:
         found = nodes.where(ATTRIBUTE_TAG)
-        starts, count = nodes.start[found], len(found)
+        count = len(found)
         self._buffer, self.owner = buffer, nodes.owner[found]
-        self.fields = fields = bulk.walk(buffer, starts, starts + nodes.value[found])
+        self.fields = fields = nodes.inside(buffer, found)
         self.name_starts, self.name_lengths = fields.strings(_NAME_TAG, count)
         # Of several value fields the last one counts. -1 stands for none.
         holders = _VALUE_TAGS.take(fields.tag, mode="clip").nonzero()[0]

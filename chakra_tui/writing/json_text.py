@@ -20,7 +20,7 @@ from chakra_tui.trace.scan import NAME_TAG, walked
 from chakra_tui.trace.trace import Trace
 from chakra_tui.writing.selection import Selection, encoded
 
-_CACHED = 1 << 16
+_CACHED = 1 << 13
 _TYPE_NAMES = {number: f'"{name}"' for number, name in enumerate(NODE_TYPES) if number}
 _QUOTED_INTEGER = '"{}"'.format
 _SCALARS: dict[str, Any] = {
@@ -114,7 +114,7 @@ class _Printer(dict[bytes, str]):
         found = fields.where(Node.DESCRIPTOR.fields_by_name[key].number << 3 | LENGTH)
         if not len(found):
             return []
-        inner = bulk.walk(buffer, fields.start[found], fields.start[found] + fields.value[found])
+        inner = fields.inside(buffer, found)
         inner.owner, comma, columns = fields.owner[found][inner.owner], self._next[2], []
         for field in IOInfo.DESCRIPTOR.fields:
             texts = buffer.slices(*inner.strings(field.number << 3 | LENGTH, count))
