@@ -26,7 +26,8 @@ def pytest_runtest_makereport(item, call):
     # CI installs every peer, so there only an absent corpus may excuse a test.
     if report.skipped and os.environ.get("FORBID_SKIPS"):
         excused = not CORPUS.is_dir() and "corpus" in str(report.longrepr)
-        report.outcome = report.outcome if excused else "failed"
+        if not excused:
+            report.outcome, report.longrepr = "failed", f"CI forbids this skip: {report.longrepr}"
     return report
 
 

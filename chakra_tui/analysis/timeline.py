@@ -118,7 +118,8 @@ def timeline(trace: Trace, progress: Progress = silent) -> Timeline:
         recorded = trace.starts[trace.starts > 0]
         basis, statement, origin = "recorded", "Recorded start times.", 0
         # Among wall-clock times, a 0 means that none was recorded.
-        if int(recorded.min()) > max(int(recorded.max() - recorded.min()) * 100, 10**9):
+        is_wall_clock = int(recorded.min()) > max(int(np.ptp(recorded)) * 100, 10**9)
+        if is_wall_clock or len(recorded) == len(trace):
             origin = int(recorded.min())
         starts = (trace.starts - np.uint64(origin)).astype(np.float64)
         starts[trace.starts < origin] = np.nan

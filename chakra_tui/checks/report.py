@@ -58,6 +58,8 @@ class SetReport:
             for each in self.findings
         ):
             feeder += ", but not as they were meant"
+        if any(each.rule == "compressed" and ETFEEDER in each.breaks for each in self.findings):
+            feeder = "cannot undo this compression; decompressed, it " + feeder
         before = _conversion(read)
         return {ETFEEDER: before + feeder, ASTRA_SIM: before + self.run.summary}
 

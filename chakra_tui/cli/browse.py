@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> int:
     if len(sets) == 1 == len(sets[0].members):
         # A file that is no trace should fail here, in one line, not after the screen has flashed.
         with progress_bar("opening") as progress:
-            next(snapshots(sets[0].members[0], progress))
+            any(len(trace) for trace in snapshots(sets[0].members[0], progress))
     return browse(sets, arguments, options)
 
 

@@ -11,6 +11,7 @@ from functools import partial
 from chakra_tui.errors import LimitError, TraceError, naming
 from chakra_tui.progress import Cancelled, Progress, silent
 from chakra_tui.reading import sniff, streams
+from chakra_tui.reading.generations import SCHEMAS
 from chakra_tui.reading.load import open_source, snapshots
 from chakra_tui.trace.rankset import MAX_RANKS, Groups, Member, RankSet
 from chakra_tui.trace.source import Source
@@ -27,6 +28,12 @@ class ReadOptions:
     groups: str | None = None
     schema: str | None = None
     passes: int = 1
+
+    def __post_init__(self) -> None:
+        if self.schema not in (None, *SCHEMAS):
+            raise TraceError(f"the schema must be one of {', '.join(SCHEMAS)}")
+        if self.passes < 1 or (self.ranks or 0) < 0:
+            raise TraceError("passes must be at least 1, and ranks cannot be negative")
 
 
 def family_of(path: str) -> tuple[str, str, int] | None:
@@ -45,6 +52,8 @@ def discover(
 ) -> list[RankSet]:
     if options.ranks is not None and options.ranks > MAX_RANKS:
         raise LimitError(f"{options.ranks:,} ranks are past the limit of {MAX_RANKS:,}")
+    if not paths:
+        raise TraceError("no path was given")
     finder = _Finder(options, progress, alone=len(paths) == 1)
     for path in paths:
         finder.add(os.fspath(path))

@@ -23,8 +23,8 @@ _MAX_REVEALED_DEPTH = 500
 class Outline:
     """An item is a row, or `-1 - g` for group g."""
 
-    def __init__(self, mode: str, items: Array) -> None:
-        self.mode, self.items = mode, items.astype(np.int32)
+    def __init__(self, mode: str, items: Array, rows: int) -> None:
+        self.mode, self.items, self.rows = mode, items.astype(np.int32), rows
         self.depths = np.zeros(len(items), np.int16)
         self.loops = np.zeros(len(items), bool)  # the item is its own ancestor in the tree
         self.labels: Sequence[str] = ()
@@ -84,6 +84,8 @@ class Outline:
 
     def reveal(self, row: int) -> int | None:
         """The line of a row, after opening the branches that hide it."""
+        if row >= self.rows:
+            return None
         path = [row]
         while (above := self.parent_of(path[-1])) is not None:
             path.append(above)
@@ -107,14 +109,14 @@ def build(
     shown = np.ones(len(trace), bool)
     if mask is not None:
         shown[:] = False
-        shown[: len(mask)] = mask
+        shown[: len(mask)] = mask[: len(trace)]
     if mode == CALLS:
         return _calls(trace, shown)
     if mode in (BY_TYPE, BY_NAME):
         return _groups(trace, mode, shown, progress)
     if context and mode == FILE_ORDER:
         shown = shown | np.append(shown[1:], False) | np.append(False, shown[:-1])
-    outline = Outline(mode, shown.nonzero()[0])
+    outline = Outline(mode, shown.nonzero()[0], len(trace))
     if mode != FILE_ORDER:
         graph = trace.graph
         lists = [edges if mode == PARENTS else edges.reversed for edges in (graph.data, graph.ctrl)]
@@ -143,7 +145,7 @@ def _calls(trace: Trace, shown: Array) -> Outline:
         shown = Edges.from_pairs(len(trace), called, callers[called]).reach(shown.nonzero()[0])
     called = called[shown[called]]
     callees = Edges.from_pairs(len(trace), callers[called], called)
-    outline = Outline(CALLS, (shown & (callers < 0)).nonzero()[0])
+    outline = Outline(CALLS, (shown & (callers < 0)).nonzero()[0], len(trace))
     outline.children = callees.__getitem__
     outline.parent_of = lambda row: int(callers[row]) if callers[row] >= 0 else None
     return outline
@@ -156,7 +158,7 @@ def _groups(trace: Trace, mode: str, shown: Array, progress: Progress) -> Outlin
     rows = shown.nonzero()[0]
     members = Edges.from_pairs(len(labels), codes[rows], rows)
     largest = np.argsort(-members.degrees, kind="stable")[: np.count_nonzero(members.degrees)]
-    outline = Outline(mode, -1 - largest)
+    outline = Outline(mode, -1 - largest, len(trace))
     outline.labels = labels
     outline.children = lambda item: members[-1 - item] if item < 0 else rows[:0]
     outline.parent_of = lambda item: -1 - int(codes[item]) if item >= 0 else None

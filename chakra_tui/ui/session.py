@@ -127,7 +127,7 @@ class Session:
                     loop.call_soon_threadsafe(self.pull)
 
         self.jobs.start("load", read, lambda _: self.settle(), "reading", self._failed)
-        self.announce(ROWS, TRACE, FINDINGS, SELECTION)
+        self.announce(TRACE, ROWS, FINDINGS, SELECTION)
 
     def pull(self) -> None:
         """Show the reader's latest snapshot."""
@@ -142,7 +142,7 @@ class Session:
             self.error = str(error)
             return self.settle()
         self.trace, self.error = None, str(error)
-        self.announce(ROWS, TRACE, SELECTION)
+        self.announce(TRACE, ROWS, SELECTION)
         if len(self.rank_set.members) == 1:
             return self.on_unreadable(error)
         if self.report is None and "ranks" not in self.jobs.running:

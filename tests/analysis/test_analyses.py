@@ -148,3 +148,8 @@ def test_a_diff_among_repeated_layers_names_exactly_what_changed(sample):
         ("removed", 464, []),
     ]
     assert found["nodes"][0]["changes"][0]["after"] == "uint64 16777216 16 MiB"
+
+
+def test_a_recorded_timeline_begins_at_its_first_node():
+    found = timeline(trace_of([node(1, start=5000, micros=10), node(2, start=5020, micros=10)]))
+    assert (found.origin, found.length) == (5000, 30)

@@ -121,3 +121,10 @@ def test_inside_tmux(tmp_path):
             assert terminal.exit_status() == 0
         finally:
             subprocess.run([*tmux, "kill-server"], capture_output=True)
+
+
+def test_bytes_that_are_no_trace_exit_2_before_the_screen_is_taken(tmp_path):
+    (tmp_path / "junk").write_bytes(bytes(range(1, 256)) * 3)
+    with Terminal([*APP, tmp_path / "junk"]) as terminal:
+        assert terminal.exit_status() == 2
+        assert terminal.received.count(b"\n") == 1 and b"not a Chakra trace" in terminal.received

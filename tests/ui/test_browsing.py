@@ -103,8 +103,11 @@ async def test_findings_lead_to_nodes_and_to_the_marked_byte_from_any_view(brows
         assert user.selected == 74
         await user.press("shift+tab j j space")
         assert "Fix: Store `comm_size`" in user.screen
-        await user.press("G k k k k k enter")
-        assert user.selected in (11, 20, 29)
+        await user.press("G")
+        while "node 20," not in user.browser.findings.current.parts[0][0]:
+            await user.press("k")
+        await user.press("enter")
+        assert user.selected == 20
 
 
 async def test_hostile_names_stay_text_in_every_view(browse, tmp_path):

@@ -81,7 +81,7 @@ async def test_breakpoints_play_and_going_to_a_step(browse):
         assert 100 < user.session.step < 110 and "playing" not in user.screen
         await user.enter("colon", "200")
         await user.press("C")
-        assert "take 200" in user.screen or "never takes" in user.screen
+        assert "take 200" in user.screen
 
 
 async def test_a_node_finished_by_hand_changes_the_order(browse, tmp_path):
@@ -239,3 +239,10 @@ async def test_every_key_of_every_view_at_the_smallest_size(browse, what, number
         await user.pilot.resize_terminal(160, 50)
         await user.press("tab tab")
         assert user.browser.view is view and "? help" in user.screen
+
+
+async def test_hidden_views_forget_the_rank_that_was_left(browse, tmp_path):
+    prefix = write_ranks(tmp_path, [node(i, *[i - 1] * (i > 1)) for i in range(1, 50)], [node(7)])
+    async with browse(prefix) as user:
+        await user.press("t G 2 6 7 greater_than_sign 6 2 1")
+        assert user.selected == 7 and "n7" in user.screen and "n49" not in user.screen

@@ -96,8 +96,13 @@ class FeederView(View):
             )
         return pane not in lower or pane is self._lower
 
+    def changed(self, topic: int) -> None:
+        if topic == TRACE:
+            self._pause()
+            self.breakpoints, self.recording, self._asked = [], None, None
+        super().changed(topic)
+
     def rebuild(self) -> None:
-        self.breakpoints, self.recording, self._asked = [], None, None
         self._record(replace(self.settings, by_hand={}), 1)
 
     def _record(self, settings: Settings, step: int) -> None:

@@ -43,7 +43,13 @@ class NodesView(View):
         self.list.on_open = lambda row: browser.focus_pane(browser.inspector)
         self.mode, self.context = FILE_ORDER, True
         self.outline: Outline | None = None  # None is the plain file order, which needs no arrays
+        self._outlined: Trace | None = None  # while reading goes on, an earlier snapshot
         self._followed: int | None = None
+
+    def changed(self, topic: int) -> None:
+        if topic == TRACE:
+            self.outline = None
+        super().changed(topic)
 
     def rebuild(self) -> None:
         session, trace, mode, context = self.session, self.session.trace, self.mode, self.context
@@ -51,6 +57,7 @@ class NodesView(View):
         session.jobs.cancel("outline")
         if trace is None or (mode == FILE_ORDER and mask is None):
             return self._built(None)
+        self._outlined = trace
         session.jobs.start(
             "outline",
             lambda p: outlines.build(trace, mode, mask, context, p),
@@ -88,7 +95,7 @@ class NodesView(View):
 
     def _show(self, cursor: int | None = None) -> None:
         session, trace, outline = self.session, self.session.trace, self.outline
-        chosen = session.filter
+        chosen, trace = session.filter, trace if outline is None else self._outlined
         self.list.note = self.mode + (
             f", {text.plural(chosen.total, 'match', 'matches')} for {chosen.label}"
             if chosen

@@ -84,12 +84,13 @@ class RanksView(View):
         return Listing.of(
             Entry(
                 [(f"{text.clip(', '.join(text.spans(ranks)), 13):<14}", "bold"), *parts],
-                action=partial(self._open, ranks[0], self.session.row),
+                action=partial(self._open, ranks[0], None),
             )
             for ranks, parts in sorted(alike.values())
         )
 
-    def _open(self, rank: int, row: int) -> None:
+    def _open(self, rank: int, row: int | None) -> None:
+        row = self.session.row if row is None else row
         if self.browser.navigator.member_for(rank):
             self.browser.navigator.show_node(max(row, 0), rank)
 

@@ -113,7 +113,7 @@ class TimelineView(View):
         return max(self.timeline.length, 0.001) if self.timeline else 1.0
 
     def _shift(self, rank: Overview) -> float:
-        return float(rank.origin - self._origin) if rank.origin else 0.0
+        return float(rank.origin - self._origin) if rank.facts["basis"] == "recorded" else 0.0
 
     def rebuild(self) -> None:
         self.timeline, self._critical, self._followed, self.across = None, [], None, False
@@ -135,6 +135,8 @@ class TimelineView(View):
         self.compute("timeline", "scheduling", schedule, scheduled)
 
     def changed(self, topic: int) -> None:
+        if topic == TRACE:
+            self.timeline = None
         timeline, mask = self.timeline, self.session.critical_mask
         if topic == CRITICAL and timeline and mask is not None:
 
@@ -323,7 +325,8 @@ class TimelineView(View):
 
         def gathered(ranks: list[tuple[Overview, str, Busy]]) -> None:
             self._ranks, self.across, self.lane = ranks, True, 0
-            self._origin = min((rank.origin for rank, _, _ in ranks if rank.origin), default=0)
+            recorded = (rank for rank, _, _ in ranks if rank.facts["basis"] == "recorded")
+            self._origin = min((rank.origin for rank in recorded), default=0)
             self.action_fit()
 
         if self.across:
