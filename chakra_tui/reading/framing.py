@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress
 from chakra_tui.reading.records import CURRENT, ID_TAG, NAME_TAG, TYPE_TAG, Dialect, Judge, Record
 from chakra_tui.reading.recovery import Recovery
@@ -19,6 +20,8 @@ _FIRST_CHUNK = 1 << 16
 # Chunks hold about this many records, within the bounds after it.
 _CHUNK_RECORDS = 8192
 _CHUNK_BYTES = (1 << 16, 1 << 22)
+# Past this, a file without any record is a model checkpoint or the like, not a damaged trace.
+_SEARCH_LIMIT = 80 << 20
 _NAME_OR_DEPS = (NAME_TAG, 0x22, 0x2A)
 
 
@@ -74,7 +77,8 @@ class Scanner:
         self.offset = self.rows = 0
         self.convincing = False  # whether anything but an accident has been read
         self._source, self._judge = source, Judge(source, dialect)
-        self._recovery = Recovery(self._judge, lambda offset: progress(source.fraction(offset)))
+        self._recovery = Recovery(self._judge, self._searched_to)
+        self._progress = progress
         self._accepted: list[Record] = []
 
     def blocks(self) -> Iterator[Block]:
@@ -90,6 +94,14 @@ class Scanner:
                 size = min(max(int(block.sizes.mean() * _CHUNK_RECORDS), low), high, size * 4)
             yield block
         self._note_stream_fault()
+
+    def _searched_to(self, offset: int) -> None:
+        self._progress(self._source.fraction(offset))
+        if offset > _SEARCH_LIMIT and not self.convincing:
+            raise TraceError(
+                f"{self._source.label}: not a Chakra trace: no record begins in its first 80 MiB, "
+                "and one record has a limit of 64 MiB"
+            )
 
     def _read_header(self) -> None:
         record = self._judge.parse(0)
@@ -169,6 +181,7 @@ class Scanner:
         while (block := self._judge.read(end, size)) and not block[0]:
             end += len(block) - len(block.lstrip(b"\0"))
             size = min(size * 8, 1 << 20)
+            self._searched_to(end)
         reason = "a zero byte" if end == start + 1 else f"{end - start:,} zero bytes"
         record = self._judge.parse(end)
         tail_as_node = record and not record.is_header and not record.has(ID_TAG)

@@ -11,6 +11,8 @@ from chakra_tui.writing.selection import Selection
 def header_record(trace: Trace) -> bytes:
     """The trace's header, or a new one: feeders discard the first record, whatever it is."""
     own = trace.header_bytes
+    if not own and trace.origin.format != "et":
+        own = None  # JSON says `{}` for none, and upstream's reader stops at an empty record
     return wire.frame(Header(version=CURRENT_SCHEMA).SerializeToString() if own is None else own)
 
 

@@ -15,6 +15,7 @@ from chakra_tui.cli.main import COMMANDS
 from tests.support import CASES, HOSTILE_NAMES, ROOT, collective, encode, node, write
 
 UINT64 = CASES / "feeder/comm_size_uint64.et"
+ZEROS = gzip.compress(bytes(1 << 20))
 READERS = ("check", "feed", "dry-run", "print", "stats", "timeline", "critical-path", "traffic")
 
 
@@ -118,9 +119,10 @@ def test_without_a_terminal_browsing_prints_a_summary(cli):
         (lambda: b'{"nodes": [{"id": 1, "name": "' + b"x" * (65 << 20) + b'"}]}', [], "64 MiB"),
         (lambda: b"[" * 1_000_000, [], "100 levels"),
         (lambda: encode([node(1)]), ["--ranks", 65_537], "65,536"),
-        (lambda: gzip.compress(bytes(1 << 20)) * 3000, [], "temporary disk"),
+        (lambda: gzip.compress(encode([])) + ZEROS * 3000, [], "temporary disk"),
+        (lambda: ZEROS * 3000, [], "first 80 MiB"),
     ],
-    ids=["record", "depth", "ranks", "expansion"],
+    ids=["record", "depth", "ranks", "expansion", "search"],
 )
 def test_input_past_a_limit_is_refused_under_a_memory_cap(tmp_path, content, flags, limit):
     def capped():
