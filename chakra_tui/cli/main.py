@@ -94,6 +94,8 @@ def run() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace", write_through=False)  # type: ignore[union-attr]
     try:
-        sys.exit(main(sys.argv[1:]))
+        status = main(sys.argv[1:])
+        gc.freeze()  # the last collection would only free what the exit frees anyway
+        sys.exit(status)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from rich.cells import cell_len
 from rich.segment import Segment
@@ -99,9 +99,13 @@ class ChakraApp(App[None]):
             screen.tell(message, severity == "error")
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Key) and not event.is_forwarded and self.browser:
-            self.browser.clear_notice()
-        await super().on_event(event)
+        is_key = isinstance(event, events.Key) and not event.is_forwarded
+        if is_key and self.screen_stack and (browser := self.browser) is self.screen:
+            # Over a slow link keys arrive in bursts. Textual would hand all of a burst to the
+            # widget that has the focus now, though the first may open a prompt or another view.
+            await browser.press(cast(events.Key, event))
+        else:
+            await super().on_event(event)
 
     def _close_screens(self) -> None:
         self.jobs.cancel(*self.jobs.running)

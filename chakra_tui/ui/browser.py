@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from textual import events
 from textual.containers import Container
 from textual.screen import Screen
-from textual.widget import Widget
+from textual.widget import AwaitMount, Widget
 
 from chakra_tui.errors import TraceError
 from chakra_tui.ui import keys, status
@@ -98,6 +98,7 @@ class Browser(Screen[None], inherit_bindings=False):
         )
         self._notice: Entry | None = None
         self._file_change = ""
+        self._mounting: list[AwaitMount] = []
         self._suspended: Matches | None = None
 
     def compose(self) -> Iterator[Widget]:
@@ -169,10 +170,22 @@ class Browser(Screen[None], inherit_bindings=False):
         self._notice = line(f" {words}", "bold red" if is_error else "bold")
         self._status.repaint()
 
-    def clear_notice(self) -> None:
+    async def press(self, event: events.Key) -> None:
+        """Act on a key, and return only when the focus is where the next key expects it."""
         if self._notice:
             self._notice = None
             self._status.repaint()
+        await self._settle_focus()
+        if self.prompt and self.prompt.display and event.is_printable and event.character:
+            self.prompt.input.insert_text_at_cursor(event.character)
+        elif (active := self.active_bindings.get(event.key)) and active.enabled:
+            await self.app.run_action(active.binding.action, active.node)
+        await self._settle_focus()
+
+    async def _settle_focus(self) -> None:
+        while self._mounting:
+            await self._mounting.pop()
+        self._restore_focus()
 
     def show_view(self, name: str, focus: bool = True) -> None:
         view = self.view_named(name)
@@ -190,7 +203,7 @@ class Browser(Screen[None], inherit_bindings=False):
             module = import_module(f"chakra_tui.ui.views.{name}")
             view = self.views[name] = getattr(module, name.title().replace("_", "") + "View")(self)
             view.display = False
-            self._stage.mount(view)
+            self._mounting.append(self._stage.mount(view))
         return self.views[name]
 
     def focus_pane(self, pane: Pane) -> None:
@@ -200,8 +213,9 @@ class Browser(Screen[None], inherit_bindings=False):
         self._restore_focus()
 
     def _restore_focus(self) -> None:
-        if self.active.is_mounted and not (self.prompt and self.prompt.display):
-            self.set_focus(self.active, scroll_visible=False)
+        wanted = self.prompt.input if self.prompt and self.prompt.display else self.active
+        if wanted.is_mounted and self.focused is not wanted:
+            self.set_focus(wanted, scroll_visible=False)
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         if isinstance(self.focused, Pane) and self.focused is event.widget is not self.active:
@@ -240,7 +254,7 @@ class Browser(Screen[None], inherit_bindings=False):
 
         if self.prompt is None:
             self.prompt = PromptLine(self._footer.repaint, self.close_prompt)
-            self.mount(self.prompt, before=self._footer)
+            self._mounting.append(self.mount(self.prompt, before=self._footer))
         self.prompt.ask(question)
 
     def close_prompt(self) -> None:

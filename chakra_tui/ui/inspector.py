@@ -48,8 +48,8 @@ class Inspector(Pane):
         self.rebuild(0)
 
     def title_parts(self) -> Sequence[Part]:
-        tabs = [] if self.subject == DAMAGE else [(" [raw]" if self.is_raw else " [fields]", "dim")]
-        return [*super().title_parts(), *tabs]
+        tab = " [raw] " if self.is_raw else " [fields] "
+        return [*super().title_parts(), *([] if self.subject == DAMAGE else [(tab, "dim")])]
 
     def on_resize(self, event: events.Resize) -> None:  # type: ignore[override]
         if self.size.width and self._drawn_width != self.text_width:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from textual.screen import Screen
 from textual.widget import Widget
-from textual.widgets import Input
 
 from chakra_tui import text
 from chakra_tui.errors import TraceError, naming
@@ -101,6 +100,7 @@ class Loader(Screen[None], inherit_bindings=False):
         yield from (self.list, self._problem, self.input, Bar(footer, "footer"))
 
     def on_mount(self) -> None:
+        self.input.edited, self.input.submitted = self._edit, self._submit
         self.set_focus(self.input)
         self.tell(self.message, True)
         self._refresh_list()
@@ -109,9 +109,9 @@ class Loader(Screen[None], inherit_bindings=False):
         self.message, self._problem.display = words, bool(words)
         self._problem.show(lambda width: Listing.of(paragraph(words, width, "bold red")))
 
-    def on_input_changed(self, event: Input.Changed) -> None:
-        if event.value != self._typed:
-            self._typed, self._sets = event.value, ()
+    def _edit(self, typed: str) -> None:
+        if typed != self._typed:
+            self._typed, self._sets = typed, ()
             self.tell("", False)
             self._refresh_list()
 
@@ -171,11 +171,11 @@ class Loader(Screen[None], inherit_bindings=False):
             "discover", lambda p: discover(paths, self._options, p), found, failed=failed
         )
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        path = os.path.expanduser(event.value)
+    def _submit(self, typed: str) -> None:
+        path = os.path.expanduser(typed)
         is_folder = not os.path.basename(path)
         if not self._sets and not is_folder and os.path.isdir(path):
-            self.input.fill(os.path.join(event.value, ""))
+            self.input.fill(os.path.join(typed, ""))
         elif self._sets or (self.list.listing.count and (is_folder or not os.path.exists(path))):
             self.list.action_activate()
         elif path.strip() and path != "-":

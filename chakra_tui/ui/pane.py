@@ -1,7 +1,9 @@
 """The one kind of list in the app. It draws only visible lines, and sends only changed ones."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import takewhile
 
+from rich.segment import Segment
 from textual import events
 from textual.binding import Binding
 from textual.geometry import Region
@@ -23,6 +25,20 @@ def key(
     return Binding(keys, action, footer, show=bool(footer), key_display=shown_as, tooltip=what)
 
 
+def _changed_span(old: Strip, new: Strip) -> tuple[int, int]:
+    """The cells between the segments that two lines share at either end."""
+
+    def shared(first: Iterable[Segment], second: Iterable[Segment]) -> int:
+        same = takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))
+        return sum(segment.cell_length for segment, _ in same)
+
+    start, end = shared(old, new), new.cell_length - shared(reversed(old), reversed(new))
+    if not any(each.style and each.style.reverse for each in (*old, *new)):
+        blank = min(len(each.text) - len(each.text.rstrip(" ")) for each in (old, new))
+        end = min(end, new.cell_length - blank)
+    return start, max(end, start + 1)
+
+
 class Lines(Widget):
     ALLOW_SELECT = False
 
@@ -38,7 +54,9 @@ class Lines(Widget):
         self._strips = self.draw() if width else []
         for y in range(max(len(old), len(self._strips))):
             if old[y : y + 1] != self._strips[y : y + 1]:
-                self.refresh(Region(0, y, width, 1))
+                both = y < min(len(old), len(self._strips)) and old[y].cell_length == width
+                start, end = _changed_span(old[y], self._strips[y]) if both else (0, width)
+                self.refresh(Region(start, y, end - start, 1))
 
     def render_line(self, y: int) -> Strip:
         return self._strips[y] if y < len(self._strips) else render((), (), self.size.width)
@@ -136,7 +154,8 @@ class Pane(Lines, can_focus=True):
 
     def draw(self) -> list[Strip]:
         width, focused = self.size.width, self.has_focus or self.keeps_cursor
-        parts = [("─", "dim"), *self.title_parts(), (f" {self.note} " if self.note else "", "")]
+        note = f"{' ' * self.has_focus}{self.note} " if self.note else ""
+        parts = [("─", "dim"), *self.title_parts(), (note, "")]
         used = sum(len(words) for words, _ in parts)
         strips = [render([*parts, ("─" * (width - used), "dim")], (), width)]
         if self.heading is not None:

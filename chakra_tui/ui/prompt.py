@@ -37,10 +37,19 @@ class LineInput(Input):
     BINDINGS = [Binding("tab", "complete", show=False)]
 
     def __init__(self) -> None:
+        # Calls rather than messages, so that each key has its effect before the next arrives.
+        self.edited: Callable[[str], object] = lambda value: None
+        self.submitted: Callable[[str], object] = lambda value: None
         super().__init__(compact=True, select_on_focus=False)
         self.complete: Callable[[str], list[str]] = lambda value: []
         self.suggester = _Completion(self)
         self.cursor_blink = False
+
+    def watch_value(self, value: str) -> None:
+        self.edited(value)
+
+    async def action_submit(self) -> None:
+        self.submitted(self.value)
 
     def fill(self, value: str) -> None:
         self.value, self.cursor_position = value, len(value)
@@ -55,9 +64,9 @@ class PromptLine(Horizontal):
     BINDINGS = [Binding("escape", "cancel", show=False)]
 
     def __init__(self, hint_changed: Callable[[], None], close: Callable[[], None]) -> None:
-        self._input = LineInput()
+        self.input = LineInput()
         self._label = Bar(lambda _: line(f" {self._question.label}", "bold"))
-        super().__init__(self._label, self._input, id="prompt")
+        super().__init__(self._label, self.input, id="prompt")
         self._hint_changed, self._close = hint_changed, close
         self._question = Question("", "", lambda _: None)
         self.hint = line()
@@ -66,11 +75,11 @@ class PromptLine(Horizontal):
         self._question, self.display = question, True
         self._label.styles.width = len(question.label) + 2
         self._label.repaint()
-        self._input.complete = question.complete
-        with self._input.prevent(Input.Changed):
-            self._input.fill(question.initial)
+        self.input.complete = question.complete
+        self.input.edited = lambda value: None
+        self.input.fill(question.initial)
+        self.input.edited, self.input.submitted = self._typed, question.submit
         self._show_hint(line(f" {question.hint}", "dim"))
-        self.screen.set_focus(self._input, scroll_visible=False)
 
     def _show_hint(self, hint: Entry) -> None:
         self.hint = hint
@@ -80,7 +89,7 @@ class PromptLine(Horizontal):
         """Point at `position` in what was typed, on the side that has room for the reason."""
         words = f" {reason}"
         if position is not None:
-            self._input.cursor_position = position
+            self.input.cursor_position = position
             column = len(self._question.label) + 2 + position
             if column + len(reason) + 2 <= self.size.width:
                 words = f"{'^':>{column + 1}} {reason}"
@@ -88,13 +97,10 @@ class PromptLine(Horizontal):
                 words = f"{reason} ^".rjust(column + 1)
         self._show_hint(line(words, "bold red"))
 
-    def on_input_changed(self, event: Input.Changed) -> None:
+    def _typed(self, value: str) -> None:
         self._show_hint(line(f" {self._question.hint}", "dim"))
         if self._question.typed:
-            self._question.typed(event.value)
-
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        self._question.submit(event.value)
+            self._question.typed(value)
 
     def action_cancel(self) -> None:
         self._close()

@@ -13,13 +13,14 @@ from google.protobuf.json_format import MessageToDict
 from chakra_tui.schema import bulk
 from chakra_tui.schema.bulk import Array, Buffer, Fields
 from chakra_tui.schema.messages import NODE_TYPES, Attribute, Header, IOInfo, Message, Node
-from chakra_tui.schema.wire import LENGTH
+from chakra_tui.schema.wire import LENGTH, frame, read_varint
 from chakra_tui.trace.attributes import ATTRIBUTE_TAG
 from chakra_tui.trace.graph import DepList
 from chakra_tui.trace.scan import NAME_TAG, walked
 from chakra_tui.trace.trace import Trace
 from chakra_tui.writing.selection import Selection, encoded
 
+_INT64_TAG = b"\x48"
 _CACHED = 1 << 13
 _TYPE_NAMES = {number: f'"{name}"' for number, name in enumerate(NODE_TYPES) if number}
 _QUOTED_INTEGER = '"{}"'.format
@@ -41,6 +42,7 @@ class _Printer(dict[bytes, str]):
         # By depth: what follows an opening bracket, and what stands between two members.
         self._open = ["" if indent is None else "\n" + " " * indent * depth for depth in range(4)]
         self._next = ["," + (opening or " ") for opening in self._open]
+        self._counters: dict[bytes, tuple[str, ...]] = {}  # the text before and after the number
 
     def message(self, message: Message, depth: int = 0) -> str:
         printed = json.dumps(MessageToDict(message), indent=self._indent)
@@ -49,6 +51,14 @@ class _Printer(dict[bytes, str]):
     def __missing__(self, raw: bytes) -> str:
         if len(self) > _CACHED:
             self.clear()
+            self._counters.clear()
+        # Counters such as `rf_id` differ on every node, but only in the varint that ends them.
+        head = raw[: raw[1] + 3] if len(raw) > 2 and raw[1] < 128 else b""
+        if (around := self._counters.get(head)) and len(raw) - len(head) < 10:
+            number, end = read_varint(raw, len(head), len(raw))
+            if end == len(raw):
+                self[raw] = printed = f"{around[0]}{number}{around[1]}"
+                return printed
         attribute = Attribute.FromString(raw)
         field, name = attribute.WhichOneof("value"), attribute.name
         value = _SCALARS[field](getattr(attribute, field)) if field in _SCALARS else None
@@ -57,6 +67,8 @@ class _Printer(dict[bytes, str]):
         else:
             members = f'"name": {quote(name)}{self._next[3]}{_KEYS[field]}{value}'
             printed = f"{{{self._open[3]}{members}{self._open[2]}}}"
+            if head == b"\n" + frame(name.encode()) + _INT64_TAG and field == "int64_val":
+                self._counters[head] = printed.rpartition(value[1:-1])[::2]
         if len(raw) < 1024:
             self[raw] = printed
         return printed

@@ -128,3 +128,13 @@ def test_bytes_that_are_no_trace_exit_2_before_the_screen_is_taken(tmp_path):
     with Terminal([*APP, tmp_path / "junk"]) as terminal:
         assert terminal.exit_status() == 2
         assert terminal.received.count(b"\n") == 1 and b"not a Chakra trace" in terminal.received
+
+
+def test_a_burst_of_keys_goes_where_each_key_before_it_leads():
+    with Terminal([*APP, "demo"]) as terminal:
+        terminal.shows("3 errors")
+        terminal.send(":158\r5tt")
+        terminal.shows("by collective")
+        terminal.shows("› 158 ")
+        terminal.send("1/forward m\r")
+        terminal.shows("Match 1 of 2")

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import chakra_tui
 from chakra_tui import text
 from chakra_tui.schema import messages as m
+from chakra_tui.schema.values import INT64
 from chakra_tui.writing import json_text
 from chakra_tui.writing.atomic import Outputs
 from chakra_tui.writing.selection import Selection
@@ -149,3 +150,10 @@ def test_print_gives_one_safe_line_for_each_node(cli, hostile, tmp_path):
         cli("print", write(tmp_path / "a.et", [one])).out
         == "<id:12> COMM_COLL_NODE name(10, 11) ALL_REDUCE 207.5 KiB\n"
     )
+
+
+def test_counters_that_differ_on_every_node_are_printed_right():
+    numbers = [5, 55, 0, 300, 2**62, 2**63 - 1, -1, 7]
+    nodes = [node(i + 1, n5=(INT64, number)) for i, number in enumerate(numbers)]
+    printed = json_text.node_objects(Selection(trace_of(nodes), np.arange(len(nodes))))
+    assert list(map(json.loads, printed)) == list(map(json_format.MessageToDict, nodes))

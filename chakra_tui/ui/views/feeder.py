@@ -146,10 +146,10 @@ class FeederView(View):
         if recording is None:
             return
         states = recording.run.states(step)
-        notes = [str(self.settings), f"step {step:,} of {len(recording.run):,}"]
+        notes = [f"step {step:,} of {len(recording.run):,}"]
         notes += [f"playing {SPEEDS[self._speed]:,}/s"] * bool(self._player)
         notes += [text.plural(len(self.breakpoints), "breakpoint")] * bool(self.breakpoints)
-        self.gauges.note = ", ".join(notes)
+        self.gauges.note = ", ".join([*notes, str(self.settings)])
         self.gauges.show(lambda width: content.gauges(recording, states, step, width))
         for pane, listing in zip(
             self.lists, content.lists(session, recording, states, step), strict=True
