@@ -1,5 +1,6 @@
 """The records that a feeder gets from a file. After damage they differ from the trace's nodes."""
 
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -94,7 +95,8 @@ class Records:
 def records_for(trace: Trace, feeder: str) -> Records:
     key = ("records", feeder == "v3")
     if key not in trace.cache:
-        trace.cache[key] = _records(trace, feeder == "v3")
+        # A cycle through the cache would keep the file open until the collector next runs.
+        trace.cache[key] = _records(weakref.proxy(trace), feeder == "v3")
     return cast(Records, trace.cache[key])
 
 

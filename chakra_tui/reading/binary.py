@@ -72,7 +72,7 @@ def _read_upgraded(
 
 
 def _require_trace(source: Source, scanner: Scanner) -> None:
-    if scanner.convincing or not scanner.damage:
+    if scanner.found_records or not scanner.damage:
         return
     first = scanner.damage[0]
     if first.rule == "truncated" and first.start == 0 and source.size > 1:

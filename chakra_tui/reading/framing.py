@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress
 from chakra_tui.reading.records import CURRENT, ID_TAG, NAME_TAG, TYPE_TAG, Dialect, Judge, Record
 from chakra_tui.reading.recovery import Recovery
@@ -20,8 +19,6 @@ _FIRST_CHUNK = 1 << 16
 # Chunks hold about this many records, within the bounds after it.
 _CHUNK_RECORDS = 8192
 _CHUNK_BYTES = (1 << 16, 1 << 22)
-# Past this, a file without any record is a model checkpoint or the like, not a damaged trace.
-_SEARCH_LIMIT = 80 << 20
 _NAME_OR_DEPS = (NAME_TAG, 0x22, 0x2A)
 
 
@@ -75,11 +72,13 @@ class Scanner:
         self.header: bytes | None = None
         self.damage: list[Damage] = []
         self.offset = self.rows = 0
-        self.convincing = False  # whether anything but an accident has been read
         self._source, self._judge = source, Judge(source, dialect)
-        self._recovery = Recovery(self._judge, self._searched_to)
-        self._progress = progress
+        self._recovery = Recovery(self._judge, progress)
         self._accepted: list[Record] = []
+
+    @property
+    def found_records(self) -> bool:
+        return self._recovery.convincing
 
     def blocks(self) -> Iterator[Block]:
         self._read_header()
@@ -95,18 +94,10 @@ class Scanner:
             yield block
         self._note_stream_fault()
 
-    def _searched_to(self, offset: int) -> None:
-        self._progress(self._source.fraction(offset))
-        if offset > _SEARCH_LIMIT and not self.convincing:
-            raise TraceError(
-                f"{self._source.label}: not a Chakra trace: no record begins in its first 80 MiB, "
-                "and one record has a limit of 64 MiB"
-            )
-
     def _read_header(self) -> None:
         record = self._judge.parse(0)
         if record and record.is_header:
-            self.header, self.offset, self.convincing = record.body, record.end, True
+            self.header, self.offset, self._recovery.convincing = record.body, record.end, True
         elif self._judge.read(0, 1) == b"\0" and self._recovery.is_boundary(1):
             self.header, self.offset = b"", 1
 
@@ -139,7 +130,7 @@ class Scanner:
         if not identified.all() or (evidence.min() < 2 and not self._judge.bare_is_usual):
             return None
         self._recovery.id_zero_seen |= len(marks[0]) < len(block)
-        self.convincing |= bool(evidence.max() > 1)
+        self._recovery.convincing |= bool(evidence.max() > 1)
         self.offset += bounds[-1]
         return block
 
@@ -158,7 +149,7 @@ class Scanner:
                     judge.learn(record)
                 accepted.append(record)
                 recovery.id_zero_seen |= not record.has(ID_TAG)
-                self.convincing = self.convincing or not record.is_bare
+                self._recovery.convincing = self._recovery.convincing or not record.is_bare
                 self.offset = record.end
             elif judge.read(self.offset, 1) == b"\0":
                 self._skip_zeros()
@@ -181,7 +172,7 @@ class Scanner:
         while (block := self._judge.read(end, size)) and not block[0]:
             end += len(block) - len(block.lstrip(b"\0"))
             size = min(size * 8, 1 << 20)
-            self._searched_to(end)
+            self._recovery.searched_to(end)
         reason = "a zero byte" if end == start + 1 else f"{end - start:,} zero bytes"
         record = self._judge.parse(end)
         tail_as_node = record and not record.is_header and not record.has(ID_TAG)
@@ -236,4 +227,4 @@ class Scanner:
                 start, reason = cut.start, f"{reason}, so {cut.reason}"
             rule = "truncated" if fault.cut else "undecodable"
             self.damage.append(Damage(rule, start, self.offset, start, reason, self.rows))
-            self.convincing = True
+            self._recovery.convincing = True

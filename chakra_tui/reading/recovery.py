@@ -2,13 +2,17 @@
 
 import codecs
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
+from chakra_tui.errors import TraceError
+from chakra_tui.progress import Progress
 from chakra_tui.reading.records import ID_TAG, NAME_TAG, TYPE_TAG, Judge, Record
 from chakra_tui.schema import wire
 
+# Past this, a file without any record is a model checkpoint or the like, not a damaged trace.
+_SEARCH_LIMIT = 80 << 20
 _BLOCK = 1 << 16
 # How a body can start: an id and a later field, a header's version or first attribute, or the
 # name of the node whose id is 0 and therefore left out.
@@ -23,9 +27,18 @@ _ID_THEN_NAME = re.compile(rb"\x08[\x80-\xff]{0,9}[\x00-\x7f]\x12\Z")
 
 
 class Recovery:
-    def __init__(self, judge: Judge, tick: Callable[[int], None]) -> None:
-        self._judge, self._tick = judge, tick
+    def __init__(self, judge: Judge, progress: Progress) -> None:
+        self._judge, self._progress = judge, progress
         self.id_zero_seen = False
+        self.convincing = False  # whether anything but an accident has been read
+
+    def searched_to(self, offset: int) -> None:
+        self._progress(self._judge.source.fraction(offset))
+        if offset > _SEARCH_LIMIT and not self.convincing:
+            raise TraceError(
+                f"{self._judge.source.label}: not a Chakra trace: no record begins in its first "
+                "80 MiB, and one record has a limit of 64 MiB"
+            )
 
     def is_boundary(self, offset: int) -> bool:
         """Whether the file ends at `offset`, or goes on with a believable record."""
@@ -108,7 +121,7 @@ class Recovery:
                     if (stop is None or record.offset < stop) and self._is_sound(record, declared):
                         yield record
             base, size = base + size, min(size * 4, _BLOCK)
-            self._tick(base)
+            self.searched_to(base)
 
     def _is_after_an_id(self, body: int) -> bool:
         """Whether what looks like node 0's length prefix is another node's id."""

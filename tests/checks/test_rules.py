@@ -1,3 +1,4 @@
+import gc
 import gzip
 import os
 from concurrent.futures import ProcessPoolExecutor
@@ -225,3 +226,16 @@ def test_sound_real_sets_raise_no_alarm(corpus):
         assert rules(chakra_tui.check(corpus / folder)) == [], folder
     stage = corpus / "stage-dp2-tp2-pp2"
     assert rules(chakra_tui.check(stage, groups=stage / "stage.json")) == []
+
+
+def test_each_ranks_file_is_closed_without_the_collector(tmp_path):
+    prefix = write_ranks(tmp_path, *[[collective(1), node(2, 9)]] * 30)
+    gc.collect()
+    gc.disable()
+    try:
+        before = len(os.listdir("/dev/fd"))
+        chakra_tui.check(prefix), chakra_tui.stats(prefix, where="finding:any or n1")
+        chakra_tui.fix(prefix, tmp_path / "out", unsafe=True)
+        assert len(os.listdir("/dev/fd")) < before + 5
+    finally:
+        gc.enable()

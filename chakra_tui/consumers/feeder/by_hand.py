@@ -31,6 +31,7 @@ class FeederNode:
 
 class HandFeeder:
     def __init__(self, trace: Trace, feeder: str, window: int) -> None:
+        self._trace = trace  # its records refer to it only weakly
         self._feeder = Settings(feeder, window).feeder
         self._engine = engine_for(records_for(trace, feeder), feeder, window, prune=False)
         self._freed_at: dict[int, list[int]] = {}  # by record, the read position at each call
