@@ -137,6 +137,8 @@ def traffic(
     from chakra_tui.analysis.traffic import Traffic, rank_traffic
 
     found = over_ranks(rank_set.members, rank_traffic, executor, progress)
+    if (groups := rank_set.groups) and not groups.readable:
+        found.problems.append(f"{groups.path}: {groups.malformed}; its groups are not used")
     return Partial(Traffic(rank_set, found.value), found.problems)
 
 

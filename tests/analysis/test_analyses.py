@@ -114,6 +114,12 @@ def test_traffic_between_ranks_and_in_groups(sample):
     }
 
 
+def test_a_malformed_groups_file_is_not_ignored_silently(sample):
+    folder = sample("sound")
+    (folder / "g").write_text('{"1": [0, 1],}')
+    assert "line 1, column 1" in chakra_tui.traffic(folder, groups=folder / "g")["problems"][0]
+
+
 @given(acyclic_nodes())
 def test_other_ids_and_another_order_are_no_difference(nodes):
     for each in nodes:
