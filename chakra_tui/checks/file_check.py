@@ -49,7 +49,6 @@ class Summary:
     bytes_sent: int = 0
     shape: int = 0  # equal for ranks with the same types, edges and sizes
     findings: list[Finding] = field(default_factory=list)
-    feeder_outcome: str = "drained"
     feeder_words: str = ""
     program: Program | None = None
     order: Order | None = None
@@ -134,7 +133,6 @@ def summarise_trace(trace: Trace, member: Member, job: Job, progress: Progress =
 
 def _feed(trace: Trace, summary: Summary, window: int, sound: bool, progress: Progress) -> None:
     run = Run(trace, Settings(window=window), progress)
-    summary.feeder_outcome = run.outcome
     if run.outcome != "drained" or len(run.takes) != len(trace) or summary.is_damaged:
         summary.feeder_words = narration.outcome(run)
     if sound and run.outcome == "stalled":

@@ -53,10 +53,10 @@ def random_nodes(chance):
     ids = chance.sample(range(1, 40), count)
     nodes = []
     for index, id in enumerate(ids):
-        deps = chance.sample(ids[:index], min(index, chance.choice([0, 1, 2, 9, 9])))
+        deps = chance.sample(ids[:index], min(index, chance.choice([0, 1, 2, 9, 9, 13])))
         deps += [chance.choice([*ids, 99])] * (chance.random() < wild)
         nodes.append(node(chance.choice(ids) if chance.random() < wild else id, *deps))
-    return chance.sample(nodes, count) if chance.random() < 0.5 else nodes
+    return chance.choice([nodes, chance.sample(nodes, count), sorted(nodes, key=lambda n: n.id)])
 
 
 def test_the_engine_agrees_with_a_plain_feeder_on_random_graphs():
@@ -66,7 +66,7 @@ def test_the_engine_agrees_with_a_plain_feeder_on_random_graphs():
         nodes = random_nodes(chance)
         trace = trace_of(nodes)
         for feeder in ("window", "batch") * 2:
-            window, in_flight = chance.choice([1, 2, 3, 5, 99]), chance.choice([1, 1, 2, 4])
+            window, in_flight = chance.choice([1, 2, 3, 5, 99, 99]), chance.choice([1, 1, 2, 4])
             run = Run(trace, Settings(feeder, window, in_flight))
             expected = Reference(nodes, window, feeder == "batch").run(in_flight)
             assert (run.outcome, run.issued.tolist()) == expected, (seed, run.settings)

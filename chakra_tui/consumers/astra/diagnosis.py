@@ -107,7 +107,7 @@ def diagnose(simulation: Simulation) -> list[Chain]:
 
 class _Walker:
     def __init__(self, simulation: Simulation) -> None:
-        self._ranks, self._simulation = simulation.ranks, simulation
+        self._ranks = simulation.ranks
         self._gatherings = {
             member: (key, gathering)
             for key, gathering in simulation.gatherings.items()

@@ -5,6 +5,7 @@ from typing import Any
 
 from chakra_tui.consumers import contract
 from chakra_tui.consumers.feeder.engine import Windowed, engine_for
+from chakra_tui.consumers.feeder.plan import Driver
 from chakra_tui.consumers.feeder.run import Settings
 from chakra_tui.consumers.records import records_for
 from chakra_tui.errors import FeederError, TraceError
@@ -33,7 +34,7 @@ class HandFeeder:
     def __init__(self, trace: Trace, feeder: str, window: int) -> None:
         self._trace = trace  # its records refer to it only weakly
         self._feeder = Settings(feeder, window).feeder
-        self._engine = engine_for(records_for(trace, feeder), feeder, window, prune=False)
+        self._engine = engine_for(records_for(trace, feeder), feeder, window, Driver.BY_HAND)
         self._freed_at: dict[int, list[int]] = {}  # by record, the read position at each call
         self._engine.open()
 

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from chakra_tui.consumers.feeder.plan import Plan
+from chakra_tui.consumers.feeder.plan import Driver, Plan
 from chakra_tui.consumers.records import Records
 from chakra_tui.errors import FeederError
 from chakra_tui.trace.edges import view
@@ -64,11 +64,11 @@ class Engine:
 class Windowed(Engine):
     """The `window` feeder, or with `batch` its patched version."""
 
-    def __init__(self, records: Records, window: int, batch: bool, prune: bool = True) -> None:
+    def __init__(self, records: Records, window: int, batch: bool, driver: Driver) -> None:
         super().__init__(records)
-        key = ("plan", prune)
+        key = ("plan", driver)
         if key not in records.trace.cache:
-            records.trace.cache[key] = Plan(records, prune)
+            records.trace.cache[key] = Plan(records, driver)
         self._plan = plan = cast(Plan, records.trace.cache[key])
         self._window, self._batch, self._count = window, batch, len(records)
         self._keys, self._waiting = view(self.index.keys), view(plan.waiting.copy())
@@ -262,5 +262,5 @@ def v3_refusal(records: Records) -> tuple[str, str, int | None] | None:
     return None
 
 
-def engine_for(records: Records, feeder: str, window: int, prune: bool = True) -> Engine:
-    return V3(records) if feeder == "v3" else Windowed(records, window, feeder == "batch", prune)
+def engine_for(records: Records, feeder: str, window: int, driver: Driver) -> Engine:
+    return V3(records) if feeder == "v3" else Windowed(records, window, feeder == "batch", driver)

@@ -4,6 +4,7 @@ A dependency on an id that occurs once always joins the same record, so those ed
 arrays. Only repeated ids make it matter which record is resident, and are followed at run time.
 """
 
+from enum import Enum, auto
 from functools import cached_property
 
 import numpy as np
@@ -13,9 +14,16 @@ from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.edges import Edges
 
 
+class Driver(Enum):
+    """The more that is known about the order of calls, the fewer edges need following."""
+
+    BY_HAND = auto()  # any order
+    ORDERLY = auto()  # nodes finish after their parents
+    SERIAL = auto()  # and one at a time, all resident: only the parent that finishes last matters
+
+
 class Plan:
-    def __init__(self, records: Records, prune: bool) -> None:
-        """Pruning is exact only if nodes finish after their parents, as the driver's do."""
+    def __init__(self, records: Records, driver: Driver) -> None:
         count, graph = len(records), records.graph
         self.index = index = graph.index
         self.repeated_keys: Array = np.bincount(index.keys, minlength=len(index)) > 1
@@ -28,7 +36,7 @@ class Plan:
             self.fixed, unfixed = graph.data.select(~loose), graph.data.select(loose)
             for record in (repeated | (unfixed.degrees > 0)).nonzero()[0].tolist():
                 self.special[record] = index.keys[unfixed[record]].tolist()
-        edges = self.fixed.pruned if prune else self.fixed.present
+        edges = self._edges_that_decide(driver)
         if len(self.fixed.repeats[0]):
             edges = edges.distinct()
         self.children = edges.reversed
@@ -39,6 +47,19 @@ class Plan:
             edges.degrees + extra + np.bincount(np.concatenate(stuck), minlength=count)
         ).astype(np.int32)
         self.roots: Array = (self.waiting == 0).nonzero()[0]
+
+    def _edges_that_decide(self, driver: Driver) -> Edges:
+        edges, count = self.fixed, len(self.fixed)
+        if driver is Driver.BY_HAND:
+            return edges.present
+        dense = len(edges.targets) > 3 * count
+        if driver is Driver.SERIAL and dense and self.index.ascending:
+            sound = not len(edges.absent) and not len(edges.repeats[0])
+            if sound and len(order := edges.topological_order()) == count:
+                places = np.argsort(order).astype(np.int32)
+                last = edges.highest_targets(lambda _, targets: places.take(targets))
+                return Edges.from_pairs(count, np.flatnonzero(last >= 0), order[last[last >= 0]])
+        return edges.pruned
 
     @cached_property
     def next_closed(self) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 
 from chakra_tui.consumers.contract import FEEDERS
 from chakra_tui.consumers.feeder.engine import DEFAULT_WINDOW, Engine, engine_for
+from chakra_tui.consumers.feeder.plan import Driver
 from chakra_tui.consumers.records import records_for
 from chakra_tui.errors import FeederError, TraceError
 from chakra_tui.progress import Progress, silent
@@ -58,7 +59,9 @@ class Run:
     def __init__(self, trace: Trace, settings: Settings, progress: Progress = silent) -> None:
         self.trace, self.settings = trace, settings
         self.records = records_for(trace, settings.feeder)
-        engine = engine_for(self.records, settings.feeder, settings.window)
+        serial = settings.in_flight == 1 and settings.window > len(self.records)
+        driver = Driver.SERIAL if serial else Driver.ORDERLY
+        engine = engine_for(self.records, settings.feeder, settings.window, driver)
         kinds, subjects, queued = bytearray(), array("i"), array("i")
         self.reason = ""
         try:
