@@ -1,5 +1,6 @@
 """One input, in whatever form, as a Trace."""
 
+from collections import deque
 from collections.abc import Iterator
 
 from chakra_tui.errors import TraceError, naming
@@ -42,7 +43,4 @@ def snapshots(member: Member, progress: Progress = silent) -> Iterator[Trace]:
 
 
 def load(member: Member, progress: Progress = silent) -> Trace:
-    for trace in snapshots(member, progress):
-        if trace.complete:
-            return trace
-    raise AssertionError("every reader ends with a complete snapshot")
+    return deque(snapshots(member, progress), maxlen=1).pop()

@@ -64,7 +64,7 @@ async def test_dependency_trees_open_lazily_and_mark_shared_nodes_and_cycles(bro
         await user.press("t l l l l")
         lines = user.screen.split("\n")[2:7]
         assert [line.split()[-3:][0] for line in lines[1:4]] == ["shared", "n3", "cycle"]
-        await user.press("h h h h J")
+        await user.press("h h h J")
         assert user.selected == 4
         await user.press("t")
         assert "parents" in user.screen
