@@ -66,7 +66,7 @@ class ChakraApp(App[None]):
 
     def run_in_terminal(self) -> None:
         # A busy worker otherwise holds the interpreter long enough for keys to lag.
-        sys.setswitchinterval(0.0005)
+        sys.setswitchinterval(0.0002)
         self._owns_terminal = True
         self.run()
 
