@@ -169,8 +169,7 @@ def export_set(
             yield _selection(trace, member.rank, request, form in export.MARKS_FINDINGS, stage)
 
     ranked = len(members) > 1 or (form == "et" and not rank_set.is_lone)
-    inputs = [member.path for member in rank_set.members]
-    return Partial(export.export(selections(), request.path, form, inputs, ranked), problems)
+    return Partial(export.export(selections(), request.path, form, rank_set, ranked), problems)
 
 
 def _selection(

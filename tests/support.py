@@ -86,6 +86,10 @@ def messages(trace):
     return [trace.node(row) for row in range(len(trace))]
 
 
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
 def manifest():
     with open(CORPUS / "MANIFEST.tsv", encoding="utf-8") as file:
         return list(csv.DictReader(file, delimiter="\t"))

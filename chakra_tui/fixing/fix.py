@@ -58,7 +58,7 @@ def fix(
     repair, groups = Repair(), sets[0].groups
     inputs = [member.path for each in sets for member in each.members]
     renamed = _new_numbers(groups) if groups and options.wants("bad-group", ASTRA_SIM) else {}
-    with Outputs(inputs + ([groups.path] if groups else [])) as outputs:
+    with Outputs(sets) as outputs:
         outputs.make_folder(folder or "")
         done = 0
         for rank_set in sets:

@@ -4,7 +4,6 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,11 +13,12 @@ from chakra_tui.reading import sniff, streams
 from chakra_tui.reading.generations import SCHEMAS
 from chakra_tui.reading.load import open_source, snapshots
 from chakra_tui.trace.rankset import MAX_RANKS, Groups, Member, RankSet
-from chakra_tui.trace.source import Source
+from chakra_tui.trace.source import FileIdentity, Source, identity_of
 
 _SUFFIXES = r"(?P<suffix>(?:\.[A-Za-z]\w{0,5}){1,2})"
 _RANKED = re.compile(r"(?P<prefix>.+)\.(?P<rank>[0-9]{1,18})" + _SUFFIXES, re.S)
 _LOOSELY_RANKED = re.compile(r"(?P<prefix>.*?)[_-]?(?P<rank>[0-9]{1,5})" + _SUFFIXES, re.S)
+_GROUPS_NAMES = ("comm_group.json", "comm_groups.json", "groups.json")
 _TRACE_NAME = re.compile(r"\.e[tg](\.(gz|xz|zst))?\Z", re.I)
 
 
@@ -58,9 +58,16 @@ def discover(
     for path in paths:
         finder.add(os.fspath(path))
     groups = finder.read_groups(options.groups) if options.groups else None
+    sets = finder.sets()
+    inputs = finder.inputs(sets)
     return [
-        replace(found, groups=groups, groups_beside=None if groups else finder.beside(found))
-        for found in finder.sets()
+        replace(
+            found,
+            groups=groups,
+            groups_beside=None if groups else finder.beside(found),
+            inputs=inputs,
+        )
+        for found in sets
     ]
 
 
@@ -78,11 +85,14 @@ class _Finder:
         self._members: dict[str, Member] = {}
         self._archived: dict[str, Member] = {}
         self._workloads: set[str] = set()
+        self._named: list[str] = [options.groups] if options.groups else []
+        self._passed_over: list[str] = []  # files beside the traces that are none
 
     def _member(self, path: str) -> Member:
         return Member(path, schema=self._options.schema, passes=self._options.passes)
 
     def add(self, path: str) -> None:
+        self._named.append(path)
         if os.path.isdir(path):
             self._add_traces(map(self._member, _files_in(path)), path)
         elif path == streams.STDIN or os.path.exists(path):
@@ -97,7 +107,12 @@ class _Finder:
             self._members[path] = self._member(path)
 
     def _add_traces(self, members: Iterable[Member], where: str) -> None:
-        found = [member for member in members if self._is_trace(member)]
+        found = []
+        for member in members:
+            if self._is_trace(member):
+                found.append(member)
+            else:
+                self._passed_over.append(member.path)
         if not found:
             raise TraceError(f"{where}: it holds no Chakra trace")
         self._members.update({member.path: member for member in found})
@@ -209,16 +224,34 @@ class _Finder:
         return read_groups(path)
 
     def beside(self, found: RankSet) -> str | None:
-        folder = os.path.dirname(found.prefix)
-        names = ("comm_group.json", "comm_groups.json", "groups.json")
-        for path in (found.prefix + ".json", *(os.path.join(folder, name) for name in names)):
-            if path in self._archived or os.path.isfile(path):
-                from chakra_tui.reading.groups import holds_groups
+        return next(filter(self._holds_groups, _usual_groups_paths(found)), None)
 
-                with suppress(TraceError):
-                    if holds_groups(open_source(self._archived.get(path) or Member(path))):
-                        return path
-        return None
+    def _holds_groups(self, path: str) -> bool:
+        if path not in self._archived and not os.path.isfile(path):
+            return False
+        from chakra_tui.reading.groups import holds_groups
+
+        try:
+            return holds_groups(open_source(self._archived.get(path) or Member(path)))
+        except TraceError:
+            return False
+
+    def inputs(self, sets: Sequence[RankSet]) -> frozenset[FileIdentity]:
+        """What was named, every rank found, and every groups file that lies with them."""
+        paths = [*self._named, *self._members]
+        nearby = {path for found in sets for path in _usual_groups_paths(found)}
+        nearby.update(path for path in self._passed_over if path.endswith(".json"))
+        for path in nearby:
+            # Under such a name even a malformed file is meant to hold the groups.
+            if os.path.basename(path) in _GROUPS_NAMES or self._holds_groups(path):
+                paths.append(path)
+        identities = (identity_of(0 if path == streams.STDIN else path) for path in paths)
+        return frozenset(identity for identity in identities if identity)
+
+
+def _usual_groups_paths(found: RankSet) -> list[str]:
+    folder = os.path.dirname(found.prefix)
+    return [found.prefix + ".json", *(os.path.join(folder, name) for name in _GROUPS_NAMES)]
 
 
 def _same(source: Source) -> Source:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from chakra_tui.trace.source import Source
+from chakra_tui.trace.source import FileIdentity, Source
 
 MAX_RANKS = 65_536
 
@@ -43,6 +43,15 @@ class Groups:
         numbers = {key: leading_integer(key) for key in sorted(self.members)}
         return {n: self.members[key] for key, n in numbers.items() if n is not None and n > 0}
 
+    def key_for(self, name: str) -> str | None:
+        """The key that a `pg_name` means: itself, or else the one that ASTRA-sim takes for it."""
+        if name in self.members:
+            return name
+        number = leading_integer(name)
+        if number is None or number < 1:
+            return None
+        return max((key for key in self.members if leading_integer(key) == number), default=None)
+
 
 def leading_integer(name: str) -> int | None:
     """What C++'s `stoi` makes of a group name; None where it throws."""
@@ -62,6 +71,8 @@ class RankSet:
     groups_beside: str | None = None  # a groups file that was seen but not asked for
     # Every file of the archive that the set lies in, by path.
     archived: Mapping[str, Callable[[], Source]] = field(default_factory=dict, repr=False)
+    # Every file that came with the set, whether or not it is read. No output may replace one.
+    inputs: frozenset[FileIdentity] = field(default=frozenset(), repr=False, compare=False)
 
     @property
     def is_lone(self) -> bool:

@@ -127,12 +127,12 @@ def export(browser: "Browser") -> None:
             confirmed = path
             return browser.complain("That file exists. Press Enter again to replace it.")
         browser.close_prompt()
-        findings, inputs = session.findings, [member.path for member in session.rank_set.members]
+        findings, rank_set = session.findings, session.rank_set
 
         def write(progress: Progress) -> int:
             rows = np.arange(len(trace)) if chosen is None else chosen
             selection = Selection(trace, rows, session.member.rank, findings, progress)
-            writing.export([selection], path, form, inputs, ranked=False)
+            writing.export([selection], path, form, rank_set, ranked=False)
             return len(rows)
 
         def written(count: int) -> None:

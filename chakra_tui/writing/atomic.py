@@ -8,28 +8,20 @@ from contextlib import suppress
 from types import TracebackType
 
 from chakra_tui.errors import TraceError, naming
+from chakra_tui.trace.rankset import RankSet
+from chakra_tui.trace.source import identity_of
 
 STDOUT = "-"
 
 
-def _identity(path: str) -> tuple[int, int] | None:
-    with suppress(OSError):
-        status = os.stat(path)
-        return status.st_dev, status.st_ino
-    return None
-
-
 class Outputs:
-    """Files are written under hidden names, and renamed together when the block ends well."""
+    """Files are written under hidden names, and renamed together when the block ends well.
 
-    def __init__(self, inputs: Iterable[str]) -> None:
-        self._inputs = set()
-        for path in inputs:
-            # An archive's member has no file of its own; the archive is the input.
-            while path and not os.path.lexists(path) and path != os.path.dirname(path):
-                path = os.path.dirname(path)
-            self._inputs.add(_identity(path))
-        self._inputs.discard(None)
+    Every output passes through here, so this alone decides what may be replaced.
+    """
+
+    def __init__(self, sets: Iterable[RankSet]) -> None:
+        self._inputs = {identity for rank_set in sets for identity in rank_set.inputs}
         self._staged: dict[str, str] = {}
         self._folders: list[str] = []
         self.paths: list[str] = []
@@ -45,14 +37,15 @@ class Outputs:
             self._folders.append(folder)
 
     def write(self, path: str, chunks: Iterable[bytes]) -> None:
+        if identity_of(1 if path == STDOUT else path) in self._inputs:
+            name = "stdout" if path == STDOUT else path
+            raise TraceError(f"{name}: it belongs to the input, and inputs are never changed")
         self.paths.append(path)
         if path == STDOUT:
             sys.stdout.buffer.writelines(chunks)
             return
         if os.path.isdir(path):
             raise TraceError(f"{path}: it is a folder")
-        if _identity(path) in self._inputs:
-            raise TraceError(f"{path}: it is an input, and inputs are never changed")
         destination = path
         if os.path.isfile(path) or not os.path.exists(path):
             target = os.path.realpath(path)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from importlib import import_module
 
 from chakra_tui.errors import TraceError
+from chakra_tui.trace.rankset import RankSet
 from chakra_tui.writing.atomic import STDOUT, Outputs
 from chakra_tui.writing.selection import Selection
 
@@ -44,11 +45,11 @@ def _chunks(selection: Selection, form: str) -> Iterator[bytes]:
 
 
 def export(
-    selections: Iterable[Selection], path: str, form: str, inputs: Iterable[str], ranked: bool
+    selections: Iterable[Selection], path: str, form: str, rank_set: RankSet, ranked: bool
 ) -> list[str]:
     """Returns the files written. With `ranked`, `a.et` becomes `a.0.et`, `a.1.et` and so on."""
     stem, suffix = os.path.splitext(path)
-    with Outputs(inputs) as outputs:
+    with Outputs([rank_set]) as outputs:
         if form == "perfetto":
             from chakra_tui.writing.perfetto import write_perfetto
 

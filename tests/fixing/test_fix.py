@@ -21,6 +21,7 @@ from tests.support import (
     HEADER,
     acyclic_nodes,
     collective,
+    contents,
     encode,
     node,
     record,
@@ -28,10 +29,6 @@ from tests.support import (
     trace_of,
     write,
 )
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def test_upstream_reads_int64_from_both_nodes_after_the_fix(upstream, tmp_path):
