@@ -144,6 +144,11 @@ def _is_convertible(name: str, value: Any) -> bool:
     return True
 
 
+def group_names_in(trace: Trace) -> list[str]:
+    stored = trace.attributes["pg_name"].distinct()[0]
+    return [converted("pg_name", value) for value in stored if _is_convertible("pg_name", value)]
+
+
 def _renaming(trace: Trace, renamed: Mapping[str, str]) -> Iterator[Edit]:
     def new_name(value: Any) -> str | None:
         known = _is_convertible("pg_name", value)

@@ -3,13 +3,15 @@
 import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any
 
 from chakra_tui import text
 from chakra_tui.checks.rank_rules import colliding_keys
 from chakra_tui.errors import LimitError, TraceError
-from chakra_tui.fixing.edits import Options
+from chakra_tui.fixing.edits import Options, group_names_in
 from chakra_tui.fixing.rewrite import Change, repaired
 from chakra_tui.progress import Progress, part, silent
 from chakra_tui.reading.discover import family_of
@@ -57,7 +59,9 @@ def fix(
         raise TraceError("--set guesses a value, so it needs --unsafe")
     repair, groups = Repair(), sets[0].groups
     inputs = [member.path for each in sets for member in each.members]
-    renamed = _new_numbers(groups) if groups and options.wants("bad-group", ASTRA_SIM) else {}
+    renamed = {}
+    if groups and options.wants("bad-group", ASTRA_SIM):
+        renamed = _new_names(groups, sets)
     with Outputs(sets) as outputs:
         outputs.make_folder(folder or "")
         done = 0
@@ -101,12 +105,20 @@ def _name(rank_set: RankSet, member: Member) -> str:
     return f"{os.path.basename(prefix)}.{rank}.et"
 
 
-def _new_numbers(groups: Groups) -> dict[str, str]:
-    """New keys for those that ASTRA-sim refuses or confuses."""
+def _new_names(groups: Groups, sets: Sequence[RankSet]) -> dict[str, str]:
+    """For the keys that ASTRA-sim refuses or confuses, and the names that mean them."""
     keys = groups.refused_keys + [k for some in colliding_keys(groups).values() for k in some[1:]]
-    taken = {leading_integer(key) for key in groups.members}
-    free = (number for number in range(1, 2 * len(groups.members) + 2) if number not in taken)
-    return {key: str(number) for key, number in zip(keys, free, strict=False)}
+    if not keys:
+        return {}
+    used: set[str] = set()
+    for member in (member for each in sets for member in each.members):
+        with suppress(TraceError):
+            used.update(group_names_in(load(member)))
+    taken = {leading_integer(name) for name in (*groups.members, *used)}
+    free = (number for number in count(1) if number not in taken)
+    renamed = {key: str(number) for key, number in zip(keys, free, strict=False)}
+    meant = {name: groups.key_for(name) for name in sorted(used)}
+    return renamed | {name: renamed[key] for name, key in meant.items() if key in renamed}
 
 
 def _write_groups(
@@ -117,6 +129,7 @@ def _write_groups(
     changes = repair.changes[path] = [
         Change(f'renumber group "{text.clip(key)}" as "{number}"')
         for key, number in renamed.items()
+        if key in groups.members
     ]
     if groups.malformed:
         changes.append(Change("write the groups as plain UTF-8 JSON"))

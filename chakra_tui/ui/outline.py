@@ -59,11 +59,13 @@ class Outline:
         found = self._nearest(index, direction, self.depths[index])
         return found if found is not None and self.depths[found] == self.depths[index] else None
 
-    def _splice(self, start: int, stop: int, *added: Array) -> None:
-        self.items, self.depths, self.loops = (
-            np.concatenate([column[:start], new.astype(column.dtype), column[stop:]])
-            for column, new in zip((self.items, self.depths, self.loops), added, strict=True)
-        )
+    def _splice(self, start: int, stop: int, items: Array, depths: Array, loops: Array) -> None:
+        def spliced(column: Array, new: Array) -> Array:
+            return np.concatenate([column[:start], new.astype(column.dtype), column[stop:]])
+
+        self.items = spliced(self.items, items)
+        self.depths = spliced(self.depths, depths)
+        self.loops = spliced(self.loops, loops)
 
     def open(self, index: int) -> None:
         if self.is_open(index) or not self.can_open(index) or self.depths[index] > 30_000:
