@@ -134,7 +134,7 @@ def link(options):
         ):
             median, mean = statistics.median(sizes), statistics.mean(sizes)
             yield what, f"median {median:,.0f}, mean {mean:,.0f}, most {max(sizes):,}"
-    if ssh.SERVER:
+    if ssh.CAN_SERVE:
         yield from _slow_link(_million(options, "pytorch"))
 
 

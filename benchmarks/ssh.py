@@ -12,6 +12,8 @@ import time
 from contextlib import contextmanager
 
 SERVER = shutil.which("sshd", path=os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin"]))
+# As root, sshd needs a folder that only the system's own service creates.
+CAN_SERVE = bool(SERVER) and (os.geteuid() != 0 or os.path.isdir("/run/sshd"))
 ROUND_TRIP, BYTES_A_SECOND = 0.150, 256_000 / 8
 
 

@@ -37,7 +37,7 @@ def scratch(tmp_path):
     return tmp_path / "scratch"
 
 
-@pytest.mark.skipif(not ssh.SERVER, reason="OpenSSH's server is not installed")
+@pytest.mark.skipif(not ssh.CAN_SERVE, reason="sshd is not installed, or lacks /run/sshd")
 def test_browsing_over_ssh_and_a_dropped_connection(tmp_path, scratch):
     path = tmp_path / "a.et.gz"
     path.write_bytes(
