@@ -14,8 +14,8 @@ from chakra_tui.progress import Progress, part, silent
 from chakra_tui.reading.load import load
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.finding import Finding
+from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.rankset import Member, RankSet
-from chakra_tui.trace.trace import Trace
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -34,7 +34,7 @@ class Partial(Generic[T]):
     problems: list[str]
 
 
-def damage_notice(trace: Trace) -> list[str]:
+def damage_notice(trace: TraceModel) -> list[str]:
     if not trace.damage:
         return []
     return [f"{trace.path}: damaged ({trace.damage[0].reason}); only its sound records are used"]
@@ -57,7 +57,7 @@ def member_of(sets: Sequence[RankSet], rank: int | None) -> Member:
     raise TraceError(f"{rank_set.title}: there is no rank {rank}")
 
 
-def findings_of(trace: Trace, progress: Progress = silent) -> list[Finding]:
+def findings_of(trace: TraceModel, progress: Progress = silent) -> list[Finding]:
     """The findings of a file judged by itself."""
     from chakra_tui.checks.file_check import summarise_trace
     from chakra_tui.checks.report import conclude, job_for
@@ -71,7 +71,7 @@ def findings_of(trace: Trace, progress: Progress = silent) -> list[Finding]:
     return cast(list[Finding], trace.cache["findings"])
 
 
-def matching(trace: Trace, where: str | None, progress: Progress = silent) -> Array | None:
+def matching(trace: TraceModel, where: str | None, progress: Progress = silent) -> Array | None:
     """A mask of the rows that match a query; None without one."""
     if not where:
         return None
@@ -80,13 +80,13 @@ def matching(trace: Trace, where: str | None, progress: Progress = silent) -> Ar
     return select(trace, where, lambda: findings_of(trace, progress), progress)
 
 
-def rows_matching(trace: Trace, where: str | None, progress: Progress = silent) -> Array:
+def rows_matching(trace: TraceModel, where: str | None, progress: Progress = silent) -> Array:
     mask = matching(trace, where, progress)
     return np.arange(len(trace)) if mask is None else mask.nonzero()[0]
 
 
 def _on_rank(
-    member: Member, work: Callable[[Trace, int, Progress], T], progress: Progress = silent
+    member: Member, work: Callable[[TraceModel, int, Progress], T], progress: Progress = silent
 ) -> Partial[T | None]:
     try:
         trace = load(member, part(progress, 0, 0.8))
@@ -99,7 +99,7 @@ def _on_rank(
 
 def over_ranks(
     members: Sequence[Member],
-    work: Callable[[Trace, int, Progress], T],
+    work: Callable[[TraceModel, int, Progress], T],
     executor: "Executor | None",
     progress: Progress,
 ) -> Partial[list[T]]:
@@ -113,7 +113,7 @@ def over_ranks(
 
 
 def _totals(
-    by: str, where: str | None, census: bool, trace: Trace, rank: int, progress: Progress
+    by: str, where: str | None, census: bool, trace: TraceModel, rank: int, progress: Progress
 ) -> stats.Totals:
     return stats.totals(trace, by, matching(trace, where, progress), census, progress)
 
@@ -173,7 +173,7 @@ def export_set(
 
 
 def _selection(
-    trace: Trace, rank: int, request: ExportRequest, marked: bool, progress: Progress
+    trace: TraceModel, rank: int, request: ExportRequest, marked: bool, progress: Progress
 ) -> "Selection":
     from chakra_tui.writing.selection import Selection
 

@@ -16,8 +16,8 @@ import atheris
 
 with atheris.instrument_imports(include=["chakra_tui"]):
     import chakra_tui.analysis.query
-    import chakra_tui.reading.json_forms
-    import chakra_tui.reading.legacy  # noqa: F401
+    import chakra_tui.reading.json.reader
+    import chakra_tui.reading.protobuf.legacy  # noqa: F401
     from chakra_tui import demo, operations
     from chakra_tui.errors import TraceError
     from chakra_tui.reading.load import load

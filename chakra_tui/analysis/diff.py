@@ -14,7 +14,7 @@ from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import Header, Message, SlimNode, type_name
 from chakra_tui.trace.edges import Edges
-from chakra_tui.trace.trace import Trace, body
+from chakra_tui.trace.model import TraceModel, body
 
 ADDED, REMOVED, CHANGED = KINDS = ("added", "removed", "changed")
 # Two runs of names are in step again once this many agree.
@@ -29,8 +29,8 @@ class Change(NamedTuple):
 
 @dataclass
 class Diff:
-    a: Trace
-    b: Trace
+    a: TraceModel
+    b: TraceModel
     partners: Array  # for each row of a, its row of b or -1
     rows_a: Array  # of each difference; -1 for an added node
     rows_b: Array
@@ -128,7 +128,7 @@ def _mapped(partners: Array, rows: Array) -> Array:
 
 
 class _Side:
-    def __init__(self, trace: Trace, progress: Progress) -> None:
+    def __init__(self, trace: TraceModel, progress: Progress) -> None:
         self.trace = trace
         self.names, self.contents = np.zeros(len(trace), np.int64), np.zeros(len(trace), np.int64)
         for row, record in trace.records(progress=progress):
@@ -165,7 +165,7 @@ def _set_hashes(edges: Edges, labels: Array) -> Array:
     return np.diff(totals[edges.bounds])
 
 
-def diff(a: Trace, b: Trace, progress: Progress = silent) -> Diff:
+def diff(a: TraceModel, b: TraceModel, progress: Progress = silent) -> Diff:
     sides = _Side(a, part(progress, 0, 0.4)), _Side(b, part(progress, 0.4, 0.8))
     stage = part(progress, 0.8, 1)
     result = _compared(*sides, np.arange(len(a)), np.arange(len(b)), stage)

@@ -11,7 +11,7 @@ from chakra_tui.schema import bulk
 from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import type_name
 from chakra_tui.trace.edges import Edges, view
-from chakra_tui.trace.trace import Trace
+from chakra_tui.trace.model import TraceModel
 
 CONTROL_CYCLES = "Control dependencies form cycles, so only data dependencies count."
 
@@ -36,7 +36,7 @@ class CriticalPath:
         return found
 
 
-def usable_edges(trace: Trace) -> tuple[Edges, Array, str]:
+def usable_edges(trace: TraceModel) -> tuple[Edges, Array, str]:
     """Both lists unless they form a cycle; a topological order of them; and what was left out."""
     graph = trace.graph
     order = graph.essential.topological_order()
@@ -59,7 +59,7 @@ def longest_chains(
     return totals
 
 
-def critical_path(trace: Trace, progress: Progress = silent) -> CriticalPath:
+def critical_path(trace: TraceModel, progress: Progress = silent) -> CriticalPath:
     if not trace.durations.any():
         return CriticalPath("No node has a duration, so there is no critical path.")
     edges, order, statement = usable_edges(trace)
@@ -78,7 +78,7 @@ def critical_path(trace: Trace, progress: Progress = silent) -> CriticalPath:
     return CriticalPath(statement, length, np.array(rows[::-1]), finishes, slack)
 
 
-def dependency_path(trace: Trace, waiter: int, awaited: int) -> list[int]:
+def dependency_path(trace: TraceModel, waiter: int, awaited: int) -> list[int]:
     """The fewest rows that lead from `awaited` to `waiter`; empty if it does not wait for it."""
     from scipy.sparse.csgraph import breadth_first_order
 
@@ -90,7 +90,7 @@ def dependency_path(trace: Trace, waiter: int, awaited: int) -> list[int]:
     return rows if rows[-1] == waiter else []
 
 
-def neighbourhood(trace: Trace, row: int, depth: int) -> Array:
+def neighbourhood(trace: TraceModel, row: int, depth: int) -> Array:
     """A mask of the row, and of its ancestors and descendants up to `depth` edges away."""
     graph, found = trace.graph, np.zeros(len(trace), bool)
     for lists in ((graph.data, graph.ctrl), (graph.data.reversed, graph.ctrl.reversed)):
@@ -106,14 +106,14 @@ def neighbourhood(trace: Trace, row: int, depth: int) -> Array:
     return found
 
 
-def row_of(trace: Trace, node_id: int) -> int:
+def row_of(trace: TraceModel, node_id: int) -> int:
     row = trace.graph.index.row_of(node_id)
     if row is None:
         raise TraceError(f"{trace.path}: no node has id {node_id}")
     return row
 
 
-def brief(trace: Trace, row: int) -> dict[str, Any]:
+def brief(trace: TraceModel, row: int) -> dict[str, Any]:
     return {
         "id": int(trace.ids[row]),
         "name": trace.name(row),
@@ -123,7 +123,7 @@ def brief(trace: Trace, row: int) -> dict[str, Any]:
 
 
 def critical_path_json(
-    trace: Trace, with_slack: bool, progress: Progress = silent
+    trace: TraceModel, with_slack: bool, progress: Progress = silent
 ) -> dict[str, Any]:
     path = critical_path(trace, progress)
     nodes = [brief(trace, r) | {"finish_micros": int(path.finishes[r])} for r in path.rows.tolist()]
@@ -134,7 +134,7 @@ def critical_path_json(
     return result
 
 
-def why_json(trace: Trace, waiter: int, awaited: int) -> dict[str, Any]:
+def why_json(trace: TraceModel, waiter: int, awaited: int) -> dict[str, Any]:
     rows = dependency_path(trace, row_of(trace, waiter), row_of(trace, awaited))
     steps = [brief(trace, row) for row in rows]
     for step, parent, row in zip(steps[1:], rows, rows[1:], strict=False):
@@ -142,7 +142,7 @@ def why_json(trace: Trace, waiter: int, awaited: int) -> dict[str, Any]:
     return {"waits": bool(rows), "path": steps}
 
 
-def neighbours_json(trace: Trace, node_id: int) -> dict[str, Any]:
+def neighbours_json(trace: TraceModel, node_id: int) -> dict[str, Any]:
     row, graph = row_of(trace, node_id), trace.graph
     return {
         "node": brief(trace, row),

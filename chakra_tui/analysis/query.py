@@ -21,7 +21,7 @@ from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace import scan
 from chakra_tui.trace.finding import SEVERITIES, Finding, rows_in
-from chakra_tui.trace.trace import INDEXED_ATTRIBUTES, Trace
+from chakra_tui.trace.model import INDEXED_ATTRIBUTES, TraceModel
 
 if TYPE_CHECKING:
     from lark import Token
@@ -44,14 +44,14 @@ _TRUTH = {"true": 1, "false": 0}
 Findings = Callable[[], Iterable[Finding]]
 
 
-def select(trace: Trace, query: str, findings: Findings, progress: Progress = silent) -> Array:
+def select(trace: TraceModel, query: str, findings: Findings, progress: Progress = silent) -> Array:
     """`findings` is called only if the query asks about them."""
     if not query.strip():
         return np.ones(len(trace), bool)
     return _Evaluator(trace, query, findings, progress).mask(syntax.parse(query))
 
 
-def containing(trace: Trace, word: str, progress: Progress = silent) -> Array:
+def containing(trace: TraceModel, word: str, progress: Progress = silent) -> Array:
     """The rows whose name holds `word`. Case matters only if it has a capital."""
     names = scan.names(trace, progress)
     found: Array = _each(names.distinct, _contains(word), progress)[names.codes]
@@ -89,7 +89,9 @@ def _compare_integers(column: Array, op: str, number: Fraction) -> Array:
 
 
 class _Evaluator:
-    def __init__(self, trace: Trace, query: str, findings: Findings, progress: Progress) -> None:
+    def __init__(
+        self, trace: TraceModel, query: str, findings: Findings, progress: Progress
+    ) -> None:
         self._trace, self._query, self._findings, self._progress = trace, query, findings, progress
 
     def _error(self, token: "Token", reason: str, shift: int = 0) -> QueryError:
@@ -283,13 +285,13 @@ def _texts(value: Any) -> list[str]:
     return [value if isinstance(value, str) else values.literal(value)]
 
 
-def completions(trace: Trace, query: str) -> list[str]:
+def completions(trace: TraceModel, query: str) -> list[str]:
     """Longer queries that finish the last word. Only what is already in memory is consulted."""
     match = re.search(r"(?:(\w+)\s*[!=]?=\s*|(has:|finding:))?([\w.:/-]*)\Z", query[-200:])
     if not match or not match[0]:
         return []
     field, prefix, stem = match.groups()
-    census: Any = trace.cache.get("census", ())
+    census = trace.scanned.census or ()
     attributes = sorted({name for name, _ in census} | set(INDEXED_ATTRIBUTES))
     if prefix:
         choices = attributes if prefix == "has:" else [*RULES, *SEVERITIES]
@@ -301,13 +303,13 @@ def completions(trace: Trace, query: str) -> list[str]:
     return [head + c for c in choices if c.lower().startswith(stem.lower()) and c.isprintable()]
 
 
-def _known_values(trace: Trace, field: str) -> list[str]:
+def _known_values(trace: TraceModel, field: str) -> list[str]:
     if field in ("type", "comm_type"):
         return sorted(_TYPES if field == "type" else _COLLECTIVES, key=lambda n: n[:4] != "COMP")
-    names: Any = trace.cache.get("names")
+    names = trace.scanned.names
     if field == "name":
         return [syntax.quoted(name) for name in names.distinct[:2000]] if names else []
-    column: Any = trace.attributes.get(field) or trace.cache.get(("attribute", field))
+    column = trace.attributes.get(field) or trace.scanned.attributes.get(field)
     if not column:
         return []
     sample = column.take(np.linspace(0, len(column) - 1, min(len(column), 500), dtype=np.int64))

@@ -13,7 +13,7 @@ from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace import scan
-from chakra_tui.trace.trace import Trace
+from chakra_tui.trace.model import TraceModel
 
 GROUPINGS = ("type", "name", "collective", "group", "stream")
 MEASURES = ("nodes", "duration_micros", "bytes")
@@ -21,7 +21,9 @@ ABSENT = "(none)"
 _ATTRIBUTES = {"collective": "comm_type", "group": "pg_name"}
 
 
-def labelled(trace: Trace, field: str, progress: Progress = silent) -> tuple[Sequence[str], Array]:
+def labelled(
+    trace: TraceModel, field: str, progress: Progress = silent
+) -> tuple[Sequence[str], Array]:
     """The distinct values of a field as text, and each row's index among them."""
     if field == "name":
         return scan.names(trace, progress)
@@ -72,7 +74,7 @@ class Table:
 
 
 def table(
-    trace: Trace, field: str, mask: Array | None = None, progress: Progress = silent
+    trace: TraceModel, field: str, mask: Array | None = None, progress: Progress = silent
 ) -> Table:
     labels, codes = labelled(trace, field, progress)
     chosen = slice(None) if mask is None else mask
@@ -84,7 +86,7 @@ def table(
     return Table(labels, codes if mask is None else np.where(mask, codes, -1), measures)
 
 
-def size_classes(trace: Trace, mask: Array | None = None) -> Array:
+def size_classes(trace: TraceModel, mask: Array | None = None) -> Array:
     """By row, the bit length of a message's size; -1 for a row without one, or left out."""
     column = trace.attributes["comm_size"].first()
     rows = column.rows[column.is_integer & (column.raw >= 0)]
@@ -136,7 +138,7 @@ class Totals:
 
 
 def totals(
-    trace: Trace, field: str, mask: Array | None, census: bool, progress: Progress = silent
+    trace: TraceModel, field: str, mask: Array | None, census: bool, progress: Progress = silent
 ) -> Totals:
     def figures(found: Table) -> dict[str, list[int]]:
         used = found.measures["nodes"].nonzero()[0]

@@ -14,7 +14,7 @@ from chakra_tui.progress import Progress, part, silent
 from chakra_tui.schema import messages as m
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace import scan
-from chakra_tui.trace.trace import Trace
+from chakra_tui.trace.model import TraceModel
 
 CPU, COMPUTE, COMMUNICATION = KINDS = ("cpu", "compute", "communication")
 _MAX_LANES = 4096
@@ -112,7 +112,7 @@ def describe_figures(figures: dict[str, float]) -> str:
     return f"compute {compute}, communication {comm}, overlap {overlap}, exposed {exposed}"
 
 
-def timeline(trace: Trace, progress: Progress = silent) -> Timeline:
+def timeline(trace: TraceModel, progress: Progress = silent) -> Timeline:
     durations = trace.durations.astype(np.float64)
     if trace.starts.any():
         recorded = trace.starts[trace.starts > 0]
@@ -137,7 +137,7 @@ def timeline(trace: Trace, progress: Progress = silent) -> Timeline:
     return Timeline(basis, statement, origin, starts, ends, lanes)
 
 
-def _replay(trace: Trace, progress: Progress) -> tuple[Array, str]:
+def _replay(trace: TraceModel, progress: Progress) -> tuple[Array, str]:
     edges, _, left_out = usable_edges(trace)
     order = np.argsort(trace.ids, kind="stable")
     numbers = np.argsort(order)
@@ -149,7 +149,7 @@ def _replay(trace: Trace, progress: Progress) -> tuple[Array, str]:
     return starts / 1000, f"No start times: this is ASTRA-sim's replay schedule. {left_out}".strip()
 
 
-def _lanes(trace: Trace, starts: Array, ends: Array, progress: Progress) -> list[Lane]:
+def _lanes(trace: TraceModel, starts: Array, ends: Array, progress: Progress) -> list[Lane]:
     count, on_cpu = len(trace), trace.on_cpu
     kinds = np.where((trace.types >= m.SEND) & (trace.types <= m.COLL), 2, 1) * ~on_cpu
     threads = scan.attribute(trace, "tid", progress).dense(count, fill=-1)
@@ -181,7 +181,7 @@ class Overview:
     lanes: list[tuple[str, str, Busy]]  # title, kind and intervals
 
 
-def overview(trace: Trace, rank: int, progress: Progress = silent) -> Overview:
+def overview(trace: TraceModel, rank: int, progress: Progress = silent) -> Overview:
     times = timeline(trace, progress)
     return Overview(
         rank, times.origin, times.as_json(), [(x.title, x.kind, x.busy) for x in times.lanes]

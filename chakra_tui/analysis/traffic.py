@@ -11,8 +11,8 @@ from chakra_tui.progress import Progress, silent
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
+from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.rankset import Groups, RankSet, leading_integer
-from chakra_tui.trace.trace import Trace
 
 DEFAULT_GROUP_NAME = ""
 
@@ -43,7 +43,7 @@ class Group:
         return text.listing(text.spans(self.members), 8)
 
 
-def rank_traffic(trace: Trace, rank: int, progress: Progress = silent) -> RankTraffic:
+def rank_traffic(trace: TraceModel, rank: int, progress: Progress = silent) -> RankTraffic:
     count = len(trace)
     targets = trace.attributes["comm_dst"].dense(count, fill=-1)
     sends = ((trace.types == m.SEND) & (targets >= 0) & ~trace.on_cpu).nonzero()[0]

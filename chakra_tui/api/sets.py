@@ -12,7 +12,7 @@ from chakra_tui.checks.rules import RULES, require_known
 from chakra_tui.consumers.feeder.engine import DEFAULT_WINDOW
 from chakra_tui.fixing import edits
 from chakra_tui.fixing.fix import fix as fix_sets
-from chakra_tui.reading.discover import ReadOptions, discover
+from chakra_tui.reading.containers.discover import ReadOptions, discover
 from chakra_tui.trace.rankset import RankSet
 
 Paths = Path | Iterable[Path]

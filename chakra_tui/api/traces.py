@@ -15,13 +15,13 @@ from chakra_tui.consumers.feeder.by_hand import HandFeeder
 from chakra_tui.consumers.feeder.engine import DEFAULT_WINDOW
 from chakra_tui.consumers.feeder.outcome import outcome_of
 from chakra_tui.consumers.feeder.run import Run, Settings
-from chakra_tui.reading.discover import ReadOptions, discover
+from chakra_tui.reading.containers.discover import ReadOptions, discover
 from chakra_tui.reading.load import load
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import Message, type_name
 from chakra_tui.trace import scan
-from chakra_tui.trace.trace import Trace as Model
+from chakra_tui.trace.model import TraceModel
 from chakra_tui.writing.selection import Selection
 
 Path = str | os.PathLike[str]
@@ -74,7 +74,7 @@ def _node(message: Message) -> Node:
 class Trace:
     """An indexed trace, made by `open`. Nodes are read from the file on demand."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: TraceModel) -> None:
         self._model = model
 
     def __len__(self) -> int:
@@ -182,7 +182,7 @@ def open(
     return Trace(load(operations.member_of(sets, rank)))
 
 
-def _model(trace: Trace | Path) -> Model:
+def _model(trace: Trace | Path) -> TraceModel:
     return (trace if isinstance(trace, Trace) else open(trace))._model
 
 

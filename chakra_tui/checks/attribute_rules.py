@@ -11,12 +11,12 @@ from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.attributes import AttributeColumn
 from chakra_tui.trace.finding import ASTRA_SIM, CONSUMERS, ETFEEDER, Finding, finding
-from chakra_tui.trace.trace import Trace
+from chakra_tui.trace.model import TraceModel
 
 ASTRA_ERROR = "aborts or stalls on it"
 
 
-def check_attributes(trace: Trace, ranks: int | None) -> Iterator[Finding]:
+def check_attributes(trace: TraceModel, ranks: int | None) -> Iterator[Finding]:
     for name in values.ACCEPTED_KINDS:
         column = trace.attributes[name]
         yield from _missing(trace, name, column)
@@ -38,7 +38,7 @@ def _shown(column: AttributeColumn, index: int) -> str:
     return f"{values.kind_name(int(column.kinds[index]))} {value}".strip()
 
 
-def _missing(trace: Trace, name: str, column: AttributeColumn) -> Iterator[Finding]:
+def _missing(trace: TraceModel, name: str, column: AttributeColumn) -> Iterator[Finding]:
     for node_type in _types_that(name, NEEDED):
         lacking = trace.types == node_type
         lacking[column.rows] = False
@@ -56,7 +56,7 @@ def _missing(trace: Trace, name: str, column: AttributeColumn) -> Iterator[Findi
             )
 
 
-def _types(trace: Trace, name: str, column: AttributeColumn) -> Iterator[Finding]:
+def _types(trace: TraceModel, name: str, column: AttributeColumn) -> Iterator[Finding]:
     accepted = values.ACCEPTED_KINDS[name]
     if (column.kinds == accepted).all():
         return
@@ -91,7 +91,7 @@ def _types(trace: Trace, name: str, column: AttributeColumn) -> Iterator[Finding
         yield finding("attr-type", message, places, breaks=breaks, variant=f"{name} {case}")
 
 
-def _repeated(trace: Trace, name: str, column: AttributeColumn) -> Iterator[Finding]:
+def _repeated(trace: TraceModel, name: str, column: AttributeColumn) -> Iterator[Finding]:
     later = column.repeats
     integer = column.is_integer
     alike = (column.kinds[later] == column.kinds[later - 1]) | (integer[later] & integer[later - 1])
@@ -106,7 +106,7 @@ def _repeated(trace: Trace, name: str, column: AttributeColumn) -> Iterator[Find
         yield finding("attr-repeated", message, places, doubts=CONSUMERS, variant=name)
 
 
-def _wrapping(trace: Trace, name: str, column: AttributeColumn) -> Iterator[Finding]:
+def _wrapping(trace: TraceModel, name: str, column: AttributeColumn) -> Iterator[Finding]:
     if name not in RESULT_TYPES:
         return
     if RESULT_TYPES[name][0] == 64:
@@ -138,7 +138,7 @@ def _wrapping(trace: Trace, name: str, column: AttributeColumn) -> Iterator[Find
             )
 
 
-def _empty_collectives(trace: Trace) -> Iterator[Finding]:
+def _empty_collectives(trace: TraceModel) -> Iterator[Finding]:
     sizes = trace.attributes["comm_size"].first()
     rows = sizes.rows[sizes.is_integer & (sizes.raw == 0)]
     rows = rows[(trace.types[rows] == m.COLL) & ~trace.on_cpu[rows]]
@@ -154,7 +154,7 @@ def _empty_collectives(trace: Trace) -> Iterator[Finding]:
         yield finding("attr-value", message, trace.places(rows), doubts=CONSUMERS, variant="size 0")
 
 
-def _absent_senders(trace: Trace, ranks: int) -> Iterator[Finding]:
+def _absent_senders(trace: TraceModel, ranks: int) -> Iterator[Finding]:
     sources = trace.attributes["comm_src"].first()
     beyond: Array = sources.is_integer & (sources.raw.astype(np.int32) >= ranks)
     beyond &= trace.types[sources.rows] == m.RECV

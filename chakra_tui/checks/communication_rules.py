@@ -10,13 +10,13 @@ from chakra_tui.consumers.astra import program as p
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
 from chakra_tui.trace.finding import ASTRA_SIM, CONSUMERS, Finding, finding
-from chakra_tui.trace.trace import NCCL_KERNEL, NCCL_LAUNCHER, Trace
+from chakra_tui.trace.model import NCCL_KERNEL, NCCL_LAUNCHER, TraceModel
 
 _EFFECTS = {p.HANG: "never completes it", p.ERROR: ASTRA_ERROR, p.FATAL: "aborts"}
 _LAUNCHERS = {"send": m.SEND, "recv": m.RECV, "all_to_all": m.COLL, "alltoall": m.COLL}
 
 
-def check_communication(trace: Trace, violations: list[p.Violation]) -> Iterator[Finding]:
+def check_communication(trace: TraceModel, violations: list[p.Violation]) -> Iterator[Finding]:
     for violation in violations:
         yield from _violation(trace, *violation)
     invalid = (trace.types == m.INVALID).nonzero()[0]
@@ -30,7 +30,9 @@ def check_communication(trace: Trace, violations: list[p.Violation]) -> Iterator
     yield from _mistyped(trace)
 
 
-def _violation(trace: Trace, fault: p.Fault, action: int, rows: np.ndarray) -> Iterator[Finding]:
+def _violation(
+    trace: TraceModel, fault: p.Fault, action: int, rows: np.ndarray
+) -> Iterator[Finding]:
     # These concern ETFeeder too, and have rules of their own.
     if fault.rule in ("attr-type", "attr-missing", "unknown-node-type") and not fault.attribute:
         return
@@ -49,7 +51,7 @@ def _violation(trace: Trace, fault: p.Fault, action: int, rows: np.ndarray) -> I
     yield finding(fault.rule, message, trace.places(rows), breaks=[ASTRA_SIM], variant=fault.reason)
 
 
-def _mistyped(trace: Trace) -> Iterator[Finding]:
+def _mistyped(trace: TraceModel) -> Iterator[Finding]:
     def doubt(rows: np.ndarray | list[int], words: str, variant: str) -> Finding:
         row = int(rows[0])
         message = f'node {trace.ids[row]} ("{text.clip(trace.name(row), 40)}") {words}'
@@ -82,7 +84,7 @@ def _mistyped(trace: Trace) -> Iterator[Finding]:
         yield doubt([row for row, _ in contradicted], words, "direction")
 
 
-def _contradicting_launcher(trace: Trace, kernel: int) -> str:
+def _contradicting_launcher(trace: TraceModel, kernel: int) -> str:
     row = kernel
     for _ in range(4):
         parents = trace.graph.ctrl[row]

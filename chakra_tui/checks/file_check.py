@@ -21,8 +21,8 @@ from chakra_tui.progress import Progress, part, silent
 from chakra_tui.reading.load import load
 from chakra_tui.schema import messages as m
 from chakra_tui.trace.finding import ETFEEDER, Finding, Place, finding
+from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.rankset import Member
-from chakra_tui.trace.trace import Trace
 
 
 @dataclass(frozen=True)
@@ -77,19 +77,23 @@ def summarise(member: Member, job: Job, progress: Progress = silent) -> Summary:
         return Summary(member, str(error))
 
 
-def early_findings(trace: Trace) -> list[Finding]:
+def early_findings(trace: TraceModel) -> list[Finding]:
     """Those that need no graph, and so hold for any part of a file."""
     findings = list(check_bytes(trace))
     return (
-        findings if trace.origin.format == "tvm" else findings + list(check_attributes(trace, None))
+        findings
+        if trace.origin.form.name == "tvm"
+        else findings + list(check_attributes(trace, None))
     )
 
 
-def summarise_trace(trace: Trace, member: Member, job: Job, progress: Progress = silent) -> Summary:
+def summarise_trace(
+    trace: TraceModel, member: Member, job: Job, progress: Progress = silent
+) -> Summary:
     origin = trace.origin
     summary = Summary(
         member,
-        form=origin.format,
+        form=origin.form.name,
         schema=origin.schema,
         is_native=origin.is_native,
         has_header=origin.has_header,
@@ -112,7 +116,7 @@ def summarise_trace(trace: Trace, member: Member, job: Job, progress: Progress =
     summary.findings = list(check_bytes(trace))
     structure = list(check_structure(trace))
     progress(0.6)
-    if origin.format == "tvm":
+    if origin.form.name == "tvm":
         none = frozenset[str]()
         summary.findings += [
             replace(each, breaks=none, doubts=none, message=each.message.split("; ")[0])
@@ -131,7 +135,9 @@ def summarise_trace(trace: Trace, member: Member, job: Job, progress: Progress =
     return summary
 
 
-def _feed(trace: Trace, summary: Summary, window: int, sound: bool, progress: Progress) -> None:
+def _feed(
+    trace: TraceModel, summary: Summary, window: int, sound: bool, progress: Progress
+) -> None:
     run = Run(trace, Settings(window=window), progress)
     if run.outcome != "drained" or len(run.takes) != len(trace) or summary.is_damaged:
         summary.feeder_words = narration.outcome(run)

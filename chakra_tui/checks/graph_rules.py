@@ -12,14 +12,14 @@ from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.cycles import Cycles, describe_loop
 from chakra_tui.trace.edges import Edges, view
 from chakra_tui.trace.finding import ASTRA_SIM, CONSUMERS, ETFEEDER, Finding, finding
-from chakra_tui.trace.trace import HAS_IO, Trace
+from chakra_tui.trace.model import HAS_IO, TraceModel
 
 _DESCRIBED_LOOPS = 100
 # Edges to visit, in all, while looking for a data path behind each control edge.
 _PATH_BUDGET = 500_000
 
 
-def check_structure(trace: Trace) -> Iterator[Finding]:
+def check_structure(trace: TraceModel) -> Iterator[Finding]:
     """What is wrong with the graph whoever reads it."""
     yield from _duplicate_ids(trace)
     yield from _duplicate_deps(trace)
@@ -27,7 +27,7 @@ def check_structure(trace: Trace) -> Iterator[Finding]:
     yield from _cycles(trace)
 
 
-def check_meaning(trace: Trace) -> Iterator[Finding]:
+def check_meaning(trace: TraceModel) -> Iterator[Finding]:
     """What makes a simulation of a sound graph meaningless."""
     if trace.complete and len(trace):
         yield from _ctrl_only(trace)
@@ -35,7 +35,7 @@ def check_meaning(trace: Trace) -> Iterator[Finding]:
         yield from _no_work(trace)
 
 
-def _duplicate_ids(trace: Trace) -> Iterator[Finding]:
+def _duplicate_ids(trace: TraceModel) -> Iterator[Finding]:
     index = trace.graph.index
     if index.unique:
         return
@@ -52,7 +52,7 @@ def _duplicate_ids(trace: Trace) -> Iterator[Finding]:
     )
 
 
-def _duplicate_deps(trace: Trace) -> Iterator[Finding]:
+def _duplicate_deps(trace: TraceModel) -> Iterator[Finding]:
     rows, parents = trace.graph.data.repeats
     if len(rows):
         message = (
@@ -62,7 +62,7 @@ def _duplicate_deps(trace: Trace) -> Iterator[Finding]:
         yield finding("duplicate-dep", message, trace.places(np.unique(rows)), breaks=[ETFEEDER])
 
 
-def _dangling(trace: Trace) -> Iterator[Finding]:
+def _dangling(trace: TraceModel) -> Iterator[Finding]:
     for kind, edges, deps, breaks, effect in (
         ("data", trace.graph.data, trace.data_deps, CONSUMERS, "ETFeeder stalls, and ASTRA-sim"),
         ("control", trace.graph.ctrl, trace.ctrl_deps, (ASTRA_SIM,), "ASTRA-sim"),
@@ -79,7 +79,7 @@ def _dangling(trace: Trace) -> Iterator[Finding]:
             yield finding("dangling-dep", message, places, breaks=breaks, variant=kind)
 
 
-def _cycles(trace: Trace) -> Iterator[Finding]:
+def _cycles(trace: TraceModel) -> Iterator[Finding]:
     graph = trace.graph
     if graph.essential.points_backwards:
         return
@@ -95,7 +95,7 @@ def _cycles(trace: Trace) -> Iterator[Finding]:
 
 
 def _loops(
-    trace: Trace, kind: str, cycles: Cycles, own: Array, leaders: Array, lists: list[Edges]
+    trace: TraceModel, kind: str, cycles: Cycles, own: Array, leaders: Array, lists: list[Edges]
 ) -> Iterator[Finding]:
     edges = trace.graph.data.pruned if kind == "data" else trace.graph.essential
     breaks = CONSUMERS if kind == "data" else (ASTRA_SIM,)
@@ -118,13 +118,13 @@ def _loops(
         yield finding("cycle", message, trace.places(rows, details), breaks=breaks, variant=kind)
 
 
-def is_call_hierarchy(trace: Trace) -> bool:
+def is_call_hierarchy(trace: TraceModel) -> bool:
     """PyTorch's converter stores the call stack in `ctrl_deps`, and the order in `data_deps`."""
     from_pytorch = 2 * np.count_nonzero(trace.flags & HAS_IO) > len(trace)
     return bool(from_pytorch and len(trace.data_deps.ids))
 
 
-def unbacked_control_edges(trace: Trace) -> tuple[Array, Array]:
+def unbacked_control_edges(trace: TraceModel) -> tuple[Array, Array]:
     """Rows and parents of the control edges whose order no path of data edges gives."""
     ctrl, data = trace.graph.ctrl.present, trace.graph.data.pruned
     if is_call_hierarchy(trace) or not len(ctrl.targets):
@@ -154,7 +154,7 @@ def unbacked_control_edges(trace: Trace) -> tuple[Array, Array]:
     return rows[~backed], parents[~backed]
 
 
-def _ctrl_only(trace: Trace) -> Iterator[Finding]:
+def _ctrl_only(trace: TraceModel) -> Iterator[Finding]:
     if trace.damage:
         return
     rows, parents = unbacked_control_edges(trace)
@@ -166,7 +166,7 @@ def _ctrl_only(trace: Trace) -> Iterator[Finding]:
         yield finding("ctrl-only", message, trace.places(np.unique(rows)), breaks=[ETFEEDER])
 
 
-def _gpu_leaves(trace: Trace) -> Iterator[Finding]:
+def _gpu_leaves(trace: TraceModel) -> Iterator[Finding]:
     if not len(trace.attributes["stream"]) or not trace.on_cpu.any():
         return
     is_kernel = ~trace.on_cpu & (trace.types >= m.COMP)
@@ -184,7 +184,7 @@ def _gpu_leaves(trace: Trace) -> Iterator[Finding]:
     yield finding("gpu-leaves", message, places, doubts=CONSUMERS)
 
 
-def _no_work(trace: Trace) -> Iterator[Finding]:
+def _no_work(trace: TraceModel) -> Iterator[Finding]:
     columns = (trace.attributes[name] for name in ("num_ops", "comm_size", "tensor_size"))
     if trace.damage or trace.durations.any():
         return

@@ -4,12 +4,12 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 
 from chakra_tui.cli.terminal import progress_bar, warn
-from chakra_tui.reading.discover import ReadOptions, discover
-from chakra_tui.reading.generations import SCHEMAS
+from chakra_tui.reading.containers.discover import ReadOptions, discover
 from chakra_tui.reading.load import load
+from chakra_tui.reading.protobuf.generations import SCHEMAS
 from chakra_tui.trace.finding import CONSUMERS
+from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.rankset import RankSet
-from chakra_tui.trace.trace import Trace
 
 PATH_HELP = "a file, - for stdin, a folder, a glob, an archive or a rank prefix"
 
@@ -101,7 +101,7 @@ def sets_of(arguments: Namespace, paths: Sequence[str] = ()) -> list[RankSet]:
     return discover(paths or arguments.paths, read_options(arguments))
 
 
-def trace_of(arguments: Namespace, path: str = "", quiet: bool = False) -> Trace:
+def trace_of(arguments: Namespace, path: str = "", quiet: bool = False) -> TraceModel:
     from chakra_tui import operations
 
     sets = sets_of(arguments, [path] if path else ())

@@ -7,7 +7,7 @@ from chakra_tui import text
 from chakra_tui.cli import arguments as common
 from chakra_tui.cli.terminal import has_unicode, progress_bar, show, warn
 from chakra_tui.errors import TraceError
-from chakra_tui.reading.discover import ReadOptions, discover
+from chakra_tui.reading.containers.discover import ReadOptions, discover
 from chakra_tui.reading.load import snapshots
 from chakra_tui.trace.rankset import RankSet
 

@@ -10,12 +10,13 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from chakra_tui import text
-from chakra_tui.reading.indexing import Converter
+from chakra_tui.reading.converter import Converter
 from chakra_tui.schema import bulk, wire
 from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import Message, Node
 from chakra_tui.trace.graph import DepList, Graph
-from chakra_tui.trace.trace import Origin, Trace
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.origin import Origin
 
 # A zeroed block is a node 0 for each of its bytes; beyond this many, nothing new is learned.
 MAX_ZERO_RECORDS = 1 << 16
@@ -25,9 +26,9 @@ MAX_ZERO_RECORDS = 1 << 16
 class Records:
     """`rows` index the trace's nodes followed by `phantoms`: nodes made of bytes that hold none."""
 
-    trace: Trace
+    trace: TraceModel
     rows: Array
-    phantoms: Trace | None = None
+    phantoms: TraceModel | None = None
     notes: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -39,7 +40,7 @@ class Records:
         return self.phantoms is None and len(self) == len(self.trace)
 
     @property
-    def traces(self) -> list[Trace]:
+    def traces(self) -> list[TraceModel]:
         return [self.trace] if self.phantoms is None else [self.trace, self.phantoms]
 
     def gather(self, columns: Sequence[Array]) -> Array:
@@ -92,7 +93,7 @@ class Records:
         return self.phantoms.node(row - len(self.trace))
 
 
-def records_for(trace: Trace, feeder: str) -> Records:
+def records_for(trace: TraceModel, feeder: str) -> Records:
     key = ("records", feeder == "v3")
     if key not in trace.cache:
         # A cycle through the cache would keep the file open until the collector next runs.
@@ -100,7 +101,7 @@ def records_for(trace: Trace, feeder: str) -> Records:
     return cast(Records, trace.cache[key])
 
 
-def _records(trace: Trace, v3: bool) -> Records:
+def _records(trace: TraceModel, v3: bool) -> Records:
     everything = np.arange(len(trace), dtype=np.int32)
     if not trace.origin.is_native:
         note = "No feeder reads this form; this run is of the trace converted to schema 0.0.4."
@@ -113,7 +114,7 @@ def _records(trace: Trace, v3: bool) -> Records:
 class _Rereader:
     """Follows the length prefixes as a feeder does, which never looks for a better place."""
 
-    def __init__(self, trace: Trace, v3: bool) -> None:
+    def __init__(self, trace: TraceModel, v3: bool) -> None:
         self._trace, self._source, self._v3 = trace, trace.source, v3
         self._phantoms = Converter(trace.path)
         self._notes: list[str] = []

@@ -19,7 +19,7 @@ from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import Message
 from chakra_tui.trace.finding import ASTRA_SIM, ETFEEDER, for_consumer, rows_in
-from chakra_tui.trace.trace import Trace
+from chakra_tui.trace.model import TraceModel
 
 # The node types to which `--set` adds each attribute.
 _SETTABLE = {
@@ -92,7 +92,7 @@ def parse_assignments(pairs: Mapping[str, Any]) -> dict[str, Any]:
     return parsed
 
 
-def edits_for(trace: Trace, options: Options, renamed: Mapping[str, str]) -> list[Edit]:
+def edits_for(trace: TraceModel, options: Options, renamed: Mapping[str, str]) -> list[Edit]:
     found = [
         *_retyping(trace, options),
         *_renaming(trace, renamed),
@@ -103,7 +103,7 @@ def edits_for(trace: Trace, options: Options, renamed: Mapping[str, str]) -> lis
     return [edit for edit in found if len(edit.rows)]
 
 
-def _retyping(trace: Trace, options: Options) -> Iterator[Edit]:
+def _retyping(trace: TraceModel, options: Options) -> Iterator[Edit]:
     if not options.wants("attr-type"):
         return
     found = for_consumer(check_attributes(trace, None), options.consumer)
@@ -144,12 +144,12 @@ def _is_convertible(name: str, value: Any) -> bool:
     return True
 
 
-def group_names_in(trace: Trace) -> list[str]:
+def group_names_in(trace: TraceModel) -> list[str]:
     stored = trace.attributes["pg_name"].distinct()[0]
     return [converted("pg_name", value) for value in stored if _is_convertible("pg_name", value)]
 
 
-def _renaming(trace: Trace, renamed: Mapping[str, str]) -> Iterator[Edit]:
+def _renaming(trace: TraceModel, renamed: Mapping[str, str]) -> Iterator[Edit]:
     def new_name(value: Any) -> str | None:
         known = _is_convertible("pg_name", value)
         return renamed.get(converted("pg_name", value)) if known else None
@@ -176,7 +176,7 @@ def _dropping(description: str, name: str, rows: Array, parents: Array) -> Edit:
     return Edit(description, np.unique(rows), drop, unsafe=True)
 
 
-def _closing_control_edges(trace: Trace) -> Array:
+def _closing_control_edges(trace: TraceModel) -> Array:
     """A mask over the control edges: those on a cycle that go against the order of the data."""
     graph = trace.graph
     sources, targets = graph.ctrl.sources, graph.ctrl.targets
@@ -189,7 +189,7 @@ def _closing_control_edges(trace: Trace) -> Array:
     return closing & (targets >= 0)
 
 
-def _dependencies(trace: Trace, options: Options) -> Iterator[Edit]:
+def _dependencies(trace: TraceModel, options: Options) -> Iterator[Edit]:
     graph = trace.graph
 
     def drop_repeats(node: Message, row: int) -> None:
@@ -226,12 +226,12 @@ def _dependencies(trace: Trace, options: Options) -> Iterator[Edit]:
         yield Edit("copy control dependencies into `data_deps`", rows, copy, unsafe=True)
 
 
-def _cpu_communication(trace: Trace) -> Array:
+def _cpu_communication(trace: TraceModel) -> Array:
     found: Array = trace.on_cpu & (trace.types >= m.SEND) & (trace.types <= m.COLL)
     return found
 
 
-def _launchers(trace: Trace, options: Options) -> Iterator[Edit]:
+def _launchers(trace: TraceModel, options: Options) -> Iterator[Edit]:
     def as_compute(node: Message, row: int) -> None:
         node.type = m.COMP
 
@@ -240,7 +240,7 @@ def _launchers(trace: Trace, options: Options) -> Iterator[Edit]:
         yield Edit("retype communication on the CPU as compute", rows, as_compute, unsafe=True)
 
 
-def _assigning(trace: Trace, options: Options) -> Iterator[Edit]:
+def _assigning(trace: TraceModel, options: Options) -> Iterator[Edit]:
     for name, value in options.assignments.items():
         lacking = np.isin(trace.types, _SETTABLE[name]) & ~_cpu_communication(trace)
         lacking[trace.attributes[name].rows] = False

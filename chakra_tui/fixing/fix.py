@@ -14,8 +14,8 @@ from chakra_tui.errors import LimitError, TraceError
 from chakra_tui.fixing.edits import Options, group_names_in
 from chakra_tui.fixing.rewrite import Change, repaired
 from chakra_tui.progress import Progress, part, silent
-from chakra_tui.reading.discover import family_of
-from chakra_tui.reading.groups import read_groups
+from chakra_tui.reading.containers.discover import family_of
+from chakra_tui.reading.json.groups import read_groups
 from chakra_tui.reading.load import load
 from chakra_tui.trace.finding import ASTRA_SIM
 from chakra_tui.trace.rankset import Groups, Member, RankSet, leading_integer

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chakra_tui import text
+from chakra_tui.checks.byte_rules import DAMAGE_RULES
 from chakra_tui.consumers.feeder.run import Run, Settings
 from chakra_tui.errors import TraceError
 from chakra_tui.fixing.edits import Edit, Options, edits_for
@@ -14,9 +15,10 @@ from chakra_tui.reading.load import load
 from chakra_tui.schema import wire
 from chakra_tui.schema.messages import Node
 from chakra_tui.trace.finding import ETFEEDER
+from chakra_tui.trace.model import TraceModel, body
+from chakra_tui.trace.origin import Damage
 from chakra_tui.trace.rankset import Member
 from chakra_tui.trace.source import Spool
-from chakra_tui.trace.trace import Damage, Trace, body
 from chakra_tui.writing.et import header_record, write_et
 from chakra_tui.writing.selection import Selection
 
@@ -31,7 +33,7 @@ class Change(NamedTuple):
 
 
 def repaired(
-    trace: Trace, options: Options, renamed: Mapping[str, str], progress: Progress
+    trace: TraceModel, options: Options, renamed: Mapping[str, str], progress: Progress
 ) -> tuple[list[Change], Iterator[bytes]]:
     kept = [damage for damage in trace.damage if not _drops(damage, options)]
     if kept and not trace.origin.is_native:
@@ -61,32 +63,36 @@ def repaired(
 
 
 def _drops(damage: Damage, options: Options) -> bool:
-    return options.wants(damage.rule, unsafe=damage.rule != "extra-header")
+    return options.wants(
+        DAMAGE_RULES[damage.kind], unsafe=DAMAGE_RULES[damage.kind] != "extra-header"
+    )
 
 
-def _whole_file_changes(trace: Trace, options: Options) -> Iterator[Change]:
+def _whole_file_changes(trace: TraceModel, options: Options) -> Iterator[Change]:
     origin = trace.origin
     if origin.source.compression:
         yield Change(f"decompress ({origin.source.compression})")
     if not origin.is_native:
         what = "the fork's node types" if origin.forked else f"schema {origin.schema}"
-        yield Change(f"convert {what if origin.format == 'et' else origin.format} to schema 0.0.4")
+        yield Change(
+            f"convert {what if origin.form.name == 'et' else origin.form.name} to schema 0.0.4"
+        )
     elif _needs_header(trace, [d for d in trace.damage if not _drops(d, options)]):
         yield Change("add a header")
     dropped = [damage for damage in trace.damage if _drops(damage, options)]
-    if headers := sum(damage.rule == "extra-header" for damage in dropped):
+    if headers := sum(DAMAGE_RULES[damage.kind] == "extra-header" for damage in dropped):
         yield Change(f"drop {text.plural(headers, 'extra header')}")
     if len(dropped) > headers:
-        size = sum(d.end - d.start for d in dropped if d.rule != "extra-header")
+        size = sum(d.end - d.start for d in dropped if DAMAGE_RULES[d.kind] != "extra-header")
         yield Change(f"drop {text.plural(size, 'damaged byte')}", unsafe=True)
 
 
-def _needs_header(trace: Trace, kept: list[Damage]) -> bool:
+def _needs_header(trace: TraceModel, kept: list[Damage]) -> bool:
     """Damage at the very start stays in the header's place, where feeders discard it."""
     return trace.header_bytes is None and not (kept and kept[0].start == 0)
 
 
-def _reread(path: str, chunks: Iterator[bytes]) -> Trace:
+def _reread(path: str, chunks: Iterator[bytes]) -> TraceModel:
     spool, pending, size = Spool(path), [], 0
     for chunk in chunks:
         pending.append(chunk)
@@ -99,7 +105,7 @@ def _reread(path: str, chunks: Iterator[bytes]) -> Trace:
 
 
 def _edited(
-    trace: Trace, edits: list[Edit], kept: list[Damage], progress: Progress
+    trace: TraceModel, edits: list[Edit], kept: list[Damage], progress: Progress
 ) -> Iterator[bytes]:
     touched = np.zeros(len(trace), np.uint64)
     for bit, edit in enumerate(edits):
@@ -127,7 +133,7 @@ def _edited(
     yield from damage_before(len(trace))
 
 
-def _draining_order(trace: Trace, options: Options, progress: Progress) -> np.ndarray | None:
+def _draining_order(trace: TraceModel, options: Options, progress: Progress) -> np.ndarray | None:
     """If the window feeder stalls on a sound graph: an order with every parent after its children.
 
     The feeder then reads on until it has the parents, so none can be gone when a child arrives.

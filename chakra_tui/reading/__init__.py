@@ -1,1 +1,1 @@
-"""From bytes in any supported form to a Trace."""
+"""From bytes in any supported form to a TraceModel."""

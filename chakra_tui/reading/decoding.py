@@ -1,66 +1,64 @@
-"""Text as people save it: any Unicode encoding, with or without a byte-order mark."""
+"""Bytes as text: UTF-8, UTF-16 or UTF-32, as `json.detect_encoding` tells them apart."""
 
 import codecs
+import json
 import re
 from collections.abc import Iterator
 
+from chakra_tui.trace.origin import Oddity, Remark
 from chakra_tui.trace.source import Source
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-_CONTROLS = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
-_FALLBACK = "chakra_tui.windows"
+# What the decoder makes of a byte that is no UTF-8. It counts as one byte, so offsets stay true.
+STRAY_BYTE = re.compile("[\udc80-\udcff]")
 
 
-def _as_windows(error: UnicodeError) -> tuple[str, int]:
-    """Bytes that are no UTF-8 most often come from a Windows editor."""
-    assert isinstance(error, UnicodeDecodeError)
-    return bytes(error.object[error.start : error.end]).decode("cp1252", "replace"), error.end
-
-
-codecs.register_error(_FALLBACK, _as_windows)
-
-
-def encoding_of(head: bytes) -> tuple[str, int]:
-    """The encoding, and the length of its byte-order mark."""
-    for mark, name in _MARKS:
-        if head.startswith(mark):
-            return name, len(mark)
-    if re.match(rb"(?:[\t-~]\0){4}", head):
-        return "utf-16-le", 0
-    return "utf-16-be" if re.match(rb"(?:\0[\t-~]){4}", head) else "utf-8", 0
-
-
-def decoded_head(head: bytes) -> str:
-    encoding, mark = encoding_of(head)
-    return codecs.getincrementaldecoder(encoding)(_FALLBACK).decode(head[mark:])
-
-
-def is_text(head: str) -> bool:
-    return bool(head) and not _CONTROLS.search(head)
+def spelled_out(text: str) -> str:
+    """With each stray byte written as `\\xe9`, which any output can hold."""
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 class TextInput:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.encoding, self.mark = encoding_of(source.read(0, 16))
-        self._offset = self.mark
+        self.encoding = json.detect_encoding(source.read(0, 4))
+        self.is_utf8 = self.encoding in ("utf-8", "utf-8-sig")
+        self.mark_length = len("".encode(self.encoding))
+        self.remarks: tuple[Remark, ...] = ()  # about the first stray byte read so far
+        self._errors = "surrogateescape" if self.is_utf8 else "replace"
+        self._offset = 0
+
+    @property
+    def family(self) -> str:
+        """UTF-8, UTF-16 or UTF-32."""
+        return "-".join(self.encoding.upper().split("-")[:2])
 
     @property
     def fraction(self) -> float:
         return self.source.fraction(self._offset)
 
+    def decoder(self) -> codecs.IncrementalDecoder:
+        return codecs.getincrementaldecoder(self.encoding)(self._errors)
+
     def chunks(self) -> Iterator[str]:
-        decoder = codecs.getincrementaldecoder(self.encoding)(_FALLBACK)
-        while data := self.source.read(self._offset, 1 << 18):
+        decoder, is_last = self.decoder(), False
+        while not is_last:
+            data = self.source.read(self._offset, 1 << 18)
             self._offset += len(data)
-            yield decoder.decode(data)
-        yield decoder.decode(b"", final=True)
+            is_last = not data
+            chunk = decoder.decode(data, is_last)
+            if not self.remarks and not chunk.isascii() and (stray := STRAY_BYTE.search(chunk)):
+                chunk_end = self._offset - len(decoder.getstate()[0])
+                self._remark_on(stray[0], chunk_end - self.byte_length(chunk[stray.start() :]))
+            yield chunk
+
+    def _remark_on(self, stray: str, offset: int) -> None:
+        line = 1
+        for start in range(0, offset, 1 << 20):
+            line += self.source.read(start, min(1 << 20, offset - start)).count(b"\n")
+        evidence = f"line {line}: byte {offset:,} is {spelled_out(stray)}, which is not UTF-8"
+        self.remarks = (Remark(Oddity.NOT_UTF8, evidence, offset),)
 
     def byte_length(self, text: str) -> int:
-        return len(text.encode(self.encoding, "replace"))
+        if self.is_utf8:
+            return len(text.encode(errors="surrogateescape"))
+        return len(text.encode(self.encoding)) - self.mark_length

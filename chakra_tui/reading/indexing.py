@@ -4,29 +4,36 @@ from typing import Any
 
 import numpy as np
 
-from chakra_tui.reading.framing import Block
-from chakra_tui.reading.records import ID_TAG, NAME_TAG, TYPE_TAG
+from chakra_tui.reading.blocks import Block
 from chakra_tui.schema import bulk, values, wire
 from chakra_tui.schema.bulk import Array, Fields
 from chakra_tui.schema.messages import Attribute, IOInfo, Message, Node
+from chakra_tui.schema.tags import (
+    CTRL_DEPS_TAG,
+    DATA_DEPS_TAG,
+    DURATION_TAG,
+    ID_TAG,
+    INPUTS_TAG,
+    NAME_TAG,
+    OUTPUTS_TAG,
+    START_TAG,
+    TYPE_TAG,
+)
 from chakra_tui.trace.attributes import AttributeColumn, Attributes, Interner
 from chakra_tui.trace.graph import DepList
-from chakra_tui.trace.source import Source, Spool
-from chakra_tui.trace.trace import (
+from chakra_tui.trace.model import (
     HAS_IO,
     INDEXED_ATTRIBUTES,
     NCCL_KERNEL,
     NCCL_LAUNCHER,
-    Damage,
-    Origin,
-    Trace,
+    TraceModel,
     UnknownFields,
 )
+from chakra_tui.trace.origin import Damage, Origin
+from chakra_tui.trace.source import Source
 
 # Snapshots on the way copy only this much of the damage, to stay cheap.
 _EARLY_DAMAGE = 10_000
-_CTRL_DEPS, _DATA_DEPS = 4, 5
-_START_TAG, _DURATION_TAG, _INPUTS_TAG, _OUTPUTS_TAG = 0x30, 0x38, 0x42, 0x4A
 _NAME_FLAGS = {b"ncclKernel": NCCL_KERNEL, b"ncclDevKernel": NCCL_KERNEL, b"nccl:": NCCL_LAUNCHER}
 _KNOWN = {m: bulk.tag_table(wire.known_tags(m.DESCRIPTOR)) for m in (Node, IOInfo, Attribute)}
 _LIST_TAGS = bulk.tag_table(
@@ -74,7 +81,7 @@ class Indexer:
         }
         self._input_offsets = _Column(np.int64) if converted else None
         self._deps = {
-            n: (_Column(np.int64, 1), _Column(np.uint64)) for n in (_CTRL_DEPS, _DATA_DEPS)
+            n: (_Column(np.int64, 1), _Column(np.uint64)) for n in (CTRL_DEPS_TAG, DATA_DEPS_TAG)
         }
         self._attributes = {
             name: (_Column(np.int32), _Column(np.uint8), _Column(np.int64))
@@ -89,18 +96,18 @@ class Indexer:
         count, fields = len(block), block.fields
         if not count:
             return
-        growth = 1.2 / min(fraction, 1) if fraction > 1 / 64 else 4.0 if fraction else 2.0
+        growth = _growth(fraction)
         added = {
             "offsets": block.offsets,
             "sizes": block.sizes,
             "ids": fields.column(ID_TAG, count),
             "types": fields.column(TYPE_TAG, count),
-            "starts": fields.column(_START_TAG, count),
-            "durations": fields.column(_DURATION_TAG, count),
+            "starts": fields.column(START_TAG, count),
+            "durations": fields.column(DURATION_TAG, count),
             "flags": _name_flags(block),
         }
         self._note_unknown(block, Node, fields, np.arange(count))
-        io = ((fields.tag == _INPUTS_TAG) | (fields.tag == _OUTPUTS_TAG)).nonzero()[0]
+        io = ((fields.tag == INPUTS_TAG) | (fields.tag == OUTPUTS_TAG)).nonzero()[0]
         if len(io):
             added["flags"][fields.owner[io]] |= HAS_IO
             inner = fields.inside(block.buffer, io)
@@ -109,8 +116,8 @@ class Indexer:
             column.extend(added[name], growth)
         if self._input_offsets is not None and input_offsets is not None:
             self._input_offsets.extend(input_offsets, growth)
-        for number, (bounds, ids) in self._deps.items():
-            parents, ends = _dependencies(block, number)
+        for tag, (bounds, ids) in self._deps.items():
+            parents, ends = _dependencies(block, tag)
             bounds.extend(ends + ids.count, growth)
             ids.extend(parents, growth)
         self._add_attributes(block, growth)
@@ -160,18 +167,25 @@ class Indexer:
 
     def snapshot(
         self, origin: Origin, header: bytes | None, damage: list[Damage], complete: bool
-    ) -> Trace:
+    ) -> TraceModel:
         columns = {name: column.filled for name, column in self._columns.items()}
         deps = {n: DepList(bounds.filled, ids.filled) for n, (bounds, ids) in self._deps.items()}
         table = self._interner.table
         rows, offsets, codes = (column.filled for column in self._unknown)
-        return Trace(
+        return TraceModel(
             source=self.source,
             origin=origin,
             header_bytes=header,
+            offsets=columns["offsets"],
+            sizes=columns["sizes"],
+            ids=columns["ids"],
+            types=columns["types"],
+            starts=columns["starts"],
+            durations=columns["durations"],
+            flags=columns["flags"],
             input_offsets=self._input_offsets.filled if self._input_offsets else columns["offsets"],
-            data_deps=deps[_DATA_DEPS],
-            ctrl_deps=deps[_CTRL_DEPS],
+            data_deps=deps[DATA_DEPS_TAG],
+            ctrl_deps=deps[CTRL_DEPS_TAG],
             attributes={
                 name: AttributeColumn(owners.filled, kinds.filled, raw.filled, table)
                 for name, (owners, kinds, raw) in self._attributes.items()
@@ -179,62 +193,39 @@ class Indexer:
             damage=damage if complete else damage[:_EARLY_DAMAGE],
             unknown=UnknownFields(rows, offsets, codes, list(self._unknown_codes)),
             complete=complete,
-            cache={},
-            **columns,
         )
+
+
+def _growth(fraction: float) -> float:
+    """The factor by which a full column grows: to its final size, once that can be told."""
+    if fraction > 1 / 64:
+        return 1.2 / min(fraction, 1)
+    return 4.0 if fraction else 2.0
 
 
 def _name_flags(block: Block) -> Array:
     flags = np.zeros(len(block), np.uint8)
     starts, lengths = block.fields.strings(NAME_TAG, len(block))
     likely = block.buffer.starting_with(starts, lengths, b"nccl")
-    for prefix, flag in _NAME_FLAGS.items() if len(likely) else ():
+    if not len(likely):
+        return flags
+    for prefix, flag in _NAME_FLAGS.items():
         flags[likely[block.buffer.starting_with(starts[likely], lengths[likely], prefix)]] = flag
     return flags
 
 
-def _dependencies(block: Block, number: int) -> tuple[Array, Array]:
+def _dependencies(block: Block, packed_tag: int) -> tuple[Array, Array]:
     """The ids in one dependency list of all nodes, and where each node's ids end."""
     fields = block.fields
-    found = (fields.tag | 2 == number << 3 | 2).nonzero()[0]  # packed or not
+    found = (fields.tag | wire.LENGTH == packed_tag).nonzero()[0]  # packed or not
     found = found[np.argsort(fields.owner[found], kind="stable")]
     starts, lengths = fields.start[found], fields.value[found]
     unpacked = fields.tag[found] & 7 == wire.VARINT
     if unpacked.any():
+        # An unpacked id is read as a packed list of one.
         lengths[unpacked] = block.buffer.varints(starts[unpacked])[1] - starts[unpacked]
     ids, totals = block.buffer.packed(starts, lengths)
     ends = np.zeros(len(block), np.int64)
     ends[fields.owner[found]] = totals
+    # A node without the list ends where the node before it does.
     return ids, np.maximum.accumulate(ends)
-
-
-class Converter:
-    """Collects nodes made from another format, as schema 0.0.4 records in a spool."""
-
-    def __init__(self, label: str) -> None:
-        self._spool = Spool(label)
-        self._indexer = Indexer(self._spool, converted=True)
-        self._records: list[bytes] = []
-        self._input_offsets: list[int] = []
-        self._pending_bytes = 0
-        self.header: bytes | None = None
-        self.damage: list[Damage] = []
-
-    @property
-    def rows(self) -> int:
-        return self._indexer.rows + len(self._records)
-
-    def add(self, node: Message, input_offset: int = -1) -> bool:
-        """Returns whether enough has gathered for a snapshot."""
-        self._records.append(wire.frame(node.SerializeToString()))
-        self._input_offsets.append(input_offset)
-        self._pending_bytes += len(self._records[-1])
-        return len(self._records) >= 2048 or self._pending_bytes >= 1 << 20
-
-    def snapshot(self, origin: Origin, fraction: float, complete: bool = False) -> Trace:
-        block = Block.joined(self._records, np.zeros(len(self._records), np.int64))
-        block.offsets = np.cumsum(block.sizes) - block.sizes + self._spool.size
-        self._spool.append(b"".join(self._records))
-        self._indexer.add(block, fraction, np.array(self._input_offsets, np.int64))
-        self._records, self._input_offsets, self._pending_bytes = [], [], 0
-        return self._indexer.snapshot(origin, self.header, self.damage, complete)

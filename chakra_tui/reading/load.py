@@ -1,16 +1,16 @@
-"""One input, in whatever form, as a Trace."""
+"""One input, in whatever form, as a TraceModel."""
 
 from collections import deque
 from collections.abc import Iterator
 
 from chakra_tui.errors import TraceError, naming
 from chakra_tui.progress import Progress, silent
-from chakra_tui.reading import sniff, streams
-from chakra_tui.reading.binary import read_binary
-from chakra_tui.reading.workload import read_workload
+from chakra_tui.reading.containers import streams
+from chakra_tui.reading.containers.streams import archive_kind
+from chakra_tui.reading.formats import format_of
+from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.rankset import Member
 from chakra_tui.trace.source import Source
-from chakra_tui.trace.trace import Trace
 
 
 def open_source(member: Member, progress: Progress = silent) -> Source:
@@ -18,7 +18,7 @@ def open_source(member: Member, progress: Progress = silent) -> Source:
     return streams.decompressed(source, lambda: progress(0.0))
 
 
-def snapshots(member: Member, progress: Progress = silent) -> Iterator[Trace]:
+def snapshots(member: Member, progress: Progress = silent) -> Iterator[TraceModel]:
     """Ever longer snapshots of the trace; the last is complete."""
     fraction = 0.0
 
@@ -29,18 +29,10 @@ def snapshots(member: Member, progress: Progress = silent) -> Iterator[Trace]:
 
     with naming(member.path):
         source = open_source(member, report)
-        kind = sniff.format_of(source)
-        if kind == "et":
-            yield from read_binary(source, member.schema, report)
-        elif kind == "workload":
-            yield from read_workload(source, member.rank, member.passes, report)
-        elif kind == "json":
-            from chakra_tui.reading.json_forms import read_json
-
-            yield from read_json(source, report)
-        else:
+        if archive_kind(source):
             raise TraceError(f"{member.path}: an archive inside an archive or a rank set")
+        yield from format_of(source).read(source, member, report)
 
 
-def load(member: Member, progress: Progress = silent) -> Trace:
+def load(member: Member, progress: Progress = silent) -> TraceModel:
     return deque(snapshots(member, progress), maxlen=1).pop()

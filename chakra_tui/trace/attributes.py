@@ -10,8 +10,8 @@ import numpy as np
 from chakra_tui.schema import bulk, values, wire
 from chakra_tui.schema.bulk import Array, Buffer, Fields
 from chakra_tui.schema.messages import Attribute
+from chakra_tui.schema.tags import ATTRIBUTE_TAG
 
-ATTRIBUTE_TAG = 10 << 3 | wire.LENGTH
 _NAME_TAG = 1 << 3 | wire.LENGTH
 _VALUE_TAGS = bulk.tag_table(
     frozenset(tag for tag in wire.known_tags(Attribute.DESCRIPTOR) if tag >> 3 > 2)

@@ -1,5 +1,6 @@
 """A trace as NumPy columns. Rows, not ids, are a node's identity: ids may repeat."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -12,47 +13,19 @@ from chakra_tui.errors import FileChangedError
 from chakra_tui.progress import Progress, silent
 from chakra_tui.schema import values, wire
 from chakra_tui.schema.bulk import Array
-from chakra_tui.schema.messages import CURRENT_SCHEMA, Header, Message, Node, SlimNode
+from chakra_tui.schema.messages import COLL, SEND, Header, Message, Node, SlimNode
 from chakra_tui.trace.attributes import AttributeColumn
-from chakra_tui.trace.finding import Finding, NodePlaces
+from chakra_tui.trace.finding import NodePlaces
 from chakra_tui.trace.graph import DepList, Graph
+from chakra_tui.trace.origin import Damage, Origin
 from chakra_tui.trace.source import Source
 
 INDEXED_ATTRIBUTES = (*values.ACCEPTED_KINDS, "involved_dim", "stream")
-# Bits of `Trace.flags`: what the rules need to know of a node's name and fields.
+# Bits of `TraceModel.flags`: what the rules need to know of a node's name and fields.
 NCCL_KERNEL, NCCL_LAUNCHER, HAS_IO = 1, 2, 4
 
 _BATCH_BYTES = 1 << 20
 _BATCH_ROWS = 8192
-
-
-class Damage(NamedTuple):
-    """Bytes of the input that hold no node."""
-
-    rule: str
-    start: int
-    end: int
-    fault: int  # the byte to point at
-    reason: str
-    row: int  # of the next node
-    lost_id: int | None = None  # if the bytes are one record whose id can be read
-
-
-@dataclass(frozen=True)
-class Origin:
-    """The input that a trace came from."""
-
-    source: Source  # after decompression
-    format: str = "et"  # et, json, workload or tvm
-    schema: str = CURRENT_SCHEMA
-    forked: bool = False  # node types shifted, as in LLMServingSim
-    has_header: bool = False
-    findings: tuple[Finding, ...] = ()  # about the form of the input
-
-    @property
-    def is_native(self) -> bool:
-        """Whether consumers read these very records; else the trace is a conversion."""
-        return self.format == "et" and self.schema == CURRENT_SCHEMA and not self.forked
 
 
 class UnknownFields(NamedTuple):
@@ -62,8 +35,26 @@ class UnknownFields(NamedTuple):
     descriptions: Sequence[str]
 
 
+class Names(NamedTuple):
+    distinct: list[str]
+    codes: Array  # by row, an index into `distinct`
+
+
+# How often each attribute name is stored in each kind.
+Census = Counter[tuple[str, int]]
+
+
+@dataclass
+class Scanned:
+    """What `scan` has read from the records so far."""
+
+    names: Names | None = None
+    attributes: dict[str, AttributeColumn] = field(default_factory=dict)
+    census: Census | None = None
+
+
 @dataclass(eq=False)
-class Trace:
+class TraceModel:
     """An immutable snapshot of what has been read. `source` holds schema 0.0.4 records."""
 
     source: Source
@@ -83,8 +74,8 @@ class Trace:
     damage: Sequence[Damage]
     unknown: UnknownFields
     complete: bool
-    # Results of scans over the records, by name.
     cache: dict[object, object] = field(default_factory=dict, repr=False)
+    scanned: Scanned = field(default_factory=Scanned, repr=False)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -104,6 +95,12 @@ class Trace:
     @cached_property
     def on_cpu(self) -> Array:
         found: Array = self.attributes["is_cpu_op"].dense(len(self)) != 0
+        return found
+
+    @property
+    def communicates(self) -> Array:
+        """A mask of the sends, receives and collectives."""
+        found: Array = (self.types >= SEND) & (self.types <= COLL)
         return found
 
     @cached_property

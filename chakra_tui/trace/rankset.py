@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from chakra_tui.trace.source import FileIdentity, Source
 
 MAX_RANKS = 65_536
+MAX_PASSES = 100_000
 
 
 @dataclass(frozen=True)

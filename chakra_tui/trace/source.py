@@ -46,6 +46,15 @@ class Source:
         return offset / max(self.size, 1)
 
 
+def zero_run(read: Callable[[int, int], bytes], start: int) -> Iterator[int]:
+    """Ever later offsets up to which the bytes from `start` on are zero; the last is the end."""
+    end, size = start, 64
+    while (block := read(end, size)) and not block[0]:
+        end += len(block) - len(block.lstrip(b"\0"))
+        size = min(size * 8, 1 << 20)
+        yield end
+
+
 class FileSource(Source):
     """A regular file, as it was when opened."""
 

@@ -19,7 +19,7 @@ from textual.filter import LineFilter, NoColor
 
 from chakra_tui import text
 from chakra_tui.errors import TraceError
-from chakra_tui.reading.discover import discover
+from chakra_tui.reading.containers.discover import discover
 from chakra_tui.trace.rankset import RankSet
 from chakra_tui.ui.browser import Browser
 from chakra_tui.ui.jobs import Jobs

@@ -355,7 +355,7 @@ class Browser(Screen[None], inherit_bindings=False):
         self._inspect(NODE if self.inspector.subject == HEADER else HEADER, self.inspector.is_raw)
 
     def action_use_groups(self) -> None:
-        from chakra_tui.reading.discover import groups_of
+        from chakra_tui.reading.containers.discover import groups_of
 
         rank_set = self.session.rank_set
         if rank_set.groups_beside is None:

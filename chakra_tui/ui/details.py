@@ -12,7 +12,7 @@ from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import Message
 from chakra_tui.trace.finding import rows_in
-from chakra_tui.trace.trace import Trace
+from chakra_tui.trace.model import TraceModel
 from chakra_tui.ui.listing import SEVERITY_STYLES, Entry, Listing, Part, line, paragraph
 from chakra_tui.ui.node_line import node_entry
 from chakra_tui.ui.session import Session
@@ -114,7 +114,7 @@ def _absent(node: Message, names: list[str], width: int, style: str) -> Iterator
 
 
 def _links(
-    session: Session, trace: Trace, title: str, rows: Array | None, ids: Array
+    session: Session, trace: TraceModel, title: str, rows: Array | None, ids: Array
 ) -> Iterator[Item]:
     def entry(index: int) -> Entry:
         if rows is not None and rows[index] >= 0:
@@ -127,8 +127,8 @@ def _links(
         yield Listing(len(ids), entry)
 
 
-def node_details(session: Session, trace: Trace, row: int, width: int) -> Listing:
-    node, judged = trace.node(row), trace.origin.format != "tvm"
+def node_details(session: Session, trace: TraceModel, row: int, width: int) -> Listing:
+    node, judged = trace.node(row), trace.origin.form.name != "tvm"
     items: list[Item] = list(_field("name", "", node.name, width))
     for each in session.findings:
         if (rows_in([each], trace.path, len(trace)) == row).any():
@@ -161,10 +161,10 @@ def node_details(session: Session, trace: Trace, row: int, width: int) -> Listin
     return Listing.of(items)
 
 
-def header_details(trace: Trace, width: int) -> Listing:
+def header_details(trace: TraceModel, width: int) -> Listing:
     origin = trace.origin
     form = ", ".join(
-        filter(None, [origin.format, f"schema {origin.schema}", origin.source.compression])
+        filter(None, [origin.form.name, f"schema {origin.schema}", origin.source.compression])
     )
     items = [*_field("file", "", trace.path, width), *_field("form", "", form, width)]
     if trace.header is None:

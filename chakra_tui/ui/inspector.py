@@ -8,7 +8,7 @@ from textual import events
 from chakra_tui.progress import Progress
 from chakra_tui.schema import wire
 from chakra_tui.schema.messages import Header, Node, type_name
-from chakra_tui.trace.trace import Trace
+from chakra_tui.trace.model import TraceModel
 from chakra_tui.ui.listing import Listing, Part
 from chakra_tui.ui.pane import Pane
 from chakra_tui.ui.session import CRITICAL, FINDINGS, SELECTION, TRACE
@@ -74,7 +74,7 @@ class Inspector(Pane):
 
         session.jobs.start("inspect", build, built, failed=lambda e: self.say(str(e)), delay=delay)
 
-    def _message(self, trace: Trace, row: int | None, width: int) -> tuple[str, Listing]:
+    def _message(self, trace: TraceModel, row: int | None, width: int) -> tuple[str, Listing]:
         from chakra_tui.ui import details, raw_bytes
 
         if row is None:
@@ -92,7 +92,7 @@ class Inspector(Pane):
         )
         return note + ", as converted" * (not native), listing
 
-    def _damage(self, trace: Trace, width: int) -> tuple[str, Listing, int]:
+    def _damage(self, trace: TraceModel, width: int) -> tuple[str, Listing, int]:
         from chakra_tui.ui import raw_bytes
 
         found = next((each for each in trace.damage if each.start == self._offset), None)

@@ -12,7 +12,7 @@ from textual.widget import Widget
 from chakra_tui import text
 from chakra_tui.errors import TraceError, naming
 from chakra_tui.progress import Progress
-from chakra_tui.reading.discover import ReadOptions, discover, family_of
+from chakra_tui.reading.containers.discover import ReadOptions, discover, family_of
 from chakra_tui.trace.rankset import RankSet
 from chakra_tui.ui import keys
 from chakra_tui.ui.jobs import Jobs

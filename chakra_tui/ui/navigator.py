@@ -9,8 +9,8 @@ from chakra_tui import text
 from chakra_tui.progress import Progress
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.finding import Place
+from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.rankset import Member
-from chakra_tui.trace.trace import Trace
 from chakra_tui.ui.inspector import DAMAGE, NODE
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class Navigator:
         self._behind: list[tuple[Member, int]] = []
         self._ahead: list[tuple[Member, int]] = []
         self._searched = ""
-        self._found: tuple[Trace, str, Array] | None = None
+        self._found: tuple[TraceModel, str, Array] | None = None
 
     def _notify(self, words: str) -> None:
         self._browser.app.notify(words)

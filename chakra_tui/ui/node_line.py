@@ -3,7 +3,7 @@
 from chakra_tui import text
 from chakra_tui.schema import messages as m
 from chakra_tui.trace.finding import SEVERITIES
-from chakra_tui.trace.trace import Trace
+from chakra_tui.trace.model import TraceModel
 from chakra_tui.ui.listing import SEVERITY_STYLES, Entry, Part
 from chakra_tui.ui.session import Session
 
@@ -11,7 +11,7 @@ TYPE_STYLES = {m.COLL: "yellow", m.SEND: "green", m.RECV: "green", m.COMP: "cyan
 STATE_STYLES = ("dim", "red", "green", "bold yellow", "dim", "magenta")
 
 
-def measure(trace: Trace, row: int) -> str:
+def measure(trace: TraceModel, row: int) -> str:
     """The size of what a node moves, or else its duration."""
     kind = int(trace.types[row])
     if kind != m.COMP:
@@ -21,7 +21,7 @@ def measure(trace: Trace, row: int) -> str:
     return text.duration(int(trace.durations[row])) if trace.durations[row] else ""
 
 
-def id_width(trace: Trace) -> int:
+def id_width(trace: TraceModel) -> int:
     return max(len(str(trace.ids[-1])), len(str(trace.ids[0])), 2) if len(trace) else 2
 
 
@@ -45,7 +45,12 @@ def feeder_state(session: Session, row: int) -> Part | None:
 
 
 def node_entry(
-    session: Session, trace: Trace, row: int, branch: str = "", remark: str = "", dim: bool = False
+    session: Session,
+    trace: TraceModel,
+    row: int,
+    branch: str = "",
+    remark: str = "",
+    dim: bool = False,
 ) -> Entry:
     kind, name = int(trace.types[row]), trace.name(row)
     parts = [

@@ -7,7 +7,7 @@ import numpy as np
 from chakra_tui.progress import Progress
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.edges import Edges
-from chakra_tui.trace.trace import Trace
+from chakra_tui.trace.model import TraceModel
 
 FILE_ORDER, DEPENDENTS, PARENTS, CALLS, BY_TYPE, BY_NAME = MODES = (
     "file order",
@@ -105,7 +105,7 @@ class Outline:
 
 
 def build(
-    trace: Trace, mode: str, mask: Array | None, context: bool, progress: Progress
+    trace: TraceModel, mode: str, mask: Array | None, context: bool, progress: Progress
 ) -> Outline:
     """With a `mask`, only its rows; and for context their callers, or the rows next to them."""
     shown = np.ones(len(trace), bool)
@@ -127,7 +127,7 @@ def build(
     return outline
 
 
-def _callers(trace: Trace) -> Array:
+def _callers(trace: TraceModel) -> Array:
     """Each row's first control parent, or -1; in a loop, the lowest row has none."""
     ctrl, rows = trace.graph.ctrl.present, np.arange(len(trace))
     callers = np.full(len(trace), -1)
@@ -140,7 +140,7 @@ def _callers(trace: Trace) -> Array:
     return callers
 
 
-def _calls(trace: Trace, shown: Array) -> Outline:
+def _calls(trace: TraceModel, shown: Array) -> Outline:
     callers = _callers(trace)
     called = (callers >= 0).nonzero()[0]
     if not shown.all():
@@ -153,7 +153,7 @@ def _calls(trace: Trace, shown: Array) -> Outline:
     return outline
 
 
-def _groups(trace: Trace, mode: str, shown: Array, progress: Progress) -> Outline:
+def _groups(trace: TraceModel, mode: str, shown: Array, progress: Progress) -> Outline:
     from chakra_tui.analysis.stats import labelled
 
     labels, codes = labelled(trace, mode.removeprefix("by "), progress)

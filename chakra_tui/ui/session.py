@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, part
-from chakra_tui.reading.discover import ReadOptions
+from chakra_tui.reading.containers.discover import ReadOptions
 from chakra_tui.reading.load import snapshots
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.finding import Finding, fold, severities_by_row
+from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.rankset import Member, RankSet
 from chakra_tui.trace.source import stamp
-from chakra_tui.trace.trace import Trace
 from chakra_tui.ui.jobs import Jobs
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Session:
         self._forget_trace()
 
     def _forget_trace(self) -> None:
-        self.trace: Trace | None = None
+        self.trace: TraceModel | None = None
         self.error = ""  # why the rank cannot be shown
         self.is_settled = False
         self.marks: Array | None = None
@@ -67,7 +67,7 @@ class Session:
         self.critical: CriticalPath | None = None
         self.critical_mask: Array | None = None
         # A new list for each reader, so that a cancelled one cannot write into its successor's.
-        self._latest: list[tuple[Trace, list[Finding]]] = []
+        self._latest: list[tuple[TraceModel, list[Finding]]] = []
         self._stamp = _stamp_of(self.member.path)
         self._when_settled: Callable[[], object] | None = None
 
@@ -77,7 +77,7 @@ class Session:
                 listener(topic)
 
     @property
-    def settled(self) -> Trace | None:
+    def settled(self) -> TraceModel | None:
         """The trace, once reading has ended and its graph is built."""
         return self.trace if self.is_settled else None
 
@@ -163,7 +163,7 @@ class Session:
 
         self.jobs.start("link", link, lambda _: self._linked(trace), "linking")
 
-    def _linked(self, trace: Trace) -> None:
+    def _linked(self, trace: TraceModel) -> None:
         self.is_settled, self.row = True, max(min(self.row, len(trace) - 1), 0)
         self.announce(TRACE, SELECTION)
         if self.report is None:
@@ -173,7 +173,7 @@ class Session:
         if self._when_settled:
             self._when_settled()
 
-    def _check(self, trace: Trace) -> None:
+    def _check(self, trace: TraceModel) -> None:
         member, rank_set = self.member, self.rank_set
 
         def check(progress: Progress) -> "tuple[list[Finding], SetReport | None]":
@@ -239,7 +239,7 @@ class Session:
                 "marks", lambda _: severities_by_row(findings, trace.path, len(trace)), marked
             )
 
-    def evaluate(self, query: str, trace: Trace, progress: Progress) -> Matches:
+    def evaluate(self, query: str, trace: TraceModel, progress: Progress) -> Matches:
         from chakra_tui.analysis.query import select
 
         mask = select(trace, query, lambda: self.findings, progress)

@@ -13,11 +13,11 @@ from google.protobuf.json_format import MessageToDict
 from chakra_tui.schema import bulk
 from chakra_tui.schema.bulk import Array, Buffer, Fields
 from chakra_tui.schema.messages import NODE_TYPES, Attribute, Header, IOInfo, Message, Node
+from chakra_tui.schema.tags import ATTRIBUTE_TAG, NAME_TAG
 from chakra_tui.schema.wire import LENGTH, frame, read_varint
-from chakra_tui.trace.attributes import ATTRIBUTE_TAG
 from chakra_tui.trace.graph import DepList
-from chakra_tui.trace.scan import NAME_TAG, walked
-from chakra_tui.trace.trace import Trace
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.scan import walked
 from chakra_tui.writing.selection import Selection, encoded
 
 _INT64_TAG = b"\x48"
@@ -73,7 +73,7 @@ class _Printer(dict[bytes, str]):
             self[raw] = printed
         return printed
 
-    def nodes(self, trace: Trace, rows: Array, buffer: Buffer, fields: Fields) -> list[str]:
+    def nodes(self, trace: TraceModel, rows: Array, buffer: Buffer, fields: Fields) -> list[str]:
         """A column of text for each field, joined by row: far fewer steps than node by node."""
         count, comma = len(rows), self._next[1]
         names = map(quote, map(bytes.decode, buffer.slices(*fields.strings(NAME_TAG, count))))
@@ -142,7 +142,7 @@ class _Printer(dict[bytes, str]):
         ]
 
 
-def _header(trace: Trace, indent: int | None = None) -> str:
+def _header(trace: TraceModel, indent: int | None = None) -> str:
     return _Printer(indent).message(Header() if trace.header is None else trace.header)
 
 

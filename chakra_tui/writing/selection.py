@@ -8,12 +8,12 @@ from chakra_tui.progress import Progress, silent
 from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import Message, Node
 from chakra_tui.trace.finding import Finding
-from chakra_tui.trace.trace import Trace, body
+from chakra_tui.trace.model import TraceModel, body
 
 
 @dataclass(frozen=True)
 class Selection:
-    trace: Trace
+    trace: TraceModel
     rows: Array
     rank: int = 0
     findings: Sequence[Finding] = ()

@@ -10,7 +10,7 @@ from chakra_tui.analysis.diff import diff
 from chakra_tui.analysis.timeline import timeline
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values as v
-from chakra_tui.trace.trace import body
+from chakra_tui.trace.model import body
 from tests.support import acyclic_nodes, collective, messages, node, trace_of, write
 
 

@@ -15,7 +15,7 @@ from chakra_tui.progress import silent
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values as v
 from chakra_tui.schema import wire
-from chakra_tui.trace.trace import body
+from chakra_tui.trace.model import body
 from tests.support import (
     CASES,
     HEADER,

@@ -10,10 +10,11 @@ import zstandard
 
 import chakra_tui
 from chakra_tui.errors import LimitError, TraceError
-from chakra_tui.reading.discover import ReadOptions, discover
+from chakra_tui.reading.containers.discover import ReadOptions, discover
 from chakra_tui.reading.load import load
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import wire
+from chakra_tui.trace.origin import DamageKind
 from tests.support import CASES, collective, encode, messages, node, record, rules, trace_of, write
 
 NODES = [node(1), collective(2, 1), node(3, 2)]
@@ -69,9 +70,9 @@ def test_a_syntax_error_gives_line_and_column_and_keeps_the_nodes_around_it():
     trace = trace_of(WHOLE.replace('"n2",', '"n2" oops').encode())
     assert trace.ids.tolist() == [1, 3]
     [damage] = trace.damage
-    assert damage.reason.startswith("line 14, column 17:") and damage.rule == "undecodable"
+    assert damage.reason.startswith("line 14, column 17:") and damage.kind is DamageKind.UNDECODABLE
     cut = trace_of(WHOLE[: WHOLE.index('"Name"')].encode())
-    assert (cut.ids.tolist(), [damage.rule for damage in cut.damage]) == ([1, 2], ["truncated"])
+    assert (cut.ids.tolist(), [damage.kind for damage in cut.damage]) == ([1, 2], [DamageKind.CUT])
 
 
 @pytest.mark.parametrize("depth", [101, 100_000])

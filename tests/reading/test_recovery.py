@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from chakra_tui import demo, operations
 from chakra_tui.errors import TraceError
-from chakra_tui.reading.records import Judge
+from chakra_tui.reading.protobuf.records import Judge
 from chakra_tui.schema import wire
-from chakra_tui.trace.trace import body
+from chakra_tui.trace.model import body
+from chakra_tui.trace.origin import DamageKind
 from tests.support import HEADER, encode, messages, node, record, trace_of
 
 TINY = [node(i, *([i - 1] if i else []), micros=0) for i in range(60)]
@@ -79,7 +80,7 @@ def test_joined_files_keep_all_nodes_even_if_the_first_is_cut():
     for cut, expected in ((None, [1, 2, 3, 4]), (-3, [1, 3, 4])):
         trace = trace_of(encode([node(1), node(2)])[:cut] + encode([node(3), node(4)]))
         assert trace.ids.tolist() == expected
-        assert trace.damage[-1].rule == "extra-header"
+        assert trace.damage[-1].kind is DamageKind.EXTRA_HEADER
 
 
 def test_the_tail_of_a_record_is_not_taken_for_node_0():
@@ -92,9 +93,9 @@ def test_the_tail_of_a_record_is_not_taken_for_node_0():
 def test_a_cut_gzip_stream_keeps_what_precedes_the_cut():
     packed = gzip.compress(encode(node(i) for i in range(1, 5000)))
     trace = trace_of(packed[: len(packed) // 2])
-    assert [damage.rule for damage in trace.damage] == ["truncated"]
+    assert [damage.kind for damage in trace.damage] == [DamageKind.CUT]
     assert len(trace) > 1000 and trace.ids.tolist() == list(range(1, len(trace) + 1))
-    assert [d.rule for d in trace_of(packed[:-8] + bytes(8)).damage] == ["undecodable"]
+    assert [d.kind for d in trace_of(packed[:-8] + bytes(8)).damage] == [DamageKind.UNDECODABLE]
 
 
 def test_a_length_past_the_limit_is_damage_and_names_the_limit():

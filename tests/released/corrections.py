@@ -2,4 +2,8 @@
 
 
 def corrected(answer):
+    line = answer["line"]
+    if line.startswith("diff feeder/diamond.et feeder/duplicate_id.et"):
+        # The pairing followed Python's hash seed, so only this much was ever certain.
+        return answer | {"json": [{"same": False}]}
     return answer

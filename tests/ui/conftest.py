@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from chakra_tui import demo
-from chakra_tui.reading.discover import discover
+from chakra_tui.reading.containers.discover import discover
 from chakra_tui.ui.app import ChakraApp
 from tools.screenshots import settle
 

@@ -13,8 +13,8 @@ from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.attributes import AttributeColumn
 from chakra_tui.trace.edges import Edges
+from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.rankset import Groups, leading_integer
-from chakra_tui.trace.trace import Trace
 
 VERSION = "version 518bd51"
 SUPPORTED_COLLECTIVES = (m.ALL_REDUCE, m.ALL_GATHER, m.ALL_TO_ALL, m.REDUCE_SCATTER, m.BROADCAST)
@@ -107,7 +107,7 @@ class Program:
         return self.faults[int(self.fault_codes[node])]
 
 
-def compile_rank(trace: Trace, rank: int, setup: Setup) -> tuple[Program, list[Violation]]:
+def compile_rank(trace: TraceModel, rank: int, setup: Setup) -> tuple[Program, list[Violation]]:
     records = records_for(trace, "v3")
     graph, faults = records.graph, [Fault("", "", "")]
     compiled = [_Compiler(each, rank, setup, faults) for each in records.traces]
@@ -144,7 +144,7 @@ def compile_rank(trace: Trace, rank: int, setup: Setup) -> tuple[Program, list[V
     return program, compiled[0].violations
 
 
-def timers_only(trace: Trace, rows: Array, parents: Edges) -> Program:
+def timers_only(trace: TraceModel, rows: Array, parents: Edges) -> Program:
     """A replay of these rows in which nothing can fail, for drawing a schedule."""
     zeros, none = np.zeros(len(rows), np.uint8), np.zeros(0, np.int32)
     return Program(
@@ -163,7 +163,7 @@ def timers_only(trace: Trace, rows: Array, parents: Edges) -> Program:
     )
 
 
-def _slots(trace: Trace) -> Array:
+def _slots(trace: TraceModel) -> Array:
     slots = np.full(len(trace), COMM_SLOT, np.uint8)
     slots[trace.types == m.RECV] = NO_SLOT
     slots[trace.types == m.COMP] = COMPUTE_SLOT
@@ -174,7 +174,7 @@ def _slots(trace: Trace) -> Array:
 class _Compiler:
     """Applies the simulator's checks in its own order; the first that a node fails decides."""
 
-    def __init__(self, trace: Trace, rank: int, setup: Setup, faults: list[Fault]) -> None:
+    def __init__(self, trace: TraceModel, rank: int, setup: Setup, faults: list[Fault]) -> None:
         self._trace, self._rank, self._setup, self._faults = trace, rank, setup, faults
         self.violations: list[Violation] = []
         self.types = types = trace.types

@@ -10,7 +10,7 @@ from chakra_tui.consumers.feeder.run import Settings
 from chakra_tui.consumers.records import records_for
 from chakra_tui.errors import FeederError, TraceError
 from chakra_tui.schema.messages import Message, type_name
-from chakra_tui.trace.trace import Trace
+from chakra_tui.trace.model import TraceModel
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class FeederNode:
 
 
 class HandFeeder:
-    def __init__(self, trace: Trace, feeder: str, window: int) -> None:
+    def __init__(self, trace: TraceModel, feeder: str, window: int) -> None:
         self._trace = trace  # its records refer to it only weakly
         self._feeder = Settings(feeder, window).feeder
         self._engine = engine_for(records_for(trace, feeder), feeder, window, Driver.BY_HAND)

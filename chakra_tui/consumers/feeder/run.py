@@ -16,7 +16,7 @@ from chakra_tui.consumers.records import records_for
 from chakra_tui.errors import FeederError, TraceError
 from chakra_tui.progress import Progress, silent
 from chakra_tui.schema.bulk import Array
-from chakra_tui.trace.trace import Trace
+from chakra_tui.trace.model import TraceModel
 
 FILL, TAKE, FINISH, STOP = range(4)
 UNREAD, BLOCKED, READY, IN_FLIGHT, DONE, REPLACED = range(6)
@@ -56,7 +56,7 @@ class Milestones(NamedTuple):
 class Run:
     """A whole run. Step N is the state after its first N events; step 0 is before opening."""
 
-    def __init__(self, trace: Trace, settings: Settings, progress: Progress = silent) -> None:
+    def __init__(self, trace: TraceModel, settings: Settings, progress: Progress = silent) -> None:
         self.trace, self.settings = trace, settings
         self.records = records_for(trace, settings.feeder)
         serial = settings.in_flight == 1 and settings.window > len(self.records)
@@ -210,7 +210,7 @@ def _drive(
             progress(min(len(kinds) / total, 1.0))
 
 
-def draining_window(trace: Trace, stalling: int, progress: Progress = silent) -> int | None:
+def draining_window(trace: TraceModel, stalling: int, progress: Progress = silent) -> int | None:
     """A larger window at which the `window` feeder drains, verified by running it."""
     window = 1 << stalling.bit_length()
     while Run(trace, Settings(window=window), progress).outcome != "drained":

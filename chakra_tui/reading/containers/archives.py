@@ -11,7 +11,7 @@ from typing import Any
 
 from chakra_tui import text
 from chakra_tui.errors import LimitError, TraceError
-from chakra_tui.reading.streams import Stream
+from chakra_tui.reading.containers.streams import ArchiveKind, Stream
 from chakra_tui.trace.rankset import MAX_RANKS
 from chakra_tui.trace.source import Slice, Source, Spool, StreamFault, StreamSource
 
@@ -45,13 +45,14 @@ class _SourceFile(io.RawIOBase):
         return True
 
 
-def members(source: Source, kind: str) -> dict[str, Opener]:
+def members(source: Source, kind: ArchiveKind) -> dict[str, Opener]:
     """Openers by path, which is the archive's path followed by the member's name."""
     found: dict[str, Opener] = {}
     total, disk = 0, Spool(source.label)
-    for path, size, opener in (_tar_members if kind == "tar" else _zip_members)(source):
+    listing = _tar_members(source) if kind is ArchiveKind.TAR else _zip_members(source)
+    for path, size, opener in listing:
         total += size
-        if source.compression or kind == "zip":
+        if source.compression or kind is ArchiveKind.ZIP:
             disk.require(total)
         found[path] = opener
         if len(found) > 2 * MAX_RANKS:

@@ -9,10 +9,11 @@ from functools import partial
 
 from chakra_tui.errors import LimitError, TraceError, naming
 from chakra_tui.progress import Cancelled, Progress, silent
-from chakra_tui.reading import sniff, streams
-from chakra_tui.reading.generations import SCHEMAS
+from chakra_tui.reading.containers import streams
+from chakra_tui.reading.formats import format_of
 from chakra_tui.reading.load import open_source, snapshots
-from chakra_tui.trace.rankset import MAX_RANKS, Groups, Member, RankSet
+from chakra_tui.reading.protobuf.generations import SCHEMAS
+from chakra_tui.trace.rankset import MAX_PASSES, MAX_RANKS, Groups, Member, RankSet
 from chakra_tui.trace.source import FileIdentity, Source, identity_of
 
 _SUFFIXES = r"(?P<suffix>(?:\.[A-Za-z]\w{0,5}){1,2})"
@@ -32,8 +33,12 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.schema not in (None, *SCHEMAS):
             raise TraceError(f"the schema must be one of {', '.join(SCHEMAS)}")
-        if self.passes < 1 or (self.ranks or 0) < 0:
-            raise TraceError("passes must be at least 1, and ranks cannot be negative")
+        if not 1 <= self.passes <= MAX_PASSES:
+            raise TraceError(f"the number of passes must be from 1 to {MAX_PASSES:,}")
+        if self.ranks is not None and self.ranks < 1:
+            raise TraceError("the number of ranks must be at least 1")
+        if self.ranks is not None and self.ranks > MAX_RANKS:
+            raise LimitError(f"{self.ranks:,} ranks are past the limit of {MAX_RANKS:,}")
 
 
 def family_of(path: str) -> tuple[str, str, int] | None:
@@ -50,8 +55,6 @@ def discover(
     options: ReadOptions = ReadOptions(),
     progress: Progress = silent,
 ) -> list[RankSet]:
-    if options.ranks is not None and options.ranks > MAX_RANKS:
-        raise LimitError(f"{options.ranks:,} ranks are past the limit of {MAX_RANKS:,}")
     if not paths:
         raise TraceError("no path was given")
     finder = _Finder(options, progress, alone=len(paths) == 1)
@@ -73,7 +76,7 @@ def discover(
 
 def groups_of(rank_set: RankSet, path: str) -> Groups:
     """The groups file at `path`, which may lie in the same archive as the set."""
-    from chakra_tui.reading.groups import read_groups
+    from chakra_tui.reading.json.groups import read_groups
 
     opener = rank_set.archived.get(path)
     return read_groups(path, opener() if opener else None)
@@ -84,7 +87,7 @@ class _Finder:
         self._options, self._progress, self._alone = options, progress, alone
         self._members: dict[str, Member] = {}
         self._archived: dict[str, Member] = {}
-        self._workloads: set[str] = set()
+        self._for_every_rank: set[str] = set()  # files that each describe a whole run
         self._named: list[str] = [options.groups] if options.groups else []
         self._passed_over: list[str] = []  # files beside the traces that are none
 
@@ -141,34 +144,41 @@ class _Finder:
         return len(first) > 0
 
     def _add_file(self, path: str) -> None:
-        member, kind = self._member(path), "et"
+        member = self._member(path)
         is_pipe = path == streams.STDIN or not os.path.isfile(path)
+        # Among many, a file named like a trace is first opened when it is read.
         if is_pipe or self._alone or not _TRACE_NAME.search(path):
             try:
                 source = open_source(member, self._progress)
-                kind = sniff.format_of(source)
+                archive = streams.archive_kind(source)
+                if not archive and format_of(source).form.describes_every_rank:
+                    self._for_every_rank.add(path)
             except TraceError:
                 if self._alone or is_pipe:
                     raise
-            if is_pipe:
-                member = replace(member, opener=partial(_same, source))
-        if kind in ("tar", "zip"):
-            from chakra_tui.reading import archives
-
-            inside = {
-                name: replace(self._member(name), opener=opener)
-                for name, opener in archives.members(source, kind).items()
-            }
-            self._archived.update(inside)
-            return self._add_traces(inside.values(), path)
-        if kind == "workload":
-            self._workloads.add(path)
+            else:
+                if archive:
+                    return self._add_archive(path, source, archive)
+                if is_pipe:
+                    member = replace(member, opener=partial(_same, source))
         self._members[path] = member
         family = family_of(path)
-        if family and self._alone and self._options.ranks and kind != "workload":
+        if family and self._alone and self._options.ranks and path not in self._for_every_rank:
             # The simulator would find the file's siblings, so they are not missing.
-            siblings = (p for p in _with_prefix(family[0]) if p.endswith(family[1]))
-            self._members.update({p: self._member(p) for p in siblings if p != path})
+            prefix, suffix, _ = family
+            for sibling in _with_prefix(prefix):
+                if sibling.endswith(suffix) and sibling != path:
+                    self._members[sibling] = self._member(sibling)
+
+    def _add_archive(self, path: str, source: Source, kind: streams.ArchiveKind) -> None:
+        from chakra_tui.reading.containers import archives
+
+        inside = {
+            name: replace(self._member(name), opener=opener)
+            for name, opener in archives.members(source, kind).items()
+        }
+        self._archived.update(inside)
+        self._add_traces(inside.values(), path)
 
     def sets(self) -> list[RankSet]:
         families: dict[tuple[str, str], list[Member]] = {}
@@ -181,13 +191,13 @@ class _Finder:
         loose: dict[tuple[str, str], dict[int, Member]] = {}
         seen = set()
         for path, member in self._members.items():
-            family = None if path in self._workloads else family_of(path)
+            family = None if path in self._for_every_rank else family_of(path)
             match = _LOOSELY_RANKED.fullmatch(os.path.basename(path))
             if family and family not in seen:
                 seen.add(family)
                 yield family[0], family[1], replace(member, rank=family[2])
                 continue
-            if match and not family and path not in self._workloads:
+            if match and not family and path not in self._for_every_rank:
                 prefix = os.path.join(os.path.dirname(path), match["prefix"] or "trace")
                 siblings = loose.setdefault((prefix, match["suffix"]), {})
                 if siblings.setdefault(int(match["rank"]), member) is member:
@@ -208,7 +218,7 @@ class _Finder:
             ranks = members[-1].rank + 1
             if ranks > MAX_RANKS:
                 raise LimitError(f"{members[-1].path}: past the limit of {MAX_RANKS:,} ranks")
-        elif ranks is not None and members[0].path in self._workloads:
+        elif ranks is not None and members[0].path in self._for_every_rank:
             members = [replace(members[0], rank=rank) for rank in range(ranks)]
         elif ranks is not None:
             members = [member for member in members if member.rank < ranks] or members[:1]
@@ -216,7 +226,7 @@ class _Finder:
         return RankSet(prefix, tuple(members), ranks, archived=archived)
 
     def read_groups(self, path: str) -> Groups:
-        from chakra_tui.reading.groups import read_groups
+        from chakra_tui.reading.json.groups import read_groups
 
         for name, member in self._archived.items():
             if not os.path.exists(path) and (name == path or name.endswith("/" + path)):
@@ -229,7 +239,7 @@ class _Finder:
     def _holds_groups(self, path: str) -> bool:
         if path not in self._archived and not os.path.isfile(path):
             return False
-        from chakra_tui.reading.groups import holds_groups
+        from chakra_tui.reading.json.groups import holds_groups
 
         try:
             return holds_groups(open_source(self._archived.get(path) or Member(path)))

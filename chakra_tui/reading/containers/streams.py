@@ -6,6 +6,7 @@ import select
 import stat
 import zlib
 from collections.abc import Callable, Iterator
+from enum import Enum, auto
 from typing import Any
 
 from chakra_tui.errors import LimitError, TraceError, naming
@@ -42,6 +43,20 @@ def _pipe(path: str, descriptor: int) -> Stream:
                 yield chunk, 0.0
             else:
                 return
+
+
+class ArchiveKind(Enum):
+    TAR = auto()
+    ZIP = auto()
+
+
+def archive_kind(source: Source) -> ArchiveKind | None:
+    head = source.read(0, 512)
+    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return ArchiveKind.ZIP
+    if head[257:263] in (b"ustar\0", b"ustar "):
+        return ArchiveKind.TAR
+    return None
 
 
 def decompressed(source: Source, on_wait: Callable[[], None]) -> Source:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from chakra_tui.errors import LimitError
+from chakra_tui.reading.decoding import STRAY_BYTE, spelled_out
 from chakra_tui.schema.wire import MAX_RECORD
 
 MAX_DEPTH = 100
@@ -73,7 +74,8 @@ class JsonCursor:
 
     def take(self, character: str) -> bool:
         found = self.peek() == character
-        self._at += found
+        if found:
+            self._at += 1
         return found
 
     def error(self, reason: str) -> JsonSyntaxError:
@@ -109,6 +111,8 @@ class JsonCursor:
             opened = self._text.count("{", self._at, end) + self._text.count("[", self._at, end)
             if depth + opened > MAX_DEPTH and depth + _depth(value) > MAX_DEPTH:
                 raise self._too_deep()
+            if not self._text.isascii() and STRAY_BYTE.search(self._text, self._at, end):
+                value = _DECODER.decode(STRAY_BYTE.sub(_in_a_string, self._text[self._at : end]))
             self._at, self._last_length = end, length
             return value
 
@@ -157,6 +161,10 @@ class JsonCursor:
             except json.JSONDecodeError:
                 return
             self._at = end
+
+
+def _in_a_string(stray: re.Match[str]) -> str:
+    return spelled_out(stray[0]).replace("\\", "\\\\")
 
 
 def _depth(value: Any) -> int:

@@ -5,16 +5,16 @@ from typing import Any
 
 from chakra_tui import text
 from chakra_tui.errors import LimitError
-from chakra_tui.reading import streams
-from chakra_tui.reading.json_stream import JsonCursor, JsonSyntaxError
-from chakra_tui.reading.plaintext import TextInput
+from chakra_tui.reading.containers import streams
+from chakra_tui.reading.decoding import TextInput
+from chakra_tui.reading.json.cursor import JsonCursor, JsonSyntaxError
 from chakra_tui.trace.rankset import Groups
 from chakra_tui.trace.source import Source
 
 
 def read_groups(path: str, source: Source | None = None) -> Groups:
     reader = TextInput(source or streams.open_path(path))
-    cursor = JsonCursor(path, reader.chunks(), reader.byte_length, reader.mark)
+    cursor = JsonCursor(path, reader.chunks(), reader.byte_length, reader.mark_length)
     try:
         content = cursor.value()
         if cursor.peek():
@@ -23,7 +23,10 @@ def read_groups(path: str, source: Source | None = None) -> Groups:
         return Groups(path, malformed=f"it is not JSON ({error})", readable=False)
     if not isinstance(content, dict):
         return Groups(path, malformed="it is not an object of names and ranks", readable=False)
-    malformed = "" if reader.encoding == "utf-8" else f"it is saved as {reader.encoding.upper()}"
+    if reader.remarks:
+        # Which names the stray bytes spell cannot be known, so no group is taken from it.
+        return Groups(path, malformed=reader.remarks[0].evidence, readable=False)
+    malformed = "" if reader.is_utf8 else f"it is saved as {reader.family}"
     members = {}
     for key, ranks in content.items():
         if not isinstance(ranks, list) or not all(map(_is_rank, ranks)):

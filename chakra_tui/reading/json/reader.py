@@ -7,16 +7,17 @@ from typing import Any
 
 from chakra_tui.errors import LimitError, TraceError
 from chakra_tui.progress import Progress
-from chakra_tui.reading import json_nodes, tvm
-from chakra_tui.reading.indexing import Converter
-from chakra_tui.reading.json_nodes import BadValue, plain
-from chakra_tui.reading.json_stream import JsonCursor, JsonSyntaxError, Position
-from chakra_tui.reading.plaintext import TextInput
-from chakra_tui.reading.sniff import not_a_trace
+from chakra_tui.reading.converter import Converter
+from chakra_tui.reading.decoding import TextInput
+from chakra_tui.reading.json import nodes as json_nodes
+from chakra_tui.reading.json import tvm
+from chakra_tui.reading.json.cursor import JsonCursor, JsonSyntaxError, Position
+from chakra_tui.reading.json.nodes import BadValue, plain
+from chakra_tui.reading.mistakes import not_a_trace
 from chakra_tui.schema.messages import Message
-from chakra_tui.trace.finding import WARNING, Place, finding
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.origin import Damage, DamageKind, Form, Oddity, Origin, Remark
 from chakra_tui.trace.source import Source, StreamSource
-from chakra_tui.trace.trace import Damage, Origin, Trace
 
 _NODE_LISTS = ("nodes", "workloadgraph")
 _OBJECT_START = re.compile(r'\{\s*"')
@@ -26,39 +27,39 @@ _NEXT_STEP = (
 )
 
 
-def read_json(source: Source, progress: Progress) -> Iterator[Trace]:
-    return _JsonReader(source, progress).read()
-
-
-class _JsonReader:
-    def __init__(self, source: Source, progress: Progress) -> None:
+class JsonReader:
+    def __init__(self, source: Source, form: Form, progress: Progress) -> None:
         self._source, self._progress = source, progress
         self._input, self._out = TextInput(source), Converter(source.label)
-        self._origin = Origin(source, "json")
+        self._origin = Origin(source, form)
         self._rest: dict[str, Any] = {}  # top-level keys beside the nodes
         self._tvm_nodes: list[Any] = []
         self._has_list = False
         chunks = self._watched(self._input.chunks())
-        self._cursor = JsonCursor(source.label, chunks, self._input.byte_length, self._input.mark)
+        self._cursor = JsonCursor(
+            source.label, chunks, self._input.byte_length, self._input.mark_length
+        )
 
     def _watched(self, chunks: Iterator[str]) -> Iterator[str]:
         for chunk in chunks:
             self._progress(self._input.fraction)
             yield chunk
 
-    def read(self) -> Iterator[Trace]:
+    def read(self) -> Iterator[TraceModel]:
         self._unwrap_strings()
         for node in self._nodes():
             if self._out.add(node):
                 yield self._out.snapshot(self._origin, self._input.fraction)
         out = self._out
         fault = self._source.fault if isinstance(self._source, StreamSource) else None
-        if fault and not (out.damage and out.damage[-1].rule == "truncated"):
-            self._damage(self._cursor.position(), fault.reason, cut=fault.cut)
+        if fault and not (out.damage and out.damage[-1].kind is DamageKind.CUT):
+            kind = DamageKind.CUT if fault.cut else DamageKind.UNDECODABLE
+            self._damage(self._cursor.position(), fault.reason, kind)
         if not out.rows and out.header is None and (out.damage or not self._has_list):
             reason = out.damage[0].reason if out.damage else "this JSON holds no nodes"
             raise not_a_trace(self._source, reason)
-        yield out.snapshot(self._origin, 1.0, complete=True)
+        origin = replace(self._origin, remarks=self._origin.remarks + self._input.remarks)
+        yield out.snapshot(origin, 1.0, complete=True)
 
     def _unwrap_strings(self) -> None:
         layers = 0
@@ -70,13 +71,8 @@ class _JsonReader:
                 )
             self._cursor = JsonCursor(self._source.label, self._cursor.string_chunks(), len)
         if layers:
-            message = (
-                "the file is one JSON string that holds the graph, as after dumping it twice; "
-                "a JSON reader gets a string where it expects an object"
-            )
-            place = Place(self._source.label, offset=0)
-            found = finding("double-encoded", message, [place], severity=WARNING)
-            self._origin = replace(self._origin, findings=(found,))
+            evidence = "the file is one JSON string that holds the graph, as after dumping it twice"
+            self._origin = replace(self._origin, remarks=(Remark(Oddity.DOUBLE_ENCODED, evidence),))
 
     def _nodes(self) -> Iterator[Message]:
         cursor = self._cursor
@@ -93,7 +89,7 @@ class _JsonReader:
             except JsonSyntaxError as error:
                 yield from self._recover(error, start)
         if self._tvm_nodes:
-            self._origin = replace(self._origin, format="tvm")
+            self._origin = replace(self._origin, form=tvm.FORM)
             for result in tvm.convert(self._tvm_nodes, self._rest):
                 if isinstance(result, BadValue):
                     self._damage(cursor.position(), str(result))
@@ -175,7 +171,7 @@ class _JsonReader:
 
     def _set_header(self, item: Any, start: Position) -> None:
         if self._out.header is not None:
-            return self._damage(start, f"{start}: a second header", rule="extra-header")
+            return self._damage(start, f"{start}: a second header", kind=DamageKind.EXTRA_HEADER)
         try:
             self._out.header = json_nodes.to_header(item).SerializeToString()
         except BadValue as error:
@@ -193,17 +189,16 @@ class _JsonReader:
             resumed = cursor.position()
             item = cursor.value_if(_is_surely_node)
         end = cursor.position() if item is None else resumed
-        rule = "truncated" if error.cut else "undecodable"
+        kind = DamageKind.CUT if error.cut else DamageKind.UNDECODABLE
         fault, row = error.position.offset, self._out.rows
-        self._out.damage.append(Damage(rule, start.offset, end.offset, fault, str(error), row))
+        self._out.damage.append(Damage(kind, start.offset, end.offset, fault, str(error), row))
         if item is not None:
             yield from self._convert(item, resumed, listed=True)
             cursor.take(",")
 
-    def _damage(self, at: Position, reason: str, cut: bool = False, rule: str = "") -> None:
-        rule = rule or ("truncated" if cut else "undecodable")
+    def _damage(self, at: Position, reason: str, kind: DamageKind = DamageKind.UNDECODABLE) -> None:
         end = self._cursor.position().offset
-        self._out.damage.append(Damage(rule, at.offset, end, at.offset, reason, self._out.rows))
+        self._out.damage.append(Damage(kind, at.offset, end, at.offset, reason, self._out.rows))
 
 
 class _GaveUp(JsonSyntaxError):

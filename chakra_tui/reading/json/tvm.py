@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from chakra_tui.reading.json_nodes import BadValue, add_plain_attribute, plain
+from chakra_tui.reading.json.nodes import BadValue, add_plain_attribute, plain
 from chakra_tui.schema.messages import COMP, Message, Node
+from chakra_tui.trace.origin import Form
+
+FORM = Form("tvm", is_for_consumers=False)
 
 
 def is_tvm_node(item: Any) -> bool:

@@ -1,52 +1,25 @@
 """Cuts a source into valid node records: a chunk at a time while all is well, else one by one."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from chakra_tui.progress import Progress
-from chakra_tui.reading.records import CURRENT, ID_TAG, NAME_TAG, TYPE_TAG, Dialect, Judge, Record
-from chakra_tui.reading.recovery import Recovery
-from chakra_tui.schema import bulk, wire
-from chakra_tui.schema.bulk import Array, Buffer, Fields
+from chakra_tui.reading.blocks import Block
+from chakra_tui.reading.protobuf.records import CURRENT, Dialect, Judge, Record
+from chakra_tui.reading.protobuf.recovery import Recovery
+from chakra_tui.schema import wire
 from chakra_tui.schema.messages import NodeBatch
-from chakra_tui.trace.source import Source, StreamSource
-from chakra_tui.trace.trace import Damage
+from chakra_tui.schema.tags import CTRL_DEPS_TAG, DATA_DEPS_TAG, ID_TAG, NAME_TAG, TYPE_TAG
+from chakra_tui.trace.origin import Damage, DamageKind
+from chakra_tui.trace.source import Source, StreamSource, zero_run
 
 _FIRST_CHUNK = 1 << 16
 # Chunks hold about this many records, within the bounds after it.
 _CHUNK_RECORDS = 8192
 _CHUNK_BYTES = (1 << 16, 1 << 22)
-_NAME_OR_DEPS = (NAME_TAG, 0x22, 0x2A)
-
-
-@dataclass
-class Block:
-    """Valid node records."""
-
-    buffer: Buffer
-    starts: Array  # of each body, in the buffer
-    ends: Array
-    offsets: Array  # of each record, in the source
-    sizes: Array
-    fields: Fields
-
-    @staticmethod
-    def of(data: bytes, at: Array, offsets: Array) -> "Block":
-        buffer = Buffer(data)
-        lengths, starts = buffer.varints(at)
-        ends = starts + lengths
-        return Block(buffer, starts, ends, offsets, ends - at, bulk.walk(buffer, starts, ends))
-
-    @staticmethod
-    def joined(records: list[bytes], offsets: Array) -> "Block":
-        sizes = np.fromiter(map(len, records), np.int64, len(records))
-        return Block.of(b"".join(records), np.cumsum(sizes) - sizes, offsets)
-
-    def __len__(self) -> int:
-        return len(self.offsets)
+_NAME_OR_DEPS = (NAME_TAG, CTRL_DEPS_TAG, DATA_DEPS_TAG)
 
 
 def split(data: bytes) -> list[int]:
@@ -59,7 +32,7 @@ def split(data: bytes) -> list[int]:
             if low < 128:
                 offset += low + 1
             elif (high := data[offset + 1]) < 128:
-                offset += low - 126 + (high << 7)
+                offset += low - 126 + (high << 7)  # two bytes, less the first one's top bit
             else:
                 offset = sum(wire.read_varint(data, offset, len(data)))
             append(offset)
@@ -112,6 +85,7 @@ class Scanner:
         if len(bounds) < 2 or (last and bounds[-1] != len(data)):
             return None
         try:
+            # With a tag before each, the records are one message, which one call validates.
             records = map(data.__getitem__, map(slice, bounds, bounds[1:]))
             NodeBatch.FromString(b"\n".join([b"", *records]))
         except DecodeError:
@@ -119,9 +93,11 @@ class Scanner:
         at = np.array(bounds[:-1])
         block = Block.of(data, at, at + self.offset)
         fields = block.fields
+        # Each tag with the one before it, as an index into the table of usual pairs.
         pairs = np.minimum(fields.previous, 255) << 8 | np.minimum(fields.tag, 255)
         if not self._judge.usual_pairs.take(pairs).all():
             return None
+        # A node has an id or a type, and usually two of id, type and name.
         marks = [fields.owner[fields.where(tag)] for tag in (ID_TAG, TYPE_TAG, NAME_TAG)]
         identified, evidence = np.zeros(len(block), bool), np.zeros(len(block), np.int8)
         for owners in marks:
@@ -143,7 +119,7 @@ class Scanner:
             if self.offset >= stop and (usual or self.offset >= stop + (1 << 18)):
                 break
             if record and record.is_header:
-                self._skip("extra-header", record.offset, record.end, "a second header")
+                self._skip(DamageKind.EXTRA_HEADER, record.offset, record.end, "a second header")
             elif record and (usual or recovery.is_believable(record)) and not self._zeroed(record):
                 if not usual:
                     judge.learn(record)
@@ -168,10 +144,7 @@ class Scanner:
 
     def _skip_zeros(self) -> None:
         start = end = self.offset
-        size = 64
-        while (block := self._judge.read(end, size)) and not block[0]:
-            end += len(block) - len(block.lstrip(b"\0"))
-            size = min(size * 8, 1 << 20)
+        for end in zero_run(self._judge.read, start):
             self._recovery.searched_to(end)
         reason = "a zero byte" if end == start + 1 else f"{end - start:,} zero bytes"
         record = self._judge.parse(end)
@@ -179,7 +152,7 @@ class Scanner:
         if not self._recovery.is_boundary(end) or (tail_as_node and self._recovery.id_zero_seen):
             end = self._recovery.resume(end - 1)
             reason += ", and the rest of the record in which the run ends"
-        self._skip("empty-record", start, end, reason)
+        self._skip(DamageKind.ZEROS, start, end, reason)
 
     def _skip_damage(self) -> None:
         recovery, start = self._recovery, self.offset
@@ -194,8 +167,8 @@ class Scanner:
             blame_previous = previous is not None and self._continues(previous, end)
         if blame_previous:
             start = self._accepted.pop().offset
-        rule, fault, reason = recovery.diagnose(start, end)
-        self._skip(rule, start, end, reason, fault, recovery.lost_id(start, end, fault))
+        kind, fault, reason = recovery.diagnose(start, end)
+        self._skip(kind, start, end, reason, fault, recovery.lost_id(start, end, fault))
 
     def _continues(self, record: Record, end: int) -> bool:
         """Whether the bytes from `record` to `end` are more of its fields."""
@@ -206,7 +179,7 @@ class Scanner:
 
     def _skip(
         self,
-        rule: str,
+        kind: DamageKind,
         start: int,
         end: int,
         reason: str,
@@ -215,16 +188,16 @@ class Scanner:
     ) -> None:
         row = self.rows + len(self._accepted)
         fault = start if fault is None else fault
-        self.damage.append(Damage(rule, start, end, fault, reason, row, lost_id))
+        self.damage.append(Damage(kind, start, end, fault, reason, row, lost_id))
         self.offset = end
 
     def _note_stream_fault(self) -> None:
         fault = self._source.fault if isinstance(self._source, StreamSource) else None
         if fault:
             start, reason = self.offset, fault.reason
-            if self.damage and self.damage[-1].rule == "truncated":
+            if self.damage and self.damage[-1].kind is DamageKind.CUT:
                 cut = self.damage.pop()
                 start, reason = cut.start, f"{reason}, so {cut.reason}"
-            rule = "truncated" if fault.cut else "undecodable"
-            self.damage.append(Damage(rule, start, self.offset, start, reason, self.rows))
+            kind = DamageKind.CUT if fault.cut else DamageKind.UNDECODABLE
+            self.damage.append(Damage(kind, start, self.offset, start, reason, self.rows))
             self._recovery.convincing = True

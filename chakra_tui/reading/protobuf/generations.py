@@ -6,11 +6,11 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from chakra_tui.reading.framing import split
-from chakra_tui.reading.records import ID_TAG, NAME_TAG, TYPE_TAG, VERSION_TAG
+from chakra_tui.reading.protobuf.framing import split
 from chakra_tui.schema import wire
 from chakra_tui.schema.messages import CURRENT_SCHEMA, Node, message_class
-from chakra_tui.trace.trace import body
+from chakra_tui.schema.tags import ID_TAG, NAME_TAG, TYPE_TAG, VERSION_TAG
+from chakra_tui.trace.model import body
 
 FORK = "llmservingsim"
 SCHEMAS = ("0.0.1", "0.0.2", "0.0.3", "0.0.3a", "0.0.3b", CURRENT_SCHEMA, FORK)

@@ -6,8 +6,8 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from chakra_tui.reading import generations
-from chakra_tui.reading.records import CURRENT, Dialect
+from chakra_tui.reading.protobuf import generations
+from chakra_tui.reading.protobuf.records import CURRENT, Dialect
 from chakra_tui.schema import values, wire
 from chakra_tui.schema.messages import (
     CURRENT_SCHEMA,
@@ -20,7 +20,7 @@ from chakra_tui.schema.messages import (
     message_class,
     type_name,
 )
-from chakra_tui.trace.finding import CONSUMERS, Finding, Place, finding
+from chakra_tui.trace.origin import Oddity, Remark
 
 _COLLECTIVES = {0: 0, 1: 6, 2: 2, 3: 7, 4: 5}
 _KINDS = {name: number for number, name in values.KIND_FIELDS.items()}
@@ -52,10 +52,13 @@ class Upgrade:
         old = self.dialect.node.FromString(body)
         if self.forked:
             # Its extra type, 4, is compute in memory: compute all the same.
-            old.type -= 5 <= old.type <= 8
+            if 5 <= old.type <= 8:
+                old.type -= 1
             return old
         node = Node(id=old.id, name=_text(old.name), data_deps=old.parent)
-        node.type = old.type + (self.schema != "0.0.3" and 0 < old.type < 2**31 - 1)
+        # METADATA_NODE came in as type 1 with schema 0.0.3.
+        is_shifted = self.schema != "0.0.3" and 0 < old.type < 2**31 - 1
+        node.type = old.type + 1 if is_shifted else old.type
         if self.generation == "0.0.1":
             _map_001(old, node)
         else:
@@ -103,20 +106,21 @@ class Upgrade:
         _conform(attribute)
         return attribute
 
-    def finding(self, path: str, sample: bytes, has_header: bool) -> Finding:
-        place = [Place(path, offset=0)]
+    def remark(self, sample: bytes, has_header: bool) -> Remark:
         if self.forked:
-            message = (
+            evidence = (
                 "node types follow LLMServingSim's fork, which numbers COMP 5, SEND 6, RECV 7 and "
-                "COLL 8 where the schema has 4 to 7; consumers take every compute node for a send"
+                "COLL 8 where the schema has 4 to 7"
             )
-            return finding("unknown-node-type", message, place, breaks=CONSUMERS)
-        bodies = generations.sample_bodies(sample)[has_header:]
-        message = (
+            return Remark(Oddity.SHIFTED_TYPES, evidence)
+        bodies = generations.sample_bodies(sample)
+        if has_header:
+            bodies = bodies[1:]
+        evidence = (
             f"this is schema {self.schema}: {self._evidence(bodies)}. "
             f"Today's consumers {'; '.join(self._misreadings(bodies, has_header))}"
         )
-        return finding("old-schema", message, place, breaks=CONSUMERS, variant=self.schema)
+        return Remark(Oddity.OLD_SCHEMA, evidence)
 
     def _evidence(self, bodies: list[bytes]) -> str:
         old = self.dialect.node.DESCRIPTOR
@@ -143,7 +147,8 @@ class Upgrade:
                 return [*effects, f"fail to parse node record {index + 1}, where ETFeeder stops"]
             if read_as != meant and not shifted:
                 shifted = f"read {type_name(meant)} as {type_name(read_as)}"
-        effects += [shifted] if shifted else []
+        if shifted:
+            effects.append(shifted)
         return [*effects, "see no attributes, and take parents for `ctrl_deps`"]
 
 

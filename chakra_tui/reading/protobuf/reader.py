@@ -3,21 +3,29 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress
-from chakra_tui.reading import generations
-from chakra_tui.reading.framing import Scanner
-from chakra_tui.reading.indexing import Converter, Indexer
-from chakra_tui.reading.records import CURRENT
+from chakra_tui.reading.converter import Converter
+from chakra_tui.reading.indexing import Indexer
+from chakra_tui.reading.input_format import Head, InputFormat
+from chakra_tui.reading.mistakes import not_a_trace
+from chakra_tui.reading.protobuf import generations
+from chakra_tui.reading.protobuf.framing import Scanner
+from chakra_tui.reading.protobuf.mangling import mangling_of
+from chakra_tui.reading.protobuf.records import CURRENT
 from chakra_tui.schema import wire
 from chakra_tui.schema.messages import CURRENT_SCHEMA
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.origin import RECORDS, DamageKind, Origin
+from chakra_tui.trace.rankset import Member
 from chakra_tui.trace.source import Source
-from chakra_tui.trace.trace import Origin, Trace
 
 _SAMPLE = 1 << 17
 
 
-def read_binary(source: Source, schema: str | None, progress: Progress) -> Iterator[Trace]:
+def _read(source: Source, member: Member, progress: Progress) -> Iterator[TraceModel]:
+    if mangling := mangling_of(Head(source)):
+        reason = f"a text-mode copy has {mangling}; copy the original again in binary mode"
+        raise not_a_trace(source, reason)
     sample = source.read(0, _SAMPLE)
     try:
         # A header can be larger than any sample, and it is the nodes that tell.
@@ -26,16 +34,16 @@ def read_binary(source: Source, schema: str | None, progress: Progress) -> Itera
             sample = source.read(0, first_record + _SAMPLE)
     except wire.WireError:
         pass
-    generation = generations.guess(sample, schema)
+    generation = generations.guess(sample, member.schema)
     if generation == CURRENT_SCHEMA:
         return _read_current(source, progress)
     return _read_upgraded(source, generation, sample, progress)
 
 
-def _read_current(source: Source, progress: Progress) -> Iterator[Trace]:
+def _read_current(source: Source, progress: Progress) -> Iterator[TraceModel]:
     scanner, indexer = Scanner(source, CURRENT, progress), Indexer(source)
 
-    def snapshot(complete: bool) -> Trace:
+    def snapshot(complete: bool) -> TraceModel:
         origin = Origin(source, has_header=scanner.header is not None)
         return indexer.snapshot(origin, scanner.header, scanner.damage, complete)
 
@@ -49,19 +57,19 @@ def _read_current(source: Source, progress: Progress) -> Iterator[Trace]:
 
 def _read_upgraded(
     source: Source, generation: str, sample: bytes, progress: Progress
-) -> Iterator[Trace]:
-    from chakra_tui.reading.legacy import Upgrade
+) -> Iterator[TraceModel]:
+    from chakra_tui.reading.protobuf.legacy import Upgrade
 
     upgrade, converter = Upgrade(generation), Converter(source.label)
     scanner = Scanner(source, upgrade.dialect, progress)
     converter.damage = scanner.damage
     origin = Origin(source, schema=upgrade.schema, forked=upgrade.forked)
     for block in scanner.blocks():
-        if not origin.findings:
+        if not origin.remarks:
             has_header = scanner.header is not None
             converter.header = None if scanner.header is None else upgrade.header(scanner.header)
-            found = upgrade.finding(source.label, sample, has_header)
-            origin = replace(origin, has_header=has_header, findings=(found,))
+            remark = upgrade.remark(sample, has_header)
+            origin = replace(origin, has_header=has_header, remarks=(remark,))
         bodies = block.buffer.slices(block.starts, block.ends - block.starts)
         for body, offset in zip(bodies, block.offsets.tolist(), strict=True):
             converter.add(upgrade.node(body), offset)
@@ -75,9 +83,13 @@ def _require_trace(source: Source, scanner: Scanner) -> None:
     if scanner.found_records or not scanner.damage:
         return
     first = scanner.damage[0]
-    if first.rule == "truncated" and first.start == 0 and source.size > 1:
+    if first.kind is DamageKind.CUT and first.start == 0 and source.size > 1:
         return
-    raise TraceError(
-        f"{source.label}: not a Chakra trace: none of its {source.size:,} bytes form a header or "
-        f"a node (at byte {first.fault:,}: {first.reason})"
+    raise not_a_trace(
+        source,
+        f"none of its {source.size:,} bytes form a header or "
+        f"a node (at byte {first.fault:,}: {first.reason})",
     )
+
+
+PROTOBUF = InputFormat(RECORDS, lambda head: not head.is_text, _read)

@@ -8,9 +8,9 @@ from google.protobuf.message import DecodeError
 
 from chakra_tui.schema import wire
 from chakra_tui.schema.messages import Header, Node
+from chakra_tui.schema.tags import ID_TAG, NAME_TAG, TYPE_TAG, VERSION_TAG
 from chakra_tui.trace.source import Source
 
-ID_TAG, VERSION_TAG, NAME_TAG, TYPE_TAG = 0x08, 0x0A, 0x12, 0x18
 _CACHE = 1 << 18
 _HEAD = 1 << 12
 

@@ -8,8 +8,10 @@ from itertools import islice
 
 from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress
-from chakra_tui.reading.records import ID_TAG, NAME_TAG, TYPE_TAG, Judge, Record
+from chakra_tui.reading.protobuf.records import Judge, Record
 from chakra_tui.schema import wire
+from chakra_tui.schema.tags import ID_TAG, NAME_TAG, TYPE_TAG
+from chakra_tui.trace.origin import DamageKind
 
 # Past this, a file without any record is a model checkpoint or the like, not a damaged trace.
 _SEARCH_LIMIT = 80 << 20
@@ -165,34 +167,34 @@ class Recovery:
         # The tail of a damaged node parses as node 0 when its id happens to equal its length.
         return not (self.id_zero_seen or record.end == declared)
 
-    def diagnose(self, start: int, end: int) -> tuple[str, int, str]:
-        """Rule, faulty byte and reason for the bytes from `start` to the next sound record."""
+    def diagnose(self, start: int, end: int) -> tuple[DamageKind, int, str]:
+        """Kind, faulty byte and reason for the bytes from `start` to the next sound record."""
         judge = self._judge
         last = judge.at_end(end)
         try:
             body, declared = judge.span(start)
         except wire.WireError as error:
             if error.cut:
-                return "truncated", start, "the file ends inside a length prefix"
-            return "undecodable", start, "the length prefix runs past 10 bytes"
+                return DamageKind.CUT, start, "the file ends inside a length prefix"
+            return DamageKind.UNDECODABLE, start, "the length prefix runs past 10 bytes"
         length = declared - body
         if length > wire.MAX_RECORD:
             reason = f"the length prefix says {length:,} bytes, past the limit of 64 MiB"
-            return "undecodable", start, reason
+            return DamageKind.UNDECODABLE, start, reason
         if last and self.is_cut(start):
             reason = f"the file ends {end - body:,} bytes into a record of {length:,}"
-            return "truncated", start, reason
+            return DamageKind.CUT, start, reason
         data = judge.read(body, max(0, min(declared, end) - body))
         message = judge.dialect.header if start == 0 and data[:1] == b"\n" else judge.dialect.node
         fault = wire.first_fault(message.DESCRIPTOR, data, 0, len(data))
         if fault and (declared == end or not fault.cut):
-            return "undecodable", body + fault.offset, fault.reason
+            return DamageKind.UNDECODABLE, body + fault.offset, fault.reason
         if declared == end:
-            return "undecodable", body, "its fields are not those of a node"
+            return DamageKind.UNDECODABLE, body, "its fields are not those of a node"
         if last:
-            return "undecodable", start, f"a length prefix of {length:,} frames no record"
+            return DamageKind.UNDECODABLE, start, f"a length prefix of {length:,} frames no record"
         reason = f"the length prefix says {length:,} bytes, but the next record starts after "
-        return "undecodable", start, reason + f"{max(end - body, 0):,}"
+        return DamageKind.UNDECODABLE, start, reason + f"{max(end - body, 0):,}"
 
     def lost_id(self, start: int, end: int, fault: int) -> int | None:
         """The id of a damaged record that is alone and whose fault lies past its id."""

@@ -50,7 +50,9 @@ def nodes(
     kind: str, layers: list[Layer], bottom: int, passes: int, rank: int
 ) -> Iterator[tuple[float, Message]]:
     """Each node with the fraction done. Ids continue from the ranks before."""
-    first_id = rank and rank * passes * len(_Builder(kind, layers, bottom, 0).one_pass())
+    first_id = 0
+    if rank:
+        first_id = rank * passes * len(_Builder(kind, layers, bottom, 0).one_pass())
     builder = _Builder(kind, layers, bottom, first_id)
     for done in range(passes):
         for node in builder.one_pass():
@@ -102,7 +104,8 @@ class _Builder:
         embedding: Ids = []
         for index, layer in enumerate(self._layers):
             parents = self._updated[index] + last if dlrm else last + self._updated[index]
-            parents += embedding if index == self._bottom else []
+            if index == self._bottom:
+                parents += embedding
             last = self._compute(layer, layer.forward, "FWD", parents)
             if dlrm and index == 0:
                 embedding = self._collective(layer, layer.forward, last)

@@ -2,23 +2,27 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 from chakra_tui import text
 from chakra_tui.errors import LimitError, TraceError
 from chakra_tui.progress import Progress
-from chakra_tui.reading import workload_graphs
-from chakra_tui.reading.indexing import Converter
-from chakra_tui.reading.plaintext import TextInput
-from chakra_tui.reading.workload_graphs import COLLECTIVE_WORDS, KINDS, Layer, Phase
+from chakra_tui.reading.converter import Converter
+from chakra_tui.reading.decoding import TextInput, spelled_out
+from chakra_tui.reading.input_format import Head, InputFormat
+from chakra_tui.reading.text import graphs
+from chakra_tui.reading.text.graphs import COLLECTIVE_WORDS, KINDS, Layer, Phase
 from chakra_tui.schema import values, wire
 from chakra_tui.schema.messages import Header
-from chakra_tui.trace.finding import CONSUMERS, Finding, Place, finding
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.origin import Damage, DamageKind, Form, Oddity, Origin, Remark
+from chakra_tui.trace.rankset import Member
 from chakra_tui.trace.source import Source
-from chakra_tui.trace.trace import Damage, Origin, Trace
 
 _COLUMNS = 12
+# A layer makes up to six nodes in each pass.
+_MAX_LAYER_PASSES = 5_000_000
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
 
 
@@ -35,23 +39,25 @@ class _BadRow(Exception):
 
 
 def _lines(content: str, reader: TextInput | None = None) -> Iterator[_Line]:
-    offset = reader.mark if reader else 0
+    offset = reader.mark_length if reader else 0
     for number, match in enumerate(_LINE.finditer(content), 1):
         end = offset + (reader.byte_length(match[0]) if reader else 0)
-        words = match[0].replace("\x1a", "").split()
+        words = spelled_out(match[0]).replace("\x1a", "").split()
         if words and not words[0].startswith("#"):
             yield _Line(number, offset, end, words)
         offset = end
 
 
-def looks_like_workload(head: str) -> bool:
-    lines = [line.words for line in _lines(head)][:3]
+def _recognises(head: Head) -> bool:
+    if not head.starts_as_text:
+        return False
+    lines = [line.words for line in islice(_lines(head.text), 3)]
     if len(lines) > 1 and lines[0][0].upper() in KINDS:
         return lines[1][0].isdigit() or len(lines[1]) >= _COLUMNS
     return len(lines) == 3 and lines[1][0].isdigit() and len(lines[2]) >= _COLUMNS
 
 
-def read_workload(source: Source, rank: int, passes: int, progress: Progress) -> Iterator[Trace]:
+def _read(source: Source, member: Member, progress: Progress) -> Iterator[TraceModel]:
     if source.read(wire.MAX_RECORD - 1024, 1):
         raise LimitError(f"{source.label}: a text workload is past the limit of 64 MiB")
     reader, converter = TextInput(source), Converter(source.label)
@@ -69,19 +75,25 @@ def read_workload(source: Source, rank: int, passes: int, progress: Progress) ->
         except _BadRow as error:
             reason = f"line {line.number}, {error}"
             converter.damage.append(
-                Damage("undecodable", line.offset, line.end, line.offset, reason, 0)
+                Damage(DamageKind.UNDECODABLE, line.offset, line.end, line.offset, reason, 0)
             )
     if converter.damage and not layers:
         raise TraceError(f"{source.label}: {converter.damage[0].reason}")
+    if len(layers) * member.passes > _MAX_LAYER_PASSES:
+        raise LimitError(
+            f"{source.label}: {len(layers):,} layers times {member.passes:,} passes is past the "
+            f"limit of {_MAX_LAYER_PASSES:,}"
+        )
     header = Header()
     values.add_attribute(header, "schema", "1.0.2-chakra.1.0.0", values.STRING)
-    values.add_attribute(header, "input_file", content.replace("\r\n", "\n"), values.STRING)
+    whole_text = spelled_out(content).replace("\r\n", "\n")
+    values.add_attribute(header, "input_file", whole_text, values.STRING)
     converter.header = header.SerializeToString()
-    doubts = _doubts(source.label, heading, counting, len(layers) + len(converter.damage))
-    origin = replace(Origin(source, "workload", has_header=True), findings=tuple(doubts))
+    remarks = _remarks(heading, counting, len(layers) + len(converter.damage))
+    origin = Origin(source, WORKLOAD.form, has_header=True, remarks=(*remarks, *reader.remarks))
     kind = heading.words[0].upper()
     bottom = _bottom_layer(source.label, heading) if "DLRM" in kind and kind in KINDS else 0
-    for done, node in workload_graphs.nodes(kind, layers, bottom, passes, rank):
+    for done, node in graphs.nodes(kind, layers, bottom, member.passes, member.rank):
         if converter.add(node):
             yield converter.snapshot(origin, done)
             progress(done)
@@ -95,17 +107,16 @@ def _bottom_layer(path: str, heading: _Line) -> int:
         raise TraceError(f"{path}: line {heading.number}, {error}") from None
 
 
-def _doubts(path: str, heading: _Line, counting: _Line, rows: int) -> Iterator[Finding]:
-    def doubt(line: _Line, reason: str) -> Finding:
-        message, place = f"line {line.number}, column 1: {reason}", Place(path, offset=line.offset)
-        return finding("bad-workload", message, [place], doubts=CONSUMERS, variant=str(line.number))
+def _remarks(heading: _Line, counting: _Line, rows: int) -> Iterator[Remark]:
+    def remark(oddity: Oddity, line: _Line, evidence: str) -> Remark:
+        return Remark(oddity, f"line {line.number}, column 1: {evidence}", line.offset)
 
     if heading.words[0].upper() not in KINDS:
-        kind = text.clip(heading.words[0])
-        yield doubt(heading, f"{kind} is no known kind; every column is taken as it stands")
+        evidence = f"{text.clip(heading.words[0])} is no known kind"
+        yield remark(Oddity.UNKNOWN_PARALLELISM, heading, evidence)
     if counting.words[0].lstrip("0") != str(rows).lstrip("0"):
-        count = text.clip(counting.words[0])
-        yield doubt(counting, f"the layer count is {count}, but {rows:,} follow; all are read")
+        evidence = f"the layer count is {text.clip(counting.words[0])}, but {rows:,} follow"
+        yield remark(Oddity.WRONG_LAYER_COUNT, counting, evidence)
 
 
 def _integer(words: list[str], column: int, what: str) -> int:
@@ -128,3 +139,6 @@ def _layer(words: list[str]) -> Layer:
             raise _BadRow(column + 1, f'expected {expected} or NONE, found "{found}"')
         phases.append(Phase(cycles, word, _integer(words, column + 2, "bytes")))
     return Layer(words[0], *phases)
+
+
+WORKLOAD = InputFormat(Form("workload", describes_every_rank=True), _recognises, _read)

@@ -8,7 +8,7 @@ from textual.widget import Widget
 
 from chakra_tui.progress import Progress
 from chakra_tui.schema.bulk import Array
-from chakra_tui.trace.trace import Trace
+from chakra_tui.trace.model import TraceModel
 from chakra_tui.ui.pane import Pane
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class View(Container):
         self,
         name: str,
         label: str,
-        work: Callable[[Trace, Progress], T],
+        work: Callable[[TraceModel, Progress], T],
         done: Callable[[T], object],
     ) -> None:
         """Work on the settled trace in the background; until there is one, say so."""

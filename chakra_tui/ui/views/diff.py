@@ -11,12 +11,12 @@ from chakra_tui import operations, text
 from chakra_tui.analysis.diff import ADDED, CHANGED, REMOVED, Change, Diff, diff
 from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, part
-from chakra_tui.reading.discover import discover
+from chakra_tui.reading.containers.discover import discover
 from chakra_tui.reading.load import load
 from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import short_type_name
+from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.rankset import Member
-from chakra_tui.trace.trace import Trace
 from chakra_tui.ui.listing import Entry, Listing, line
 from chakra_tui.ui.pane import Pane, key
 from chakra_tui.ui.prompt import Question, path_completions
@@ -70,7 +70,7 @@ class DiffView(View):
             return self.wait("Press t to choose a file to compare with.")
         rank = self.session.member.rank
 
-        def compare(trace: Trace, progress: Progress) -> Diff:
+        def compare(trace: TraceModel, progress: Progress) -> Diff:
             member = other
             if isinstance(member, str):
                 found = operations.only_set(discover([member])).members
@@ -89,7 +89,7 @@ class DiffView(View):
     def _show(self, found: Diff) -> None:
         self.found, self.nodes.note = found, found.summary
 
-        def describe(trace: Trace, row: int) -> str:
+        def describe(trace: TraceModel, row: int) -> str:
             return (
                 f"{trace.ids[row]} {short_type_name(int(trace.types[row]))} {trace.name(row)}"
                 if row >= 0

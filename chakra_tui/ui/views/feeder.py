@@ -14,7 +14,7 @@ from chakra_tui.consumers.contract import FEEDERS
 from chakra_tui.consumers.feeder.run import IN_FLIGHT, TAKE, Settings
 from chakra_tui.progress import Progress
 from chakra_tui.schema.bulk import Array
-from chakra_tui.trace.trace import Trace
+from chakra_tui.trace.model import TraceModel
 from chakra_tui.ui import dialogs
 from chakra_tui.ui.listing import Listing
 from chakra_tui.ui.pane import Pane, key
@@ -351,7 +351,7 @@ class FeederView(View):
     def _compare(self) -> None:
         settings = replace(self.settings, by_hand={})
 
-        def compare(trace: Trace, progress: Progress) -> Any:
+        def compare(trace: TraceModel, progress: Progress) -> Any:
             return content.comparison(self.session, trace, settings, progress)
 
         self.compared.say("Running all three feeders.")

@@ -14,7 +14,7 @@ from chakra_tui.consumers.feeder.causes import CAUSE_NAMES, Cause, Causes
 from chakra_tui.consumers.feeder.run import Run, Settings
 from chakra_tui.progress import Progress, part
 from chakra_tui.schema.bulk import Array
-from chakra_tui.trace.trace import Trace
+from chakra_tui.trace.model import TraceModel
 from chakra_tui.ui.listing import Entry, Listing, Part, line, paragraph
 from chakra_tui.ui.node_line import STATE_STYLES, node_entry
 from chakra_tui.ui.session import Session
@@ -45,7 +45,7 @@ def _peaks(counts: Array, points: int) -> Array:
     return found
 
 
-def record(trace: Trace, settings: Settings, progress: Progress) -> Recording:
+def record(trace: TraceModel, settings: Settings, progress: Progress) -> Recording:
     run = Run(trace, settings, part(progress, 0, 0.8))
     causes = Causes(run)
     series = {"resident": run.resident_counts(), "ready": run.ready_counts()}
@@ -166,7 +166,9 @@ def why(session: Session, recording: Recording, row: int | None, step: int) -> L
     )
 
 
-def comparison(session: Session, trace: Trace, settings: Settings, progress: Progress) -> Layout:
+def comparison(
+    session: Session, trace: TraceModel, settings: Settings, progress: Progress
+) -> Layout:
     runs = [
         Run(trace, replace(settings, feeder=feeder), part(progress, index / 3, (index + 1) / 3))
         for index, feeder in enumerate(FEEDERS)

@@ -12,7 +12,7 @@ from chakra_tui.analysis.paths import neighbourhood
 from chakra_tui.errors import TraceError
 from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import short_type_name
-from chakra_tui.trace.trace import Trace
+from chakra_tui.trace.model import TraceModel
 from chakra_tui.ui.listing import Entry, Listing, Part, line
 from chakra_tui.ui.node_line import TYPE_STYLES, marks, measure
 from chakra_tui.ui.pane import Pane, key
@@ -81,7 +81,7 @@ class GraphView(View):
                 lambda width: self._listing(trace, row, width), 6 * bool(len(self.sides[0]))
             )
 
-    def _listing(self, trace: Trace, row: int, width: int) -> Listing:
+    def _listing(self, trace: TraceModel, row: int, width: int) -> Listing:
         self._boxes = []
         try:
             upper = list(self._side(trace, row, 0, width))
@@ -92,7 +92,7 @@ class GraphView(View):
         except TraceError as error:
             return Listing.of([line(str(error), "dim")])
 
-    def _box(self, trace: Trace, row: int, width: int, style: str) -> list[list[Part]]:
+    def _box(self, trace: TraceModel, row: int, width: int, style: str) -> list[list[Part]]:
         kind, inner, heavy = int(trace.types[row]), width - 2, style == "bold"
         across, down = ("━", "┃") if heavy else ("─", "│")
         corners = "┏┓┗┛" if heavy else "╭╮╰╯"
@@ -110,7 +110,9 @@ class GraphView(View):
             [(corners[2] + across * inner + corners[3], style)],
         ]
 
-    def _side(self, trace: Trace, row: int, side: int, width: int, top: int = 0) -> Iterator[Entry]:
+    def _side(
+        self, trace: TraceModel, row: int, side: int, width: int, top: int = 0
+    ) -> Iterator[Entry]:
         rows = self.sides[side]
         if not len(rows):
             return

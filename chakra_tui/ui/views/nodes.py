@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from chakra_tui import text
-from chakra_tui.trace.trace import Trace
+from chakra_tui.trace.model import TraceModel
 from chakra_tui.ui import outline as outlines
 from chakra_tui.ui.listing import Entry, Listing
 from chakra_tui.ui.node_line import feeder_state, node_entry
@@ -43,7 +43,7 @@ class NodesView(View):
         self.list.on_open = lambda row: browser.focus_pane(browser.inspector)
         self.mode, self.context = FILE_ORDER, True
         self.outline: Outline | None = None  # None is the plain file order, which needs no arrays
-        self._outlined: Trace | None = None  # while reading goes on, an earlier snapshot
+        self._outlined: TraceModel | None = None  # while reading goes on, an earlier snapshot
         self._followed: int | None = None
 
     def changed(self, topic: int) -> None:
@@ -112,7 +112,7 @@ class NodesView(View):
                 "No node matches. Press & to change the filter." if chosen else "No nodes."
             )
 
-    def _node(self, trace: Trace, row: int, branch: str = "", remark: str = "") -> Entry:
+    def _node(self, trace: TraceModel, row: int, branch: str = "", remark: str = "") -> Entry:
         chosen = self.session.filter
         dim = chosen is not None and not (row < len(chosen.mask) and chosen.mask[row])
         entry = node_entry(self.session, trace, row, branch, remark, dim)
@@ -122,7 +122,7 @@ class NodesView(View):
             )
         return entry
 
-    def _entry(self, trace: Trace, outline: Outline, index: int) -> Entry:
+    def _entry(self, trace: TraceModel, outline: Outline, index: int) -> Entry:
         item, depth = int(outline.items[index]), int(outline.depths[index])
         if outline.mode == FILE_ORDER:
             return self._node(trace, item)
@@ -137,7 +137,7 @@ class NodesView(View):
             remark = "shared" * self._is_shared(trace, item, outline.mode)
         return self._node(trace, item, indent + fold, remark)
 
-    def _is_shared(self, trace: Trace, row: int, mode: str) -> bool:
+    def _is_shared(self, trace: TraceModel, row: int, mode: str) -> bool:
         lists = (trace.graph.data, trace.graph.ctrl)
         others = (edges if mode == DEPENDENTS else edges.reversed for edges in lists)
         return len({each for edges in others for each in edges[row][:64].tolist()} - {-1}) > 1

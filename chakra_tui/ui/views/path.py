@@ -8,7 +8,7 @@ from chakra_tui import text
 from chakra_tui.analysis import paths
 from chakra_tui.progress import Progress
 from chakra_tui.schema.bulk import Array
-from chakra_tui.trace.trace import Trace
+from chakra_tui.trace.model import TraceModel
 from chakra_tui.ui import dialogs
 from chakra_tui.ui.listing import Entry, Listing, line
 from chakra_tui.ui.node_line import node_entry
@@ -78,7 +78,7 @@ class PathView(View):
             return
 
         def ask(awaited: int) -> None:
-            def find(trace: Trace, progress: Progress) -> list[int]:
+            def find(trace: TraceModel, progress: Progress) -> list[int]:
                 return paths.dependency_path(trace, waiter, paths.row_of(trace, awaited))
 
             self.compute(
@@ -93,7 +93,7 @@ class PathView(View):
             ask,
         )
 
-    def _show_wait(self, trace: Trace, waiter: int, awaited: int, rows: list[int]) -> None:
+    def _show_wait(self, trace: TraceModel, waiter: int, awaited: int, rows: list[int]) -> None:
         def entry(index: int) -> Entry:
             row = rows[index]
             kind = (

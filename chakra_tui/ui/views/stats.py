@@ -15,7 +15,7 @@ from chakra_tui.progress import Progress
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace import scan
-from chakra_tui.trace.trace import Trace
+from chakra_tui.trace.model import TraceModel
 from chakra_tui.ui.listing import Entry, Listing, line
 from chakra_tui.ui.pane import Pane, key
 from chakra_tui.ui.prompt import Question
@@ -71,10 +71,10 @@ class StatsView(View):
         )
         self._tabulate()
 
-    def _open(self, label: str, find: Callable[[Trace, Progress], Array]) -> None:
+    def _open(self, label: str, find: Callable[[TraceModel, Progress], Array]) -> None:
         within = self._mask
 
-        def matches(trace: Trace, progress: Progress) -> Matches:
+        def matches(trace: TraceModel, progress: Progress) -> Matches:
             mask = find(trace, progress) if within is None else find(trace, progress) & within
             return Matches(label, mask, int(mask.sum()))
 
@@ -87,7 +87,7 @@ class StatsView(View):
     def _tabulate(self) -> None:
         by, sort, mask = self.by, self.sort, self._mask
 
-        def count(trace: Trace, progress: Progress) -> tuple[stats.Table, Array]:
+        def count(trace: TraceModel, progress: Progress) -> tuple[stats.Table, Array]:
             table = stats.table(trace, by, mask, progress)
             return table, table.order(sort)
 
@@ -137,7 +137,7 @@ class StatsView(View):
     def _show_census(self, census: Counter[tuple[str, int]]) -> None:
         entries = list(stats.census_entries(census))
 
-        def holders(name: str, kind: int, trace: Trace, progress: Progress) -> Array:
+        def holders(name: str, kind: int, trace: TraceModel, progress: Progress) -> Array:
             column, mask = scan.attribute(trace, name, progress), np.zeros(len(trace), bool)
             mask[column.rows[column.kinds == kind]] = True
             return mask
@@ -171,8 +171,8 @@ class StatsView(View):
 
         def complete(typed: str) -> list[str]:
             trace = self.session.trace
-            census = trace.cache.get("census") if trace is not None else None
-            names = {name for name, _ in census} if isinstance(census, Counter) else set()
+            census = trace.scanned.census if trace is not None else None
+            names = {name for name, _ in census or ()}
             return sorted(name for name in names if name.startswith(typed) and name.isprintable())
 
         self.browser.ask(

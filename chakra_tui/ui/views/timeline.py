@@ -12,7 +12,7 @@ from chakra_tui.analysis import timeline as times
 from chakra_tui.analysis.timeline import Busy, Lane, Overview, Timeline, busy_glyphs
 from chakra_tui.checks.workers import process_pool
 from chakra_tui.progress import Progress
-from chakra_tui.trace.trace import Trace
+from chakra_tui.trace.model import TraceModel
 from chakra_tui.ui.listing import Entry, Listing, Part, line, paragraph
 from chakra_tui.ui.pane import Pane, key
 from chakra_tui.ui.session import CRITICAL, TRACE
@@ -125,7 +125,7 @@ class TimelineView(View):
             self.session.find_critical_path()
             self.changed(CRITICAL)
 
-        def schedule(trace: Trace, progress: Progress) -> tuple[Timeline, np.ndarray]:
+        def schedule(trace: TraceModel, progress: Progress) -> tuple[Timeline, np.ndarray]:
             found, lane_of = times.timeline(trace, progress), np.full(len(trace), -1, np.int32)
             for index, lane in enumerate(found.lanes):
                 lane_of[lane.rows] = index

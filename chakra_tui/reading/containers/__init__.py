@@ -1,0 +1,1 @@
+"""What traces come in: files, pipes, compression, archives and folders."""

@@ -1,0 +1,25 @@
+"""The input formats, which are told apart by content."""
+
+from chakra_tui.reading.input_format import Head, InputFormat
+from chakra_tui.reading.mistakes import not_a_trace, refuse_known_mistakes
+from chakra_tui.registry import Registry
+from chakra_tui.trace.source import Source
+
+# The first to recognise an input reads it. Records have no mark of their own, so they come last.
+INPUT_FORMATS = Registry[InputFormat](
+    {
+        "json": "chakra_tui.reading.json:JSON",
+        "workload": "chakra_tui.reading.text.workload:WORKLOAD",
+        "et": "chakra_tui.reading.protobuf.reader:PROTOBUF",
+    }
+)
+
+
+def format_of(source: Source) -> InputFormat:
+    """Raises TraceError for what is surely no trace."""
+    head = Head(source)
+    refuse_known_mistakes(source, head)
+    for candidate in INPUT_FORMATS.values():
+        if candidate.recognises(head):
+            return candidate
+    raise not_a_trace(source, "it is text, but neither JSON nor an ASTRA-sim workload")

@@ -1,0 +1,47 @@
+"""What the reader needs to know of an input format."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from chakra_tui.progress import Progress
+from chakra_tui.reading.decoding import TextInput
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.origin import Form
+from chakra_tui.trace.rankset import Member
+from chakra_tui.trace.source import Source
+
+_HEAD = 1 << 14
+_CONTROLS = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+
+
+class Head:
+    """The start of an input, by which its format is told."""
+
+    def __init__(self, source: Source) -> None:
+        self.data = source.read(0, _HEAD)
+        self.is_whole = len(self.data) < _HEAD
+        self.decoding = TextInput(source)
+
+    @cached_property
+    def text(self) -> str:
+        return self.decoding.decoder().decode(self.data)
+
+    @property
+    def starts_as_text(self) -> bool:
+        return bool(self.text) and not _CONTROLS.search(self.text[:256])
+
+    @property
+    def is_text(self) -> bool:
+        # Records with a zero among their first bytes decode as UTF-16 too, but not to ASCII.
+        is_chance = b"\0" in self.data[:4] and not self.text[:4].isascii()
+        return bool(self.text) and not _CONTROLS.search(self.text) and not is_chance
+
+
+@dataclass(frozen=True)
+class InputFormat:
+    form: Form
+    recognises: Callable[[Head], bool]
+    # Gives ever longer snapshots, of which the last is complete.
+    read: Callable[[Source, Member, Progress], Iterator[TraceModel]]

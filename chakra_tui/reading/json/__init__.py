@@ -1,0 +1,31 @@
+"""Nodes as JSON, in every known layout."""
+
+import re
+from collections.abc import Iterator
+
+from chakra_tui.progress import Progress
+from chakra_tui.reading.input_format import Head, InputFormat
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.origin import Form
+from chakra_tui.trace.rankset import Member
+from chakra_tui.trace.source import Source
+
+# An object, an array of objects, or a string that holds either.
+_START = re.compile(r"""\s*(?:\{\s*(?:["}'/A-Za-z]|\Z)|\[\s*[\[{\]]|"\s*(?:\\|[\[{]))""")
+
+
+def _recognises(head: Head) -> bool:
+    if not head.starts_as_text:
+        return False
+    only_space_so_far = not head.is_whole and not head.text.strip()
+    return only_space_so_far or bool(_START.match(head.text))
+
+
+def _read(source: Source, member: Member, progress: Progress) -> Iterator[TraceModel]:
+    # Every input is shown to `_recognises`, and few need the reader.
+    from chakra_tui.reading.json.reader import JsonReader
+
+    return JsonReader(source, JSON.form, progress).read()
+
+
+JSON = InputFormat(Form("json"), _recognises, _read)

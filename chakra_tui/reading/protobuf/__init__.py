@@ -1,0 +1,1 @@
+"""Length-prefixed protobuf records, of every schema generation."""

@@ -1,0 +1,35 @@
+"""The tables of rules, formats, feeders and commands."""
+
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from typing import TypeVar, cast
+
+T = TypeVar("T")
+
+
+class Registry(Mapping[str, T]):
+    """Each name with the place of its entry, as "module:attribute". A class stands for an instance.
+
+    An entry is imported on first use, so listing the names costs nothing, and a command pays only
+    for what it needs.
+    """
+
+    def __init__(self, places: Mapping[str, str]) -> None:
+        self._places = places
+        self._loaded: dict[str, T] = {}
+
+    def __getitem__(self, name: str) -> T:
+        if name not in self._loaded:
+            module, _, attribute = self._places[name].partition(":")
+            entry = getattr(import_module(module), attribute)
+            self._loaded[name] = cast(T, entry() if isinstance(entry, type) else entry)
+        return self._loaded[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._places
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)

@@ -1,0 +1,17 @@
+"""The tags, a field's number and wire type, that code looks for in raw records."""
+
+from chakra_tui.schema.wire import LENGTH, VARINT
+
+# Of a node.
+ID_TAG = 1 << 3 | VARINT
+NAME_TAG = 2 << 3 | LENGTH
+TYPE_TAG = 3 << 3 | VARINT
+CTRL_DEPS_TAG = 4 << 3 | LENGTH
+DATA_DEPS_TAG = 5 << 3 | LENGTH
+START_TAG = 6 << 3 | VARINT
+DURATION_TAG = 7 << 3 | VARINT
+INPUTS_TAG = 8 << 3 | LENGTH
+OUTPUTS_TAG = 9 << 3 | LENGTH
+ATTRIBUTE_TAG = 10 << 3 | LENGTH
+# Of the header, whose attributes have the tag of a node's name.
+VERSION_TAG = 1 << 3 | LENGTH

@@ -1,0 +1,72 @@
+"""What is known of the input behind a trace: its form, its damage and its oddities."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+from chakra_tui.schema.messages import CURRENT_SCHEMA
+from chakra_tui.trace.source import Source
+
+
+@dataclass(frozen=True)
+class Form:
+    """What applies to the inputs of one format."""
+
+    name: str
+    holds_records: bool = False  # length-prefixed protobuf, the only thing that consumers open
+    is_for_consumers: bool = True  # else it is some other graph, and only its structure is judged
+    describes_every_rank: bool = False  # one file stands for any number of ranks
+
+
+RECORDS = Form("et", holds_records=True)
+
+
+class DamageKind(Enum):
+    CUT = auto()
+    UNDECODABLE = auto()
+    ZEROS = auto()
+    EXTRA_HEADER = auto()
+
+
+class Damage(NamedTuple):
+    """Bytes of the input that hold no node."""
+
+    kind: DamageKind
+    start: int
+    end: int
+    fault: int  # the byte to point at
+    reason: str
+    row: int  # of the next node
+    lost_id: int | None = None  # if the bytes are one record whose id can be read
+
+
+class Oddity(Enum):
+    OLD_SCHEMA = auto()
+    SHIFTED_TYPES = auto()
+    DOUBLE_ENCODED = auto()
+    NOT_UTF8 = auto()
+    UNKNOWN_PARALLELISM = auto()
+    WRONG_LAYER_COUNT = auto()
+
+
+class Remark(NamedTuple):
+    """Something odd that a reader got past without losing a node. A rule makes a finding of it."""
+
+    oddity: Oddity
+    evidence: str
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Origin:
+    source: Source  # after decompression
+    form: Form = RECORDS
+    schema: str = CURRENT_SCHEMA
+    forked: bool = False  # node types shifted, as in LLMServingSim
+    has_header: bool = False
+    remarks: tuple[Remark, ...] = ()
+
+    @property
+    def is_native(self) -> bool:
+        """Whether consumers read these very records; else the trace is a conversion."""
+        return self.form.holds_records and self.schema == CURRENT_SCHEMA and not self.forked
