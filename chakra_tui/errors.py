@@ -23,6 +23,9 @@ class FeederError(Exception):
         super().__init__(reason)
         self.outcome = outcome
 
+    def __reduce__(self) -> tuple[type["FeederError"], tuple[str, str]]:
+        return type(self), (self.outcome, str(self))
+
 
 @contextmanager
 def naming(path: str) -> Iterator[None]:

@@ -17,3 +17,8 @@ def silent(fraction: float) -> None:
 def part(progress: Progress, start: float, end: float) -> Progress:
     """A callback for one stage, which covers `start` to `end` of the whole."""
     return lambda fraction: progress(start + (end - start) * fraction)
+
+
+def share(progress: Progress, index: int, count: int) -> Progress:
+    """A callback for one of `count` equal stages."""
+    return part(progress, index / count, (index + 1) / count)

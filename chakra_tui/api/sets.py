@@ -9,7 +9,7 @@ from chakra_tui import operations
 from chakra_tui.api.traces import Path
 from chakra_tui.checks.report import Filter, check_sets
 from chakra_tui.checks.rules import RULES, require_known
-from chakra_tui.consumers.feeder.engine import DEFAULT_WINDOW
+from chakra_tui.consumers.feeder import DEFAULT_WINDOW
 from chakra_tui.fixing import edits
 from chakra_tui.fixing.fix import fix as fix_sets
 from chakra_tui.reading.containers.discover import ReadOptions, discover

@@ -11,8 +11,8 @@ from chakra_tui import operations
 from chakra_tui.analysis import diff as differences
 from chakra_tui.analysis import paths, stats
 from chakra_tui.analysis.timeline import timeline
+from chakra_tui.consumers.feeder import DEFAULT_WINDOW, feeder_named
 from chakra_tui.consumers.feeder.by_hand import HandFeeder
-from chakra_tui.consumers.feeder.engine import DEFAULT_WINDOW
 from chakra_tui.consumers.feeder.outcome import outcome_of
 from chakra_tui.consumers.feeder.run import Run, Settings
 from chakra_tui.reading.containers.discover import ReadOptions, discover
@@ -152,7 +152,7 @@ class Trace:
         log: bool = False,
     ) -> dict[str, Any]:
         """Run a feeder to its end, as `feed` does."""
-        return outcome_of(Run(self._model, Settings(feeder, window, in_flight)), log)
+        return outcome_of(Run(self._model, Settings(feeder_named(feeder), window, in_flight)), log)
 
     def timeline(self) -> dict[str, Any]:
         """Compute, communication and their overlap, in all and by lane."""
@@ -200,4 +200,4 @@ class ETFeeder(HandFeeder):
     def __init__(
         self, trace: Trace | Path, *, feeder: str = "window", window: int = DEFAULT_WINDOW
     ) -> None:
-        super().__init__(_model(trace), feeder, window)
+        super().__init__(_model(trace), Settings(feeder_named(feeder), window))

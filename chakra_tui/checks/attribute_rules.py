@@ -6,6 +6,7 @@ import numpy as np
 
 from chakra_tui.consumers import contract
 from chakra_tui.consumers.contract import NEEDED, OPTIONAL, RESULT_TYPES
+from chakra_tui.consumers.feeder import FEEDERS
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
@@ -78,7 +79,7 @@ def _types(trace: TraceModel, name: str, column: AttributeColumn) -> Iterator[Fi
         index, row = int(which[0]), int(first.rows[which[0]])
         effects, breaks = [], []
         if misread[index]:
-            result = contract.describe(name, contract.reads("window", name, trace.node(row).attr))
+            result = contract.describe(name, FEEDERS["window"].reads(name, trace.node(row).attr))
             effects.append(f"ETFeeder accepts only {values.kind_name(accepted)} and {result}")
             breaks.append(ETFEEDER)
         if refused[index]:
@@ -121,7 +122,7 @@ def _wrapping(trace: TraceModel, name: str, column: AttributeColumn) -> Iterator
         if mask.any():
             index = int(mask.argmax())
             row = int(column.rows[index])
-            result = contract.reads("v3", name, trace.node(row).attr)
+            result = FEEDERS["v3"].reads(name, trace.node(row).attr)
             expected = "0 to 2^63 - 1" if RESULT_TYPES[name][0] == 64 else "a 32-bit value"
             message = (
                 f"`{name}` of node {trace.ids[row]} is {_shown(column, index)}, expected "

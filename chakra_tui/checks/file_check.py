@@ -12,9 +12,8 @@ from chakra_tui.checks.communication_rules import check_communication
 from chakra_tui.checks.graph_rules import check_meaning, check_structure
 from chakra_tui.consumers.astra.pairing import Order, order_of
 from chakra_tui.consumers.astra.program import Program, Setup, compile_rank
-from chakra_tui.consumers.feeder import narration
+from chakra_tui.consumers.feeder import DEFAULT_WINDOW, narration
 from chakra_tui.consumers.feeder.causes import Causes
-from chakra_tui.consumers.feeder.engine import DEFAULT_WINDOW
 from chakra_tui.consumers.feeder.run import Run, Settings, draining_window
 from chakra_tui.errors import LimitError, TraceError, naming
 from chakra_tui.progress import Progress, part, silent

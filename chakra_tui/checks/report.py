@@ -12,7 +12,7 @@ from chakra_tui.checks.workers import map_ranks
 from chakra_tui.consumers.astra.dry_run import OUTCOMES, DryRun, predict
 from chakra_tui.consumers.astra.pairing import Pairing
 from chakra_tui.consumers.astra.program import Setup
-from chakra_tui.consumers.feeder.engine import DEFAULT_WINDOW
+from chakra_tui.consumers.feeder import DEFAULT_WINDOW
 from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, part, silent
 from chakra_tui.trace.finding import (

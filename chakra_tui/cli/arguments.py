@@ -61,7 +61,7 @@ def add_where(parser: ArgumentParser) -> None:
 
 
 def add_window(parser: ArgumentParser) -> None:
-    from chakra_tui.consumers.feeder.engine import DEFAULT_WINDOW
+    from chakra_tui.consumers.feeder import DEFAULT_WINDOW
 
     parser.add_argument(
         "--window",

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from chakra_tui import text
 from chakra_tui.cli import arguments as common
 from chakra_tui.cli.terminal import paint, progress_bar, show, show_json, wrapped
-from chakra_tui.consumers.contract import FEEDERS
-from chakra_tui.consumers.feeder import narration
+from chakra_tui.consumers.feeder import FEEDERS, narration
 from chakra_tui.consumers.feeder.causes import Causes
 from chakra_tui.consumers.feeder.outcome import outcome_of
 from chakra_tui.consumers.feeder.run import Run, Settings
@@ -26,7 +25,9 @@ def run(arguments: Namespace) -> int:
     trace = common.trace_of(arguments, quiet=True)
     with progress_bar("feeding") as progress:
         fed = Run(
-            trace, Settings(arguments.feeder, arguments.window, arguments.in_flight), progress
+            trace,
+            Settings(FEEDERS[arguments.feeder], arguments.window, arguments.in_flight),
+            progress,
         )
     if arguments.format == "json":
         show_json(outcome_of(fed, arguments.log))

@@ -1,13 +1,10 @@
-"""What each feeder's getters return for an attribute, given how it is stored."""
+"""The attributes that consumers read, and what their getters make of a value."""
 
-from collections.abc import Iterable
-from enum import Enum
 from typing import Any
 
 from chakra_tui.schema import values
-from chakra_tui.schema.messages import BROADCAST, COLL, MEM_LOAD, MEM_STORE, RECV, SEND, Message
-
-FEEDERS = ("window", "batch", "v3")
+from chakra_tui.schema.messages import COLL, MEM_LOAD, MEM_STORE, RECV, SEND
+from chakra_tui.words import Word
 
 # Bits and signedness of each numeric getter's result.
 RESULT_TYPES = {
@@ -34,46 +31,43 @@ NEEDED = {
 OPTIONAL = {COLL: ("comm_priority", "pg_name"), SEND: ("comm_src",), RECV: ("comm_dst",)}
 
 
-class NoValue(str, Enum):
+class NoValue(Word):
     THROWS = "throws"
     UNINITIALISED = "uninitialised"
 
 
-def _converted(name: str, value: Any) -> Any:
+def as_result(name: str, value: Any) -> Any:
+    """A value in the type that the getter of `name` returns."""
     if name == "pg_name":
         return value.decode(errors="backslashreplace") if isinstance(value, bytes) else value or ""
     if name == "is_cpu_op":
         return bool(value)
     bits, signed = RESULT_TYPES[name]
-    half = signed << (bits - 1)
-    return (int(value) + half) % (1 << bits) - half
+    lowest = -(1 << (bits - 1)) if signed else 0
+    return (int(value) - lowest) % (1 << bits) + lowest
 
 
-def _absent(feeder: str, name: str) -> Any:
-    if feeder == "v3":
-        optional = name in ("is_cpu_op", "tensor_loc", "comm_priority")
-        return _converted(name, 0) if optional else NoValue.THROWS
-    if feeder == "window" and name not in ("is_cpu_op", "num_ops", "pg_name"):
-        return NoValue.UNINITIALISED
-    return BROADCAST if name == "comm_type" else _converted(name, 0)
+def types_needing(name: str) -> list[int]:
+    """The node types that need an attribute."""
+    return [node_type for node_type, names in NEEDED.items() if name in names]
 
 
-def reads(feeder: str, name: str, attributes: Iterable[Message]) -> Any:
-    """The result of a feeder's getter for a node with these attributes."""
-    stored = [values.stored(attribute) for attribute in attributes if attribute.name == name]
-    if not stored or (feeder != "v3" and name not in values.ACCEPTED_KINDS):
-        return _absent(feeder, name)
-    if feeder == "v3":
-        kind, value = stored[0]
-        accepted = values.TEXT_KINDS if name == "pg_name" else values.INTEGER_KINDS
-        return _converted(name, value) if kind in accepted else NoValue.THROWS
-    kind, value = stored[-1]
-    return _converted(name, value if kind == values.ACCEPTED_KINDS[name] else 0)
+def types_reading(name: str) -> list[int]:
+    """The node types of which ASTRA-sim reads an attribute, needed or not."""
+    optional = [node_type for node_type, names in OPTIONAL.items() if name in names]
+    return types_needing(name) + optional
 
 
 def describe(name: str, result: Any) -> str:
     """A getter's result as the end of a sentence about the feeder."""
     if isinstance(result, NoValue):
         return "throws" if result is NoValue.THROWS else "reads uninitialised memory"
+    return f"reads {briefly(name, result)}"
+
+
+def briefly(name: str, result: Any) -> str:
+    if isinstance(result, NoValue):
+        return result.value
+    shown = values.literal(result, 40)
     label = values.meaning(name, result) if name == "comm_type" else ""
-    return f"reads {values.literal(result, 40)}" + (f" ({label})" if label else "")
+    return f"{shown} ({label})" if label else shown

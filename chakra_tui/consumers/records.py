@@ -1,13 +1,12 @@
 """The records that a feeder gets from a file. After damage they differ from the trace's nodes."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
-from google.protobuf.message import DecodeError
 
 from chakra_tui import text
 from chakra_tui.reading.converter import Converter
@@ -17,9 +16,7 @@ from chakra_tui.schema.messages import Message, Node
 from chakra_tui.trace.graph import DepList, Graph
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.origin import Origin
-
-# A zeroed block is a node 0 for each of its bytes; beyond this many, nothing new is learned.
-MAX_ZERO_RECORDS = 1 << 16
+from chakra_tui.trace.source import zero_run
 
 
 @dataclass(eq=False)
@@ -54,6 +51,7 @@ class Records:
     def _deps(self, lists: Sequence[DepList]) -> DepList:
         if self.is_whole:
             return lists[0]
+        # The phantoms' lists follow the trace's in one array, from which each record takes its own.
         shifts = (0, len(lists[0].ids))
         starts = self.gather([d.bounds[:-1] + s for d, s in zip(lists, shifts, strict=False)])
         counts = self.gather([np.diff(deps.bounds) for deps in lists])
@@ -93,32 +91,47 @@ class Records:
         return self.phantoms.node(row - len(self.trace))
 
 
-def records_for(trace: TraceModel, feeder: str) -> Records:
-    key = ("records", feeder == "v3")
-    if key not in trace.cache:
-        # A cycle through the cache would keep the file open until the collector next runs.
-        trace.cache[key] = _records(weakref.proxy(trace), feeder == "v3")
-    return cast(Records, trace.cache[key])
+@dataclass(frozen=True)
+class Framing:
+    """How a feeder gets on with bytes that are no sound record."""
+
+    # From a body, and whether it is the first: the node, or None if the feeder stops there; and
+    # how many bytes it consumes, or None for as many as the length prefix says.
+    parse: Callable[[bytes, bool], tuple[Message | None, int | None]]
+    # A zeroed block is a node 0 for each of its bytes; beyond this many, nothing new is learned.
+    most_zero_records: int
 
 
-def _records(trace: TraceModel, v3: bool) -> Records:
+_known: WeakKeyDictionary[TraceModel, dict[Framing, Records]] = WeakKeyDictionary()
+
+
+def records_for(trace: TraceModel, framing: Framing) -> Records:
+    known = _known.setdefault(trace, {})
+    if framing not in known:
+        # A strong reference to its own key would keep the entry, and the file open, for good.
+        known[framing] = _records(weakref.proxy(trace), framing)
+    return known[framing]
+
+
+def _records(trace: TraceModel, framing: Framing) -> Records:
     everything = np.arange(len(trace), dtype=np.int32)
     if not trace.origin.is_native:
         note = "No feeder reads this form; this run is of the trace converted to schema 0.0.4."
         return Records(trace, everything, notes=[note])
     if not trace.damage and trace.origin.has_header:
         return Records(trace, everything)
-    return _Rereader(trace, v3).records()
+    return _Rereader(trace, framing).records()
 
 
 class _Rereader:
     """Follows the length prefixes as a feeder does, which never looks for a better place."""
 
-    def __init__(self, trace: TraceModel, v3: bool) -> None:
-        self._trace, self._source, self._v3 = trace, trace.source, v3
+    def __init__(self, trace: TraceModel, framing: Framing) -> None:
+        self._trace, self._source, self._framing = trace, trace.source, framing
         self._phantoms = Converter(trace.path)
         self._notes: list[str] = []
         ends = trace.offsets + trace.sizes
+        # The rows after which the file does not go straight on with the next node.
         self._breaks = np.append((trace.offsets[1:] != ends[:-1]).nonzero()[0] + 1, len(trace))
         self._limit = self._source.size if trace.complete else int(ends.max(initial=0))
 
@@ -135,7 +148,7 @@ class _Rereader:
                 offset = int(trace.offsets[stop - 1] + trace.sizes[stop - 1])
             elif zeros := self._zeros(offset):
                 empty = self._phantom(Node(), offset) if empty is None else empty
-                parts.append(np.full(1 if self._v3 else min(zeros, MAX_ZERO_RECORDS), empty))
+                parts.append(np.full(min(zeros, self._framing.most_zero_records), empty))
                 offset += zeros
             else:
                 node, after = self._read(offset)
@@ -157,11 +170,7 @@ class _Rereader:
         return len(self._trace) + self._phantoms.rows - 1
 
     def _zeros(self, offset: int) -> int:
-        count, size = 0, 16
-        while (block := self._source.read(offset + count, size)) and not block[0]:
-            count += len(block) - len(block.lstrip(b"\0"))
-            size = min(size * 8, 1 << 20)
-        return count
+        return max(zero_run(self._source.read, offset), default=offset) - offset
 
     def _read(self, offset: int, first: bool = False) -> tuple[Message | None, int]:
         """The node at `offset`, or None if the feeder stops there; and where it goes on."""
@@ -172,35 +181,5 @@ class _Rereader:
             return None, self._limit
         start = offset + used
         data = self._source.read(start, min(length, wire.MAX_RECORD))
-        if self._v3:
-            return _leading_fields(data), start + length
-        end, after = _window_extent(data)
-        try:
-            node = Node.FromString(data[:end])
-        except DecodeError:
-            return None, start + (length if not first or after is None else after)
-        return node, start + (length if after is None else after)
-
-
-def _window_extent(data: bytes) -> tuple[int, int | None]:
-    """Where the fields end, and the offset after a zero or end-group tag that ends them early."""
-    offset = 0
-    try:
-        while offset < len(data):
-            tag, after = wire.read_varint(data, offset, len(data))
-            if tag == 0 or tag & 7 == wire.GROUP_END:
-                return offset, after
-            offset = wire.read_field(data, offset, len(data)).end
-    except wire.WireError:
-        pass
-    return len(data), None
-
-
-def _leading_fields(data: bytes) -> Message:
-    node = Node()
-    try:
-        for each in wire.fields(data):
-            node.MergeFrom(Node.FromString(data[each.offset : each.end]))
-    except (wire.WireError, DecodeError):
-        pass
-    return node
+        node, consumed = self._framing.parse(data, first)
+        return node, start + (length if consumed is None else consumed)

@@ -12,7 +12,7 @@ from chakra_tui.analysis.syntax import SIZE_UNITS, quantity
 from chakra_tui.checks.attribute_rules import check_attributes
 from chakra_tui.checks.graph_rules import unbacked_control_edges
 from chakra_tui.consumers.contract import NEEDED
-from chakra_tui.consumers.feeder.engine import DEFAULT_WINDOW
+from chakra_tui.consumers.feeder import DEFAULT_WINDOW
 from chakra_tui.errors import TraceError
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values

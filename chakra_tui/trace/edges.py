@@ -215,6 +215,12 @@ class Edges:
             found = found[~self.reversed.reach(np.flatnonzero(waiting))[found]]
         return found
 
+    def places_in(self, order: Array) -> Array:
+        """Each node's place in a topological order; those left out follow, in their own order."""
+        places = np.arange(len(self)) + len(self)
+        places[order] = np.arange(len(order))
+        return places
+
     def renumbered(self, numbers: Array, count: int) -> "Edges":
         """With node i called `numbers[i]`; edges that touch a node numbered -1 are dropped."""
         edges = self.present

@@ -7,6 +7,8 @@ from typing import Any
 
 from chakra_tui import text
 from chakra_tui.consumers import contract
+from chakra_tui.consumers.feeder import FEEDERS
+from chakra_tui.consumers.roles import SIMULATOR_FEEDER, UPSTREAM_FEEDER
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
@@ -19,7 +21,6 @@ from chakra_tui.ui.session import Session
 
 Item = Entry | Listing
 _LABEL = 11
-_FEEDER_TITLES = {"window": "ETFeeder", "batch": "batch", "v3": "ASTRA-sim"}
 
 
 def _long_text(value: str, width: int) -> Listing:
@@ -70,9 +71,9 @@ def _misreadings(attribute: Message, node: Message) -> str:
     if name not in contract.GETTERS:
         return ""
     meant = value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
-    results = ((feeder, contract.reads(feeder, name, node.attr)) for feeder in ("window", "v3"))
+    results = ((each, each.reads(name, node.attr)) for each in (UPSTREAM_FEEDER, SIMULATOR_FEEDER))
     return "; ".join(
-        f"{_FEEDER_TITLES[feeder]} {contract.describe(name, result)}"
+        f"{feeder.title} {contract.describe(name, result)}"
         for feeder, result in results
         if result != meant and not (name == "is_cpu_op" and result is True and meant)
     )
@@ -101,10 +102,10 @@ def _absent(node: Message, names: list[str], width: int, style: str) -> Iterator
     present = {attribute.name for attribute in node.attr}
     for name in (name for name in names if name not in present):
         readers: dict[str, list[str]] = {}
-        for feeder, title in _FEEDER_TITLES.items():
-            result = contract.reads(feeder, name, ())
-            words = contract.describe(name, result).removeprefix("reads ").removesuffix(" memory")
-            readers.setdefault(words, []).append(title)
+        for feeder in FEEDERS.values():
+            result = feeder.read_absent(name)
+            words = contract.briefly(name, result)
+            readers.setdefault(words, []).append(feeder.title)
         fallbacks = "; ".join(f"{', '.join(who)}: {words}" for words, who in readers.items())
         head = [(f"{name:<{max(len(name) + 2, _LABEL)}}", "cyan"), ("absent  ", style)]
         if len(name) + len(fallbacks) + 12 <= width:

@@ -1,11 +1,11 @@
 import json
+import pickle
 import random
 
 import pytest
 
 import chakra_tui
-from chakra_tui.consumers import contract
-from chakra_tui.consumers.feeder import narration
+from chakra_tui.consumers.feeder import FEEDERS, narration
 from chakra_tui.consumers.feeder import run as r
 from chakra_tui.consumers.feeder.by_hand import HandFeeder
 from chakra_tui.consumers.feeder.causes import Causes
@@ -39,7 +39,7 @@ def test_every_recorded_run_matches(cli, file):
 def test_every_recorded_getter_result_matches():
     for case in json.loads((FOLDER / "attributes.json").read_text()):
         trace = chakra_tui.open(FOLDER / case["file"])
-        for feeder in contract.FEEDERS:
+        for feeder in FEEDERS:
             found = (
                 chakra_tui.ETFeeder(trace, feeder=feeder)
                 .lookup_node(case["node"])
@@ -67,7 +67,7 @@ def test_the_engine_agrees_with_a_plain_feeder_on_random_graphs():
         trace = trace_of(nodes)
         for feeder in ("window", "batch") * 2:
             window, in_flight = chance.choice([1, 2, 3, 5, 99, 99]), chance.choice([1, 1, 2, 4])
-            run = Run(trace, Settings(feeder, window, in_flight))
+            run = Run(trace, Settings(FEEDERS[feeder], window, in_flight))
             expected = Reference(nodes, window, feeder == "batch").run(in_flight)
             assert (run.outcome, run.issued.tolist()) == expected, (seed, run.settings)
             causes = Causes(run)
@@ -106,7 +106,7 @@ def test_calls_in_any_order_do_what_a_plain_feeder_does():
     for seed in range(150):
         chance = random.Random(seed)
         nodes = random_nodes(chance)
-        ours, plain = HandFeeder(trace_of(nodes), "window", 3), Reference(nodes, 3, False)
+        ours, plain = HandFeeder(trace_of(nodes), Settings(window=3)), Reference(nodes, 3, False)
         plain.fill()
         for _ in range(40):
             id, call = chance.choice(list(plain.resident) or [0]), chance.randrange(5)
@@ -163,3 +163,10 @@ def test_upstreams_test_trace_at_each_window(corpus):
         refused["outcome"] == "refused"
         and "node 216 has a control dependency on 3" in refused["summary"]
     )
+
+
+def test_a_feeders_error_crosses_a_process_boundary():
+    with pytest.raises(chakra_tui.FeederError) as raised:
+        chakra_tui.ETFeeder(FOLDER / "dangling.et", feeder="v3")
+    copy = pickle.loads(pickle.dumps(raised.value))
+    assert (copy.outcome, str(copy), copy.args) == ("refused", str(raised.value), raised.value.args)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from chakra_tui.consumers.contract import NEEDED, OPTIONAL
-from chakra_tui.consumers.feeder.engine import v3_refusal
-from chakra_tui.consumers.records import records_for
+from chakra_tui.consumers.feeder.v3 import refusal_of
+from chakra_tui.consumers.roles import SIMULATOR_FEEDER
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
@@ -108,7 +108,7 @@ class Program:
 
 
 def compile_rank(trace: TraceModel, rank: int, setup: Setup) -> tuple[Program, list[Violation]]:
-    records = records_for(trace, "v3")
+    records = SIMULATOR_FEEDER.records(trace)
     graph, faults = records.graph, [Fault("", "", "")]
     compiled = [_Compiler(each, rank, setup, faults) for each in records.traces]
 
@@ -122,9 +122,10 @@ def compile_rank(trace: TraceModel, rank: int, setup: Setup) -> tuple[Program, l
     rows, types = records.rows[graph.index.rows], column("types")
     nodes = ((types >= m.SEND) & (types <= m.COLL)).nonzero()[0].astype(np.int32)
     details = ("types", "collectives", "sizes", "peers", "tags", "known")
-    refusal = v3_refusal(records)
-    if refusal and refusal[2] is not None:
-        refusal = (*refusal[:2], int(graph.index.keys[refusal[2]]))
+    refusal = None
+    if why := refusal_of(records):
+        node = None if why.node_id is None else graph.index.key_of(why.node_id)
+        refusal = (why.symptom, str(why), node)
     program = Program(
         trace.path,
         rank,

@@ -4,10 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from chakra_tui.consumers import contract
-from chakra_tui.consumers.feeder.engine import Windowed, engine_for
-from chakra_tui.consumers.feeder.plan import Driver
+from chakra_tui.consumers.feeder.base import Feeder
+from chakra_tui.consumers.feeder.engine import Driver
 from chakra_tui.consumers.feeder.run import Settings
-from chakra_tui.consumers.records import records_for
 from chakra_tui.errors import FeederError, TraceError
 from chakra_tui.schema.messages import Message, type_name
 from chakra_tui.trace.model import TraceModel
@@ -19,22 +18,22 @@ class FeederNode:
     name: str
     type: str
     runtime: int
-    _feeder: str = field(repr=False)
+    _feeder: Feeder = field(repr=False)
     _message: Message = field(repr=False, compare=False)
 
     def get(self, name: str) -> Any:
         """What this feeder's getter returns: a value, "throws" or "uninitialised"."""
         if name not in contract.GETTERS:
             raise TraceError(f"the feeders have no getter for {name!r}")
-        result = contract.reads(self._feeder, name, self._message.attr)
+        result = self._feeder.reads(name, self._message.attr)
         return result.value if isinstance(result, contract.NoValue) else result
 
 
 class HandFeeder:
-    def __init__(self, trace: TraceModel, feeder: str, window: int) -> None:
+    def __init__(self, trace: TraceModel, settings: Settings) -> None:
         self._trace = trace  # its records refer to it only weakly
-        self._feeder = Settings(feeder, window).feeder
-        self._engine = engine_for(records_for(trace, feeder), feeder, window, Driver.BY_HAND)
+        self._feeder = feeder = settings.feeder
+        self._engine = feeder.engine(feeder.records(trace), settings.window, Driver.BY_HAND)
         self._freed_at: dict[int, list[int]] = {}  # by record, the read position at each call
         self._engine.open()
 
@@ -59,7 +58,7 @@ class HandFeeder:
         """Clear this node from its children's dependencies, and queue those left with none."""
         key, engine = self._resident(node_id, "crashed"), self._engine
         earlier = self._freed_at.setdefault(engine.holder[key], [])
-        if earlier and isinstance(engine, Windowed):
+        if earlier:
             engine.free_children_again(key, earlier)
         else:
             engine.free_children(key)
@@ -71,7 +70,7 @@ class HandFeeder:
         if (key := engine.index.key_of(node_id)) is not None:
             self._freed_at.pop(engine.holder[key], None)
             engine.remove(key)
-        if isinstance(engine, Windowed) and engine.wants_fill:
+        if engine.wants_fill:
             engine.fill()
 
     def _resident(self, node_id: int, outcome: str) -> int:

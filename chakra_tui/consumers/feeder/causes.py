@@ -1,12 +1,13 @@
 """Why a node is blocked: the chain to its root cause, and root causes by their reach."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from chakra_tui import text
-from chakra_tui.consumers.feeder.run import BLOCKED, NEVER, STATE_NAMES, UNREAD, Run
+from chakra_tui.consumers.feeder.run import BLOCKED, NEVER, STATE_NAMES, UNREAD, FeedOutcome, Run
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.cycles import Cycles, describe_loop
 from chakra_tui.trace.edges import Edges, view
@@ -34,7 +35,7 @@ class Faults(NamedTuple):
     parents: Array  # ids
 
 
-class Chain(NamedTuple):
+class Blockage(NamedTuple):
     records: list[int]  # each waits for the next
     ending: str  # about the last
 
@@ -42,13 +43,13 @@ class Chain(NamedTuple):
 class Causes:
     def __init__(self, run: Run) -> None:
         self._run, self._records = run, run.records
-        self._ids, self._v3 = run.records.ids, run.settings.feeder == "v3"
+        self._ids, self._feeder = run.records.ids, run.settings.feeder
 
     @cached_property
     def _edges(self) -> Edges:
         """Each record's parent records, as the feeder linked them."""
         graph = self._records.graph
-        if self._v3:
+        if not self._feeder.has_window:
             index = graph.index
             return graph.essential.renumbered(index.rows[index.keys], len(self._records))
         if graph.index.unique:
@@ -69,29 +70,35 @@ class Causes:
         def add(kind: int, children: Array, parents: Array) -> None:
             parts.append((children.astype(np.int64), np.full(len(children), kind), parents))
 
-        lists = [(graph.data, records.data_deps), (graph.ctrl, records.ctrl_deps)]
-        for edges, deps in lists[: 1 + self._v3]:
+        lists = [(graph.data, records.data_deps)]
+        if self._feeder.follows_ctrl_deps:
+            lists.append((graph.ctrl, records.ctrl_deps))
+        for edges, deps in lists:
             add(MISSING, edges.source_of(edges.absent), deps.ids[edges.absent])
-        if not self._v3:
-            edges, times = self._edges, self._run.milestones
+        if self._feeder.has_window:
+            edges = self._edges
             unlinked = edges.absent[graph.data.targets[edges.absent] >= 0]
             add(REMOVED, edges.source_of(unlinked), records.data_deps.ids[unlinked])
-            for _, children, parents in edges.chunks() if self._may_lose_parents else ():
-                for kind, lost in (
-                    (REMOVED, times.done[parents] < times.read[children]),
-                    (ORPHANED, times.replaced[parents] != NEVER),
-                ):
-                    lost &= parents >= 0
-                    add(kind, children[lost], self._ids[parents[lost]])
+            for kind, children, parents in self._lost_parents():
+                add(kind, children, self._ids[parents])
             add(TWICE, graph.data.repeats[0], self._ids[graph.data.repeats[1]])
         children, kinds, parents = (np.concatenate(column) for column in zip(*parts, strict=True))
         order = np.argsort(children, kind="stable")
         order = order[children[order] < self._run.position]
         return Faults(children[order], kinds[order], parents[order])
 
-    @property
-    def _may_lose_parents(self) -> bool:
-        return len(self._run.fills) > 1 or bool(self._run.replaced)
+    def _lost_parents(self) -> Iterator[tuple[int, Array, Array]]:
+        """A kind of fault, with the children and the parents that left or were replaced."""
+        if len(self._run.fills) == 1 and not self._run.replaced:
+            return
+        times = self._run.milestones
+        for _, children, parents in self._edges.chunks():
+            for kind, lost in (
+                (REMOVED, times.done[parents] < times.read[children]),
+                (ORPHANED, times.replaced[parents] != NEVER),
+            ):
+                lost &= parents >= 0
+                yield kind, children[lost], parents[lost]
 
     def unresolved(self, step: int) -> Array:
         """Indices into `faults` of the dependencies that are unresolved at a step."""
@@ -116,6 +123,7 @@ class Causes:
         """For each record, an unfinished parent: the one that finishes last. -1 if it has none."""
         edges, done = self._edges.pruned, self._run.milestones.done
         blockers, children = np.full(len(edges), -1, np.int64), edges.sources
+        # With the step in the high half and the parent in the low, one maximum gives both.
         keys = done[edges.targets].astype(np.int64) << 32 | edges.targets
         if len(children):
             firsts = np.diff(children, prepend=-1).nonzero()[0]
@@ -123,7 +131,7 @@ class Causes:
             blockers[children[firsts]] = np.where(latest >> 32 > step, latest & 0xFFFFFFFF, -1)
         return blockers
 
-    def why(self, record: int, step: int) -> Chain:
+    def why(self, record: int, step: int) -> Blockage:
         states, blockers = view(self._run.states(step)), view(self._blockers(step))
         faulty = np.zeros(len(self._records), bool)
         faulty[self.faults.records] = True
@@ -131,7 +139,7 @@ class Causes:
         while states[record] == BLOCKED and not is_faulty[record] and blockers[record] >= 0:
             record = blockers[record]
             if record in chain:
-                return Chain(list(chain), self._loop(list(chain)[chain[record] :]))
+                return Blockage(list(chain), self._loop(list(chain)[chain[record] :]))
             chain[record] = len(chain)
         node, state = f"node {self._ids[record]}", states[record]
         if state == UNREAD:
@@ -143,8 +151,9 @@ class Causes:
             ending = self.describe(int(self.faults.records.searchsorted(record)))
         else:
             ending = f"{node} waits for nothing, but the feeder never queues it"
-            ending += f": {self._run.reason}" if self._run.reason else ""
-        return Chain(list(chain), ending)
+            if self._run.reason:
+                ending += f": {self._run.reason}"
+        return Blockage(list(chain), ending)
 
     def _loop(self, loop: list[int]) -> str:
         if len(loop) == 1:
@@ -154,11 +163,11 @@ class Causes:
     def ranked(self, limit: int = 20) -> tuple[list[Cause], int]:
         """The causes that block the most nodes when the run ends, and how many there are."""
         run, faults = self._run, self.faults
-        if run.outcome not in ("stalled", "refused"):
+        if run.outcome not in (FeedOutcome.STALLED, FeedOutcome.REFUSED):
             return [], 0
         open_records = run.states(len(run)) == BLOCKED
-        relevant = open_records[faults.records] | self._v3
-        if run.outcome == "refused":
+        relevant = open_records[faults.records] | (not self._feeder.has_window)
+        if run.outcome is FeedOutcome.REFUSED:
             relevant &= faults.kinds <= REMOVED
         chosen = relevant.nonzero()[0]
         # One cause for each parent and kind of fault, however many children it strands.
@@ -167,7 +176,7 @@ class Causes:
         fault_groups = int(groups.max(initial=-1)) + 1
         starts, edges = faults.records[chosen], self._edges.pruned
         cycles = Cycles(edges)
-        if run.outcome == "stalled" or not len(chosen):
+        if run.outcome is FeedOutcome.STALLED or not len(chosen):
             looped = (cycles.members & open_records).nonzero()[0]
             labels = np.unique(cycles.labels[looped], return_inverse=True)[1]
             starts, groups = np.append(starts, looped), np.append(groups, labels + fault_groups)
@@ -182,7 +191,8 @@ class Causes:
                 kind, parent = int(faults.kinds[fault]), int(faults.parents[fault])
                 message = self.describe(fault)
                 others = len(np.unique(starts[members])) - 1
-                message += f" (likewise {text.plural(others, 'other node')})" if others else ""
+                if others:
+                    message += f" (likewise {text.plural(others, 'other node')})"
             else:
                 kind, parent = CYCLE, None
                 loop = cycles.shortest_loop(record, self._edges) if cycles.in_loop[record] else []
@@ -200,6 +210,7 @@ class Causes:
         roots = self._blockers(len(self._run))
         ends = np.append((roots < 0).nonzero()[0], starts)
         roots[ends] = ends
+        # Each round doubles how far a record has followed its blockers.
         for _ in range(len(roots).bit_length()):
             roots = roots[roots]
         weights = np.bincount(groups, np.bincount(roots, minlength=len(roots))[starts])

@@ -6,7 +6,7 @@ import numpy as np
 
 from chakra_tui import text
 from chakra_tui.consumers.feeder.causes import Causes
-from chakra_tui.consumers.feeder.run import FILL, FINISH, TAKE, Run
+from chakra_tui.consumers.feeder.run import FILL, FINISH, TAKE, FeedOutcome, Run
 
 
 def event(run: Run, causes: Causes, index: int) -> str:
@@ -36,20 +36,20 @@ def _ready(run: Run, records: np.ndarray, verb: str) -> str:
 def _fill(run: Run, causes: Causes, index: int) -> str:
     start, end = run.position_at(index), int(run.subjects[index])
     window, count = run.settings.window, end - start
-    if run.settings.feeder == "v3":
+    if not run.settings.feeder.has_window:
         return f"open read all {text.plural(count, 'record')}"
-    at_end = run.saw_end and index == run.fills[-1]
     if count <= window:
-        return f"fill read {text.plural(count, 'record')}" + " to the end of the file" * bool(
-            at_end
-        )
+        at_end = run.saw_end and index == run.fills[-1]
+        where = " to the end of the file" if at_end else ""
+        return f"fill read {text.plural(count, 'record')}{where}"
     words = f"fill read {text.plural(window, 'record')}, then {count - window:,} more"
     unresolved = causes.unresolved(index + 1)
     if len(unresolved):
         parent = causes.faults.parents[unresolved[0]]
         return f"{words}, to the end of the file, without finding parent {parent}"
     # The last round of reading was for a parent that a record before it had named.
-    last_round = (count - 1) // window * window if run.settings.feeder == "batch" else count - 1
+    step = run.settings.feeder.records_at_a_time(window)
+    last_round = (count - 1) // step * step
     bounds = run.records.data_deps.bounds
     named = run.records.data_deps.ids[bounds[start] : bounds[start + last_round]]
     arrived = run.records.ids[start + last_round : end]
@@ -62,16 +62,17 @@ def outcome(run: Run) -> str:
     if len(run.takes) > len(run.trace):
         issued = f"{text.plural(len(run.takes), 'id')} for {text.plural(len(run.trace), 'node')}"
     unread = text.plural(run.never_read, "record")
-    if run.outcome == "drained":
+    if run.outcome is FeedOutcome.DRAINED:
         words = f"drained after issuing {issued}"
         return f"{words}, but never read {unread}" if run.never_read else words
-    if run.outcome == "stalled":
+    if run.outcome is FeedOutcome.STALLED:
         words = f"stalled after issuing {issued}, with {run.resident:,} blocked"
         return f"{words} and {unread} unread" if run.never_read else words
     words = f"{run.outcome} after issuing {issued}: {run.reason}"
-    if run.outcome == "crashed":
+    if run.outcome is FeedOutcome.CRASHED:
         repeated = not run.records.graph.index.unique
-        words += " (its id was issued twice" + (")" if repeated else ": a refill queued it again)")
+        why = "" if repeated else ": a refill queued it again"
+        words += f" (its id was issued twice{why})"
     return words
 
 

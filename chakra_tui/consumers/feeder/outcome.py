@@ -12,13 +12,13 @@ from chakra_tui.consumers.feeder.run import Run
 def outcome_of(run: Run, log: bool = False) -> dict[str, Any]:
     causes, settings = Causes(run), run.settings
     ranked, total = causes.ranked()
-    v3 = settings.feeder == "v3"
+    v3 = not settings.feeder.has_window
     result = {
-        "outcome": run.outcome,
+        "outcome": run.outcome.value,
         # v3 promises no order.
         "issued": (np.sort(run.issued) if v3 else run.issued).tolist(),
         "path": run.trace.path,
-        "feeder": settings.feeder,
+        "feeder": settings.feeder.name,
         "window": None if v3 else settings.window,
         "in_flight": settings.in_flight,
         "nodes": len(run.trace),

@@ -4,22 +4,15 @@ A dependency on an id that occurs once always joins the same record, so those ed
 arrays. Only repeated ids make it matter which record is resident, and are followed at run time.
 """
 
-from enum import Enum, auto
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from chakra_tui.consumers.feeder.engine import Driver
 from chakra_tui.consumers.records import Records
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.edges import Edges
-
-
-class Driver(Enum):
-    """The more that is known about the order of calls, the fewer edges need following."""
-
-    BY_HAND = auto()  # any order
-    ORDERLY = auto()  # nodes finish after their parents
-    SERIAL = auto()  # and one at a time, all resident: only the parent that finishes last matters
 
 
 class Plan:
@@ -56,7 +49,7 @@ class Plan:
         if driver is Driver.SERIAL and dense and self.index.ascending:
             sound = not len(edges.absent) and not len(edges.repeats[0])
             if sound and len(order := edges.topological_order()) == count:
-                places = np.argsort(order).astype(np.int32)
+                places = edges.places_in(order).astype(np.int32)
                 last = edges.highest_targets(lambda _, targets: places.take(targets))
                 return Edges.from_pairs(count, np.flatnonzero(last >= 0), order[last[last >= 0]])
         return edges.pruned
@@ -65,6 +58,7 @@ class Plan:
     def next_closed(self) -> Array:
         """For each read position, the first one from there on where no fixed edge points ahead."""
         count = len(self.fixed)
+        # A position is closed if no record before it has its last parent at or after it.
         last = self.fixed.highest_targets(lambda _, targets: np.where(targets < 0, count, targets))
         needed = np.append(0, last + 1)
         positions = np.arange(count + 1)
@@ -74,3 +68,14 @@ class Plan:
     @property
     def all_children(self) -> Edges:
         return self.fixed.reversed
+
+
+_plans: WeakKeyDictionary[Records, dict[Driver, Plan]] = WeakKeyDictionary()
+
+
+def plan_for(records: Records, driver: Driver) -> Plan:
+    """Kept, because the search for a window that drains runs the same records many times."""
+    known = _plans.setdefault(records, {})
+    if driver not in known:
+        known[driver] = Plan(records, driver)
+    return known[driver]

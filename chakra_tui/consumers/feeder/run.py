@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chakra_tui.consumers.contract import FEEDERS
-from chakra_tui.consumers.feeder.engine import DEFAULT_WINDOW, Engine, engine_for
-from chakra_tui.consumers.feeder.plan import Driver
-from chakra_tui.consumers.records import records_for
+from chakra_tui.consumers.feeder import DEFAULT_FEEDER, DEFAULT_WINDOW, FEEDERS
+from chakra_tui.consumers.feeder.base import Feeder
+from chakra_tui.consumers.feeder.engine import Driver, Engine
 from chakra_tui.errors import FeederError, TraceError
 from chakra_tui.progress import Progress, silent
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.model import TraceModel
+from chakra_tui.words import Word
 
 FILL, TAKE, FINISH, STOP = range(4)
 UNREAD, BLOCKED, READY, IN_FLIGHT, DONE, REPLACED = range(6)
@@ -24,23 +24,28 @@ STATE_NAMES = ("unread", "blocked", "ready", "in flight", "done", "replaced")
 NEVER = np.iinfo(np.int32).max
 
 
+class FeedOutcome(Word):
+    DRAINED = "drained"
+    STALLED = "stalled"
+    REFUSED = "refused"
+    CRASHED = "crashed"
+
+
 @dataclass(frozen=True)
 class Settings:
-    feeder: str = "window"
+    feeder: Feeder = FEEDERS[DEFAULT_FEEDER]
     window: int = DEFAULT_WINDOW
     in_flight: int = 1
     # Finishes chosen by hand: after this many events, the record to finish next.
     by_hand: Mapping[int, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.feeder not in FEEDERS:
-            raise TraceError(f"the feeder must be one of {', '.join(FEEDERS)}")
         if self.window < 1 or self.in_flight < 1:
             raise TraceError("the window and the nodes in flight must be at least 1")
 
     def __str__(self) -> str:
-        window = "" if self.feeder == "v3" else f", window {self.window:,}"
-        return f"{self.feeder} feeder{window}, {self.in_flight:,} in flight"
+        window = f", window {self.window:,}" if self.feeder.has_window else ""
+        return f"{self.feeder.name} feeder{window}, {self.in_flight:,} in flight"
 
 
 class Milestones(NamedTuple):
@@ -58,18 +63,18 @@ class Run:
 
     def __init__(self, trace: TraceModel, settings: Settings, progress: Progress = silent) -> None:
         self.trace, self.settings = trace, settings
-        self.records = records_for(trace, settings.feeder)
+        self.records = settings.feeder.records(trace)
         serial = settings.in_flight == 1 and settings.window > len(self.records)
         driver = Driver.SERIAL if serial else Driver.ORDERLY
-        engine = engine_for(self.records, settings.feeder, settings.window, driver)
+        engine = settings.feeder.engine(self.records, settings.window, driver)
         kinds, subjects, queued = bytearray(), array("i"), array("i")
         self.reason = ""
         try:
             _drive(engine, settings, kinds, subjects, queued, progress)
-            self.outcome = "stalled" if engine.resident else "drained"
+            self.outcome = FeedOutcome.STALLED if engine.resident else FeedOutcome.DRAINED
         except FeederError as error:
-            self.outcome, self.reason = error.outcome, str(error)
-        if self.outcome == "refused":
+            self.outcome, self.reason = FeedOutcome(error.outcome), str(error)
+        if self.outcome is FeedOutcome.REFUSED:
             kinds.append(FILL)
             subjects.append(engine.position)
             queued.append(len(engine.queued))
@@ -117,7 +122,9 @@ class Run:
         count = len(self.records)
 
         def first(records: Array, events: Array) -> Array:
+            """For each record, the step after the first of its events."""
             steps = np.full(count, NEVER, np.int32)
+            # Of repeated indices the last assignment stays, so they are made backwards.
             steps[records[::-1]] = events[::-1] + 1
             return steps
 
@@ -133,6 +140,7 @@ class Run:
         return Milestones(read, ready, taken, done, replaced)
 
     def states(self, step: int, records: Array | slice = slice(None)) -> Array:
+        # The states are numbered in order, so a record's is the number of milestones passed.
         *stages, replaced = (column[records] <= step for column in self.milestones)
         states: Array = sum(stage.view(np.uint8) for stage in stages)  # type: ignore[assignment]
         states[replaced] = REPLACED
@@ -213,7 +221,7 @@ def _drive(
 def draining_window(trace: TraceModel, stalling: int, progress: Progress = silent) -> int | None:
     """A larger window at which the `window` feeder drains, verified by running it."""
     window = 1 << stalling.bit_length()
-    while Run(trace, Settings(window=window), progress).outcome != "drained":
+    while Run(trace, Settings(window=window), progress).outcome is not FeedOutcome.DRAINED:
         if window > len(trace):
             return None
         # Doubling finds a small window; on a long file, larger strides bound the number of runs.

@@ -10,7 +10,7 @@ from textual.timer import Timer
 from textual.widget import Widget
 
 from chakra_tui import text
-from chakra_tui.consumers.contract import FEEDERS
+from chakra_tui.consumers.feeder import FEEDERS
 from chakra_tui.consumers.feeder.run import IN_FLIGHT, TAKE, Settings
 from chakra_tui.progress import Progress
 from chakra_tui.schema.bulk import Array
@@ -282,7 +282,8 @@ class FeederView(View):
         self._record(replace(self.settings, by_hand={}, **changes), 1)
 
     def action_feeder(self) -> None:
-        self._change(feeder=FEEDERS[(FEEDERS.index(self.settings.feeder) + 1) % len(FEEDERS)])
+        feeders = list(FEEDERS.values())
+        self._change(feeder=feeders[(feeders.index(self.settings.feeder) + 1) % len(feeders)])
 
     def action_window(self) -> None:
         hint = f"Records that a fill reads; now {self.settings.window:,}."

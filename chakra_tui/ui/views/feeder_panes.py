@@ -7,12 +7,11 @@ from functools import partial
 import numpy as np
 
 from chakra_tui import text
-from chakra_tui.consumers.contract import FEEDERS
-from chakra_tui.consumers.feeder import narration
+from chakra_tui.consumers.feeder import FEEDERS, narration
 from chakra_tui.consumers.feeder import run as r
 from chakra_tui.consumers.feeder.causes import CAUSE_NAMES, Cause, Causes
-from chakra_tui.consumers.feeder.run import Run, Settings
-from chakra_tui.progress import Progress, part
+from chakra_tui.consumers.feeder.run import FeedOutcome, Run, Settings
+from chakra_tui.progress import Progress, part, share
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.ui.listing import Entry, Listing, Part, line, paragraph
@@ -75,7 +74,7 @@ def gauges(recording: Recording, states: Array, step: int, width: int) -> Listin
             total or state != r.REPLACED
         )
     entries = [Entry([("file     ", "dim"), *bar]), line(" " * 9 + pointer, "dim"), Entry(counts)]
-    window = "" if run.settings.feeder == "v3" else f" of window {run.settings.window:,}"
+    window = f" of window {run.settings.window:,}" if run.settings.feeder.has_window else ""
     peaks = {"resident": f"peak {run.peak_resident:,}{window}"}
     peaks["ready"] = f"peak {recording.series['ready'].max():,}"
     points = max(cells - len(peaks["resident"]) - 1, 4)
@@ -118,7 +117,7 @@ def log(recording: Recording, step: int, go: Callable[[int], None]) -> Listing:
     def entry(index: int) -> Entry:
         kind = run.kinds[index]
         row = run.records.row(int(run.subjects[index])) if kind in (r.TAKE, r.FINISH) else None
-        ending = "bold green" if run.outcome == "drained" else "bold red"
+        ending = "bold green" if run.outcome is FeedOutcome.DRAINED else "bold red"
         style = {r.FILL: "cyan", r.STOP: ending}.get(kind, "")
         name = "" if row is None or kind != r.TAKE else f"  {run.trace.name(row)}"
         number = (f"{index + 1:>{len(str(len(run)))}}  ", "dim")
@@ -170,24 +169,24 @@ def comparison(
     session: Session, trace: TraceModel, settings: Settings, progress: Progress
 ) -> Layout:
     runs = [
-        Run(trace, replace(settings, feeder=feeder), part(progress, index / 3, (index + 1) / 3))
-        for index, feeder in enumerate(FEEDERS)
+        Run(trace, replace(settings, feeder=feeder), share(progress, index, len(FEEDERS)))
+        for index, feeder in enumerate(FEEDERS.values())
     ]
     alike = narration.first_difference(runs)
     outcomes = [narration.outcome(run) for run in runs]
     nexts = []
-    for feeder, run in zip(FEEDERS, runs, strict=True) if alike is not None else ():
+    for feeder, run in zip(FEEDERS, runs, strict=True):
         if alike is not None and alike < len(run.takes):
             entry = _brief(run, int(run.subjects[run.takes[alike]]))
             nexts.append(entry._replace(parts=[(f"  {feeder:<7}takes ", ""), *entry.parts]))
-        else:
+        elif alike is not None:
             nexts.append(line(f"  {feeder:<7}has {run.outcome}"))
 
     def layout(width: int) -> Listing:
         items = []
         for feeder, run, words in zip(FEEDERS, runs, outcomes, strict=True):
             first, *rest = paragraph(
-                words, width, "green" if run.outcome == "drained" else "red", 7
+                words, width, "green" if run.outcome is FeedOutcome.DRAINED else "red", 7
             )
             items += [
                 Entry([(f"{feeder:<7}", "bold"), (first.parts[0][0].strip(), first.parts[0][1])]),

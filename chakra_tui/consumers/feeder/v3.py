@@ -1,0 +1,118 @@
+"""ASTRA-sim's feeder: no window, and both dependency lists count."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from chakra_tui.consumers.contract import NoValue, as_result
+from chakra_tui.consumers.feeder.base import Feeder
+from chakra_tui.consumers.feeder.engine import Driver, Engine
+from chakra_tui.consumers.records import Framing, Records
+from chakra_tui.consumers.troubles import Trouble
+from chakra_tui.errors import FeederError
+from chakra_tui.schema import values, wire
+from chakra_tui.schema.messages import Message, Node
+from chakra_tui.trace.edges import view
+
+
+def _parse(body: bytes, is_first: bool) -> tuple[Message, None]:
+    """It makes a node of whatever fields precede a fault."""
+    node = Node()
+    try:
+        for each in wire.fields(body):
+            node.MergeFrom(Node.FromString(body[each.offset : each.end]))
+    except (wire.WireError, DecodeError):
+        pass
+    return node, None
+
+
+def accepted_kinds(name: str) -> tuple[int, ...]:
+    return values.TEXT_KINDS if name == "pg_name" else values.INTEGER_KINDS
+
+
+class V3Feeder(Feeder):
+    name = "v3"
+    title = "ASTRA-sim"
+    framing = Framing(_parse, most_zero_records=1)
+    decompresses = ()
+    has_window = False
+    follows_ctrl_deps = True
+    promises_order = False
+
+    def engine(self, records: Records, window: int, driver: Driver) -> Engine:
+        return V3Engine(records)
+
+    def read_stored(self, name: str, stored: list[tuple[int, Any]]) -> Any:
+        kind, value = stored[0]
+        return as_result(name, value) if kind in accepted_kinds(name) else NoValue.THROWS
+
+    def read_absent(self, name: str) -> Any:
+        is_optional = name in ("is_cpu_op", "tensor_loc", "comm_priority")
+        return as_result(name, 0) if is_optional else NoValue.THROWS
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why the feeder will not open a file."""
+
+    trouble: Trouble
+    symptom: str  # what it prints
+    reason: str  # about the node, if there is one
+    node_id: int | None = None
+
+    def __str__(self) -> str:
+        return self.reason if self.node_id is None else f"node {self.node_id} {self.reason}"
+
+
+def refusal_of(records: Records) -> Refusal | None:
+    origin, graph = records.trace.origin, records.graph
+    if origin.is_native and origin.source.compression:
+        reason = f"v3 does not undo {origin.source.compression}, and misreads the file"
+        return Refusal(Trouble.COMPRESSED, "", reason)
+    if not origin.source.size:
+        return Refusal(Trouble.NO_NODES, "global metadata", "the file is empty")
+    for name, trouble, edges, deps in (
+        ("data", Trouble.ABSENT_DATA_PARENT, graph.data, records.data_deps),
+        ("control", Trouble.ABSENT_CONTROL_PARENT, graph.ctrl, records.ctrl_deps),
+    ):
+        if len(edges.absent):
+            record, parent = edges.source_of(edges.absent[:1])[0], deps.ids[edges.absent[0]]
+            reason = f"has a {name} dependency on {parent}, which is not in the file"
+            return Refusal(trouble, "not found in index", reason, int(records.ids[record]))
+    if not len(records):
+        return Refusal(Trouble.NO_NODES, "No dependancy free", "the file has no nodes")
+    if graph.by_key.degrees.all():
+        return Refusal(Trouble.CYCLE, "No dependancy free", "every node has a parent")
+    return None
+
+
+class V3Engine(Engine):
+    def __init__(self, records: Records) -> None:
+        super().__init__(records)
+        edges = records.graph.by_key
+        self._waiting = view(edges.degrees)
+        self._bounds, self._children = view(edges.reversed.bounds), view(edges.reversed.targets)
+        self._freed = bytearray(len(self.index))
+
+    def open(self) -> None:
+        self.position, self.resident, self.saw_end = len(self.records), len(self.index), True
+        if not self.index.unique:
+            last = self.index.rows[self.index.keys]
+            earlier = (last != np.arange(len(last))).nonzero()[0]
+            self.replaced = dict(zip(earlier.tolist(), last[earlier].tolist(), strict=True))
+        if refusal := refusal_of(self.records):
+            raise FeederError("refused", str(refusal))
+        for key in (np.asarray(self._waiting) == 0).nonzero()[0].tolist():
+            self.enqueue(key, self.holder[key])
+
+    def free_children(self, key: int) -> None:
+        if self._gone[key]:
+            raise self._not_resident(key)
+        if not self._freed[key]:
+            self._freed[key], waiting = 1, self._waiting
+            for child in self._children[self._bounds[key] : self._bounds[key + 1]]:
+                left = waiting[child] = waiting[child] - 1
+                if not left:
+                    self.enqueue(child, self.holder[child])

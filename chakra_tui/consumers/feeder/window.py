@@ -1,0 +1,205 @@
+"""Upstream's ETFeeder, which keeps a window of the file in memory."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from heapq import heappop, heappush
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from chakra_tui.consumers.contract import NoValue, as_result
+from chakra_tui.consumers.feeder.base import Feeder
+from chakra_tui.consumers.feeder.engine import Driver, Engine
+from chakra_tui.consumers.feeder.plan import plan_for
+from chakra_tui.consumers.records import Framing, Records
+from chakra_tui.schema import values, wire
+from chakra_tui.schema.messages import Message, Node
+from chakra_tui.trace.edges import view
+
+
+def _parse(body: bytes, is_first: bool) -> tuple[Message | None, int | None]:
+    end, after = _extent(body)
+    try:
+        return Node.FromString(body[:end]), after
+    except DecodeError:
+        return None, after if is_first else None
+
+
+def _extent(body: bytes) -> tuple[int, int | None]:
+    """Where the fields end, and the offset after a zero or end-group tag that ends them early."""
+    offset = 0
+    try:
+        while offset < len(body):
+            tag, after = wire.read_varint(body, offset, len(body))
+            if tag == 0 or tag & 7 == wire.GROUP_END:
+                return offset, after
+            offset = wire.read_field(body, offset, len(body)).end
+    except wire.WireError:
+        pass
+    return len(body), None
+
+
+class WindowFeeder(Feeder):
+    name = "window"
+    title = "ETFeeder"
+    framing = Framing(_parse, most_zero_records=1 << 16)
+    decompresses = ("gzip",)
+    has_window = True
+    follows_ctrl_deps = False
+    promises_order = True
+
+    def engine(self, records: Records, window: int, driver: Driver) -> Engine:
+        return WindowEngine(records, window, driver)
+
+    def read_stored(self, name: str, stored: list[tuple[int, Any]]) -> Any:
+        if name not in values.ACCEPTED_KINDS:
+            return self.read_absent(name)
+        kind, value = stored[-1]
+        return as_result(name, value if kind == values.ACCEPTED_KINDS[name] else 0)
+
+    def read_absent(self, name: str) -> Any:
+        is_initialised = name in ("is_cpu_op", "num_ops", "pg_name")
+        return as_result(name, 0) if is_initialised else NoValue.UNINITIALISED
+
+
+class WindowEngine(Engine):
+    def __init__(self, records: Records, window: int, driver: Driver) -> None:
+        super().__init__(records)
+        self._plan = plan = plan_for(records, driver)
+        self._window, self._count = window, len(records)
+        self._keys, self._waiting = view(self.index.keys), view(plan.waiting.copy())
+        self._bounds, self._children = view(plan.children.bounds), view(plan.children.targets)
+        self._roots, self._next_root = view(np.append(plan.roots, self._count)), 0
+        self._special, self._next_special = [*plan.special, self._count], 0
+        np.asarray(self.holder)[plan.repeated_keys] = self._count
+        self._marked = bytearray(len(self.index))
+        self._taken: set[int] = set()
+        self._unresolved: dict[int, list[int]] = defaultdict(list)  # on repeated ids
+        self._first_orphan = self._count  # the first record whose parent left before it came
+        self._closed: Any = None
+        self._all_children: Any = None
+
+    def open(self) -> None:
+        self.fill()
+
+    def enqueue(self, key: int, record: int) -> None:
+        heappush(self.queue, key)
+        self.queued.append(record)
+        self._marked[key] = 1
+
+    def take(self) -> int:
+        key = heappop(self.queue)
+        self._marked[key] = 0
+        self._taken.add(key)
+        return key
+
+    def free_children(self, key: int) -> None:
+        record, position, waiting = self.holder[key], self.position, self._waiting
+        if record >= position or self._gone[key]:
+            raise self._not_resident(key)
+        children = self._children[self._bounds[record] : self._bounds[record + 1]]
+        for child in children or self.links.get(record, ()):
+            if child < position:
+                left = waiting[child] = waiting[child] - 1
+                if not left:
+                    self.enqueue(self._keys[child], child)
+
+    def free_children_again(self, key: int, earlier: list[int]) -> None:
+        """Each call clears one more entry of a child that lists the node several times."""
+        record, graph = self.holder[key], self.records.graph
+        linked = self._plan.children[record].tolist() or self.links.get(record, [])
+        for child in (child for child in linked if child < self.position):
+            entries = int((self.records.data_deps.of(child) == graph.index.ids[key]).sum())
+            cleared = sum(child < position for position in earlier)
+            if cleared < entries:
+                self._waiting[child] -= 1
+            if not self._waiting[child]:
+                self.enqueue(self._keys[child], child)
+
+    def remove(self, key: int) -> bool:
+        record = self.holder[key]
+        if record < self.position and not self._gone[key]:
+            self._gone[key] = 1
+            self.resident -= 1
+            self._taken.discard(key)
+            if self.position < self._count:
+                self._orphan_unread_children(record)
+        return not self.saw_end and len(self.queue) < self._window
+
+    @property
+    def wants_fill(self) -> bool:
+        return not self.saw_end and len(self.queue) < self._window
+
+    def _orphan_unread_children(self, record: int) -> None:
+        if self._all_children is None:
+            edges = self._plan.all_children
+            self._all_children = view(edges.bounds), view(edges.targets)
+        bounds, targets = self._all_children
+        children = targets[bounds[record] : bounds[record + 1]]
+        if children and children[-1] >= self.position:
+            unread = children[bisect_left(children, self.position) :]
+            self._first_orphan = min(self._first_orphan, unread[0])
+            for child in unread:
+                self._waiting[child] += 1
+
+    def fill(self) -> None:
+        self._read_to(self.position + self._window)
+        while not self.saw_end and (stop := self._next_resolved()) != self.position:
+            self._read_to(stop)
+        self._sweep()
+
+    def _next_resolved(self) -> int:
+        """The first position, from the present one on, at which no parent may be unresolved."""
+        if self._closed is None:
+            self._closed = view(self._plan.next_closed)
+        has_orphan = self._first_orphan < self.position
+        stop: int = self._count + 1 if has_orphan else self._closed[self.position]
+        if self._unresolved:
+            stop = max(stop, self._special[self._next_special] + 1)
+        return stop
+
+    def _read_to(self, stop: int) -> None:
+        for key in self._arrivals(stop):
+            self._resolve(key)
+
+    def _arrivals(self, stop: int) -> Iterator[int]:
+        """Reads up to `stop`, and gives the key of each special record as it is read."""
+        self.saw_end = stop > self._count
+        stop = min(stop, self._count)
+        self.resident += stop - self.position
+        self.position = stop
+        while (record := self._special[self._next_special]) < stop:
+            self._next_special += 1
+            self._read_special(record)
+            yield self._keys[record]
+
+    def _read_special(self, record: int) -> None:
+        for parent in dict.fromkeys(self._plan.special[record]):
+            if self.is_resident(parent):
+                self.links[self.holder[parent]].append(record)
+            else:
+                self._unresolved[parent].append(record)
+        key = self._keys[record]
+        if self._plan.repeated_keys[key]:
+            if self.is_resident(key):
+                self.replaced[self.holder[key]] = record
+                self.resident -= 1
+            self.holder[key], self._gone[key] = record, 0
+
+    def _resolve(self, key: int) -> None:
+        if key in self._unresolved:
+            self.links[self.holder[key]] += self._unresolved.pop(key)
+
+    def _sweep(self) -> None:
+        """Nodes in flight are unmarked and wait for nothing, so they are queued again."""
+        roots, keys, holder = self._roots, self._keys, self.holder
+        while (record := roots[self._next_root]) < self.position:
+            self._next_root += 1
+            key = keys[record]
+            if holder[key] == record and not self._marked[key]:
+                self.enqueue(key, record)
+        for key in sorted(self._taken):
+            if self.is_resident(key) and not self._marked[key] and not self._waiting[holder[key]]:
+                self.enqueue(key, holder[key])
