@@ -160,20 +160,20 @@ def _slow_link(path):
 
 
 def queries(options):
-    from chakra_tui import operations
     from chakra_tui.consumers.feeder.run import Run, Settings
     from chakra_tui.reading.load import load
+    from chakra_tui.service.ranks import OpenRank
     from chakra_tui.trace.rankset import Member
 
     yield "in process, a million PyTorch nodes", "first time", "again"
     trace = load(Member(str(_million(options, "pytorch"))))
-    operations.matching(trace, "id=1")
+    OpenRank.alone(trace).mask("id=1")
     indexed = ("type=COMM_COLL_NODE and comm_size>1KiB", "duration>200us or is_cpu_op=false")
     for query in (*indexed, "name~allreduce", "rf_id>500000"):
         times = []
         for _ in range(1 + options.repeats):
             start = time.perf_counter()
-            operations.matching(trace, query)
+            OpenRank.alone(trace).mask(query)
             times.append((time.perf_counter() - start) * 1000)
         yield f"`{query}`", f"{times[0]:,.0f} ms", f"{statistics.median(times[1:]):,.0f} ms"
     run = Run(trace, Settings())

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         fix,
         open,
         stats,
+        timeline,
         traffic,
     )
 
@@ -39,6 +40,7 @@ __all__ = [
     "fix",
     "open",
     "stats",
+    "timeline",
     "traffic",
 ]
 

@@ -99,14 +99,17 @@ class _Step:
 
     def _pass(self, backward: bool, batch: int, root: int, late_send: bool) -> None:
         scope = self._operator(f"{'backward' if backward else 'forward'} microbatch {batch}", root)
-        receives, tag = (self._rank >= 4) != backward, batch + 100 * backward
+        receives, tag = (self._rank >= 4) != backward, batch + 100 if backward else batch
         if receives:
             self._message(m.RECV, tag, scope)
         for layer in range(_LAYERS)[:: -1 if backward else 1]:
             for block, steps in list(_BLOCKS.items())[:: -1 if backward else 1]:
                 module = self._operator(f"layers.{layer}.{block}", scope)
                 for name, kernel, micros in steps[:: -1 if backward else 1]:
-                    self._kernel(name + "_backward" * backward, kernel, micros << backward, module)
+                    if backward:
+                        self._kernel(f"{name}_backward", kernel, 2 * micros, module)
+                    else:
+                        self._kernel(name, kernel, micros, module)
                 self._collective(m.ALL_REDUCE, _ACTIVATIONS, self._tensor_group, module, True)
             if backward and batch == _MICROBATCHES - 1:
                 self._collective(m.REDUCE_SCATTER, 12 * _HIDDEN**2, self._data_group, scope, False)

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from chakra_tui import text
+
 
 class TraceError(Exception):
     """Bad input or usage. The message names the file, the place and the cause."""
@@ -14,6 +16,19 @@ class LimitError(TraceError):
 
 class FileChangedError(TraceError):
     """The bytes behind an open trace are no longer those that were indexed."""
+
+
+class QueryError(TraceError):
+    """A fault at `position` in `query`."""
+
+    def __init__(self, query: str, position: int, reason: str) -> None:
+        super().__init__(query, position, reason)
+        self.query, self.position, self.reason = query, position, reason
+
+    def __str__(self) -> str:
+        pointer = " " * len(text.safe(self.query[: self.position])) + "^"
+        where = f"in the query, at column {self.position + 1}"
+        return f"{where}: {self.reason}\n  {text.safe(self.query)}\n  {pointer}"
 
 
 class FeederError(Exception):

@@ -54,44 +54,13 @@ def spans(numbers: Iterable[int]) -> list[str]:
             runs.append([number, number])
     words: list[str] = []
     for low, high in runs:
-        words += [f"{low}-{high}"] if high > low + 1 else map(str, range(low, high + 1))
+        if high > low + 1:
+            words.append(f"{low}-{high}")
+        else:
+            words += map(str, range(low, high + 1))
     return words
 
 
 def rank_list(ranks: Iterable[int]) -> str:
     numbers = list(ranks)
     return ("rank " if len(numbers) == 1 else "ranks ") + listing(spans(numbers))
-
-
-def time_left(elapsed: float, fraction: float) -> str:
-    return f"{elapsed * (1 - fraction) / fraction:,.0f} s left" if fraction > 0.005 else ""
-
-
-def bar(fraction: float, width: int) -> str:
-    """Anything above zero shows."""
-    eighths = max(round(min(fraction, 1) * width * 8), fraction > 0)
-    return "█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip()
-
-
-_STAND_INS = {
-    "~": "…",
-    ">": "→›▸⏎",
-    "<": "←‹",
-    "^": "↑▲",
-    "v": "↓▾▼",
-    ".": "·▂",
-    "-": "─╌▃▔▀",
-    "=": "━▄",
-    "|": "│┃▏▎▍▌▕▐",
-    "+": "┌┐└┘├┤┬┴┼╭╮╰╯┏┓┗┛▒▅",
-    ":": "╎░",
-    "*": "◆●▆",
-    "%": "▓▇",
-    "#": "█▋▊▉",
-    "_": "▁",
-}
-_ASCII = {ord(glyph): plain for plain, glyphs in _STAND_INS.items() for glyph in glyphs}
-
-
-def to_ascii(line: str) -> str:
-    return line if line.isascii() else line.translate(_ASCII).encode("ascii", "replace").decode()

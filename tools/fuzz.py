@@ -18,13 +18,20 @@ with atheris.instrument_imports(include=["chakra_tui"]):
     import chakra_tui.analysis.query
     import chakra_tui.reading.json.reader
     import chakra_tui.reading.protobuf.legacy  # noqa: F401
-    from chakra_tui import demo, operations
+    from chakra_tui import demo
     from chakra_tui.errors import TraceError
+    from chakra_tui.reading.formats import INPUT_FORMATS
     from chakra_tui.reading.load import load
+    from chakra_tui.rules import RULES
+    from chakra_tui.service.ranks import OpenRank
     from chakra_tui.trace.rankset import Member
     from chakra_tui.trace.source import Spool
     from chakra_tui.writing.json_text import write_json
     from chakra_tui.writing.selection import Selection
+
+    # Their modules are loaded on first use, which must be in here.
+    list(INPUT_FORMATS.values())
+    list(RULES.values())
 
 CASES = Path(__file__).parent.parent / "tests" / "cases"
 QUERIES = (
@@ -43,15 +50,15 @@ def spooled(data):
 
 def read(data):
     trace = load(Member("input", opener=partial(spooled, data)))
-    b"".join(write_json(Selection(trace, operations.rows_matching(trace, None))))
-    operations.findings_of(trace)
+    b"".join(write_json(Selection(trace, OpenRank.alone(trace).rows(None))))
+    OpenRank.alone(trace).findings()
 
 
 def reader_seeds():
     files = [*CASES.glob("feeder/*.et"), *CASES.glob("astra/a*/trace.0.et"), *CASES.glob("json/*")]
     seeds = [path.read_bytes() for path in files if path.stat().st_size < 2000]
     trace = load(Member(str(CASES / "astra/ok-pipeline/trace.1.et")))
-    as_json = b"".join(write_json(Selection(trace, operations.rows_matching(trace, None))))
+    as_json = b"".join(write_json(Selection(trace, OpenRank.alone(trace).rows(None))))
     workload = b"HYBRID_DLRM 1\n2\n" + b"a -1 5 ALLTOALL 8 5 NONE 0 5 ALLREDUCE 64 5\n" * 2
     return [*seeds, as_json, gzip.compress(as_json), workload, workload.decode().encode("utf-16")]
 
@@ -71,7 +78,7 @@ def main():
             if target == "readers":
                 read(data)
             else:
-                operations.matching(sample, data.decode(errors="surrogateescape"))
+                OpenRank.alone(sample).mask(data.decode(errors="surrogateescape"))
         except TraceError as error:
             str(error)
         except Exception as error:

@@ -4,11 +4,11 @@ import sys
 from itertools import groupby
 from pathlib import Path
 
-from chakra_tui.checks.rules import RULES
+from chakra_tui.rules import RULES
 
 INTRODUCTION = """# Rules
 
-<!-- Written by tools/rules_page.py from chakra_tui/checks/rules.py. -->
+<!-- Written by tools/rules_page.py from the rules' own texts. -->
 
 `chakra-tui explain RULE` prints the same texts. [Commands](commands.md#check) says how a finding
 gets its severity.
@@ -17,7 +17,7 @@ gets its severity.
 
 def page() -> str:
     parts = [INTRODUCTION]
-    for section, rules in groupby(RULES.items(), key=lambda item: item[1].section):
+    for section, rules in groupby(RULES.items(), key=lambda item: item[1].family):
         parts.append(f"## {section}\n")
         parts += [f"### {name}\n\n{r.what} {r.why}\n\n**Fix:** {r.fix}\n" for name, r in rules]
     return "\n".join(parts)

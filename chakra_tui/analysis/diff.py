@@ -3,28 +3,54 @@
 from collections import defaultdict, deque
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from chakra_tui import text
-from chakra_tui.analysis.paths import brief, longest_chains, usable_edges
+from chakra_tui.analysis.paths import NodeBrief, brief, longest_chains, usable_edges
 from chakra_tui.progress import Progress, part, silent
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import Header, Message, SlimNode, type_name
 from chakra_tui.trace.edges import Edges
+from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import TraceModel, body
+from chakra_tui.words import Word
 
-ADDED, REMOVED, CHANGED = KINDS = ("added", "removed", "changed")
 # Two runs of names are in step again once this many agree.
 _ANCHOR = 4
 
 
-class Change(NamedTuple):
+class DifferenceKind(Word):
+    ADDED = "added"
+    REMOVED = "removed"
+    CHANGED = "changed"
+
+
+class FieldDifference(NamedTuple):
     field: str
     before: str | None
     after: str | None
+
+
+@dataclass(frozen=True)
+class NodeDifference:
+    kind: DifferenceKind
+    a: NodeBrief | None
+    b: NodeBrief | None
+    fields: list[FieldDifference]
+
+
+class DiffCounts(NamedTuple):
+    added: int = 0
+    removed: int = 0
+    changed: int = 0
+    same: int = 0
+
+    @property
+    def differing(self) -> int:
+        return self.added + self.removed + self.changed
 
 
 @dataclass
@@ -38,53 +64,43 @@ class Diff:
     def __len__(self) -> int:
         return len(self.rows_a)
 
-    def kind(self, index: int) -> str:
-        return ADDED if self.rows_a[index] < 0 else REMOVED if self.rows_b[index] < 0 else CHANGED
+    def kind(self, index: int) -> DifferenceKind:
+        if self.rows_a[index] < 0:
+            return DifferenceKind.ADDED
+        return DifferenceKind.REMOVED if self.rows_b[index] < 0 else DifferenceKind.CHANGED
 
     @property
-    def counts(self) -> dict[str, int]:
+    def counts(self) -> DiffCounts:
         added, removed = int((self.rows_a < 0).sum()), int((self.rows_b < 0).sum())
-        return {ADDED: added, REMOVED: removed, CHANGED: len(self) - added - removed}
+        changed = len(self) - added - removed
+        return DiffCounts(added, removed, changed, len(self.a) - removed - changed)
 
-    @property
-    def summary(self) -> str:
-        same = f"{len(self.a) - self.counts[REMOVED] - self.counts[CHANGED]:,} the same"
-        if not len(self):
-            return f"No difference in {text.plural(len(self.a), 'node')}."
-        return ", ".join([*(f"{count:,} {kind}" for kind, count in self.counts.items()), same])
-
-    def changes(self, index: int) -> list[Change]:
+    def fields(self, index: int) -> list[FieldDifference]:
         row_a, row_b = int(self.rows_a[index]), int(self.rows_b[index])
         if min(row_a, row_b) < 0:
             return []
-        found = _changes(_fields(self.a.node(row_a)), _fields(self.b.node(row_b)))
-        for name, kind in (("data_deps", "data"), ("ctrl_deps", "ctrl")):
-            mine, theirs = getattr(self.a.graph, kind)[row_a], getattr(self.b.graph, kind)[row_b]
-            if not np.array_equal(np.sort(_mapped(self.partners, mine)), np.sort(theirs)):
-                ids = getattr(self.a, name).of(row_a), getattr(self.b, name).of(row_b)
-                found.append(Change(name, *(values.literal(each[:200].tolist()) for each in ids)))
-        return found or [Change("encoding", "other bytes", "the same values")]
+        found = _differences(_fields(self.a.node(row_a)), _fields(self.b.node(row_b)))
+        for dependency in Dependency:
+            mine = _mapped(self.partners, self.a.graph.edges(dependency)[row_a])
+            theirs = self.b.graph.edges(dependency)[row_b]
+            if not np.array_equal(np.sort(mine), np.sort(theirs)):
+                lists = self.a.deps(dependency).of(row_a), self.b.deps(dependency).of(row_b)
+                before, after = (values.literal(ids[:200].tolist()) for ids in lists)
+                found.append(FieldDifference(dependency.value, before, after))
+        return found or [FieldDifference("encoding", "other bytes", "the same values")]
 
     @property
-    def header_changes(self) -> list[Change]:
-        return _changes(*(_fields(trace.header or Header()) for trace in (self.a, self.b)))
+    def header(self) -> list[FieldDifference]:
+        return _differences(*(_fields(trace.header or Header()) for trace in (self.a, self.b)))
 
-    def entry(self, index: int) -> dict[str, Any]:
-        rows = {"a": int(self.rows_a[index]), "b": int(self.rows_b[index])}
-        nodes = {k: brief(getattr(self, k), row) if row >= 0 else None for k, row in rows.items()}
-        return {
-            "kind": self.kind(index),
-            **nodes,
-            "changes": [c._asdict() for c in self.changes(index)],
-        }
-
-    def as_json(self, limit: int | None = None) -> dict[str, Any]:
-        return {
-            "same": not len(self),
-            **self.counts,
-            "nodes": [self.entry(index) for index in range(len(self))[:limit]],
-            "header": [change._asdict() for change in self.header_changes],
-        }
+    def node(self, index: int) -> NodeDifference:
+        row_a, row_b = int(self.rows_a[index]), int(self.rows_b[index])
+        return NodeDifference(
+            self.kind(index),
+            brief(self.a, row_a) if row_a >= 0 else None,
+            brief(self.b, row_b) if row_b >= 0 else None,
+            self.fields(index),
+        )
 
 
 def _fields(message: Message) -> dict[str, tuple[object, str]]:
@@ -100,11 +116,13 @@ def _fields(message: Message) -> dict[str, tuple[object, str]]:
         add("version", message.version)
     else:
         add("type", message.type, type_name(message.type))
-        for name in ("name", "start_time_micros", "duration_micros"):
-            add(name, getattr(message, name))
-        for side in ("inputs", "outputs"):
-            for name in ("values", "shapes", "types"):
-                add(f"{side}.{name}", getattr(getattr(message, side), name))
+        add("name", message.name)
+        add("start_time_micros", message.start_time_micros)
+        add("duration_micros", message.duration_micros)
+        for side, info in (("inputs", message.inputs), ("outputs", message.outputs)):
+            add(f"{side}.values", info.values)
+            add(f"{side}.shapes", info.shapes)
+            add(f"{side}.types", info.types)
     for attribute in message.attr:
         kind, value = values.stored(attribute)
         words = (
@@ -116,10 +134,12 @@ def _fields(message: Message) -> dict[str, tuple[object, str]]:
     return found
 
 
-def _changes(a: dict[str, tuple[object, str]], b: dict[str, tuple[object, str]]) -> list[Change]:
+def _differences(
+    a: dict[str, tuple[object, str]], b: dict[str, tuple[object, str]]
+) -> list[FieldDifference]:
     absent = (None, None)
     pairs = ((name, a.get(name, absent), b.get(name, absent)) for name in a | b)
-    return [Change(name, old[1], new[1]) for name, old, new in pairs if old[0] != new[0]]
+    return [FieldDifference(name, old[1], new[1]) for name, old, new in pairs if old[0] != new[0]]
 
 
 def _mapped(partners: Array, rows: Array) -> Array:
@@ -127,21 +147,29 @@ def _mapped(partners: Array, rows: Array) -> Array:
     return np.where(rows < 0, -1, np.where(partners[rows] < 0, -2, partners[rows]))
 
 
+def _digest(data: bytes) -> bytes:
+    """Unlike `hash`, the same in every process, and with it the pairing."""
+    return blake2b(data, digest_size=8).digest()
+
+
 class _Side:
     def __init__(self, trace: TraceModel, progress: Progress) -> None:
         self.trace = trace
-        self.names, self.contents = np.zeros(len(trace), np.int64), np.zeros(len(trace), np.int64)
-        for row, record in trace.records(progress=progress):
+        names, contents = bytearray(), bytearray()
+        for _, record in trace.records(progress=progress):
             n = SlimNode.FromString(body(record))
-            io = b"".join(n.inputs), b"".join(n.outputs)
-            self.names[row] = hash(n.name)
-            times = str((n.start_time_micros, n.duration_micros))
-            self.contents[row] = hash((n.name, n.type, times, io, *sorted(n.attr)))
+            name = n.name.encode()
+            numbers = b"%d %d %d" % (n.type, n.start_time_micros, n.duration_micros)
+            parts = (name, numbers, b"".join(n.inputs), b"".join(n.outputs), *sorted(n.attr))
+            names += _digest(name)
+            contents += _digest(b"\xff\0".join(parts))
+        self.names, self.contents = (np.frombuffer(each, np.int64) for each in (names, contents))
 
     def structural_order(self) -> Array:
         """An order that follows from the graph alone, whatever the order in the file."""
         edges, order, _ = usable_edges(self.trace)
         depths = np.array(longest_chains(edges, order, [1] * len(edges)))
+        # Each round mixes the neighbours' colours into a node's, which tells like nodes apart.
         colours, graph = self.contents, self.trace.graph
         for _ in range(4):
             for each in (graph.data.present, graph.data.reversed, graph.ctrl.present):
@@ -152,6 +180,7 @@ class _Side:
 
 
 def _mixed(numbers: Array) -> Array:
+    """Scatters the bits, so that sums of different numbers hardly ever agree."""
     mixed = (numbers.astype(np.int64).view(np.uint64) + np.uint64(3)) * np.uint64(
         0x9E3779B97F4A7C15
     )
@@ -169,6 +198,7 @@ def diff(a: TraceModel, b: TraceModel, progress: Progress = silent) -> Diff:
     sides = _Side(a, part(progress, 0, 0.4)), _Side(b, part(progress, 0.4, 0.8))
     stage = part(progress, 0.8, 1)
     result = _compared(*sides, np.arange(len(a)), np.arange(len(b)), stage)
+    # How many nodes could pair with an equal one, whatever their order.
     counts = [np.unique(side.contents, return_counts=True) for side in sides]
     in_both = np.intersect1d(counts[0][0], counts[1][0], True, True)
     equal = np.minimum(counts[0][1][in_both[1]], counts[1][1][in_both[2]]).sum()
@@ -186,16 +216,16 @@ def _compared(a: _Side, b: _Side, order_a: Array, order_b: Array, progress: Prog
     partners = np.full(len(order_a), -1)
     partners[order_a[aligned >= 0]] = order_b[aligned[aligned >= 0]]
     # What is left has moved, or has been renamed under its old id.
-    for key in ("contents", "names"):
-        _pair_leftovers(partners, getattr(a, key), getattr(b, key))
+    _pair_leftovers(partners, a.contents, b.contents)
+    _pair_leftovers(partners, a.names, b.names)
     _pair_leftovers(
         partners, *(_mixed(_mixed(s.trace.ids) + s.trace.types.astype(np.uint64)) for s in (a, b))
     )
     paired = (partners >= 0).nonzero()[0]
     differs = np.ones(len(partners), bool)
     differs[paired] = a.contents[paired] != b.contents[partners[paired]]
-    for kind in ("data", "ctrl"):
-        mine, theirs = getattr(a.trace.graph, kind), getattr(b.trace.graph, kind)
+    for dependency in Dependency:
+        mine, theirs = a.trace.graph.edges(dependency), b.trace.graph.edges(dependency)
         before = _set_hashes(mine, _mapped(partners, mine.targets))
         differs[paired] |= before[paired] != _set_hashes(theirs, theirs.targets)[partners[paired]]
     added = np.setdiff1d(np.arange(len(order_b)), partners)

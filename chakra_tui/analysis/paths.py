@@ -1,7 +1,6 @@
 """The critical path, the shortest path between two nodes, and a node's neighbourhood."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -9,8 +8,8 @@ from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, silent
 from chakra_tui.schema import bulk
 from chakra_tui.schema.bulk import Array
-from chakra_tui.schema.messages import type_name
 from chakra_tui.trace.edges import Edges, view
+from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import TraceModel
 
 CONTROL_CYCLES = "Control dependencies form cycles, so only data dependencies count."
@@ -113,39 +112,18 @@ def row_of(trace: TraceModel, node_id: int) -> int:
     return row
 
 
-def brief(trace: TraceModel, row: int) -> dict[str, Any]:
-    return {
-        "id": int(trace.ids[row]),
-        "name": trace.name(row),
-        "type": type_name(int(trace.types[row])),
-        "duration_micros": int(trace.durations[row]),
-    }
+@dataclass(frozen=True)
+class NodeBrief:
+    id: int
+    name: str
+    type: int
+    duration_micros: int
 
 
-def critical_path_json(
-    trace: TraceModel, with_slack: bool, progress: Progress = silent
-) -> dict[str, Any]:
-    path = critical_path(trace, progress)
-    nodes = [brief(trace, r) | {"finish_micros": int(path.finishes[r])} for r in path.rows.tolist()]
-    result = {"length_micros": path.length, "statement": path.statement, "path": nodes}
-    if with_slack:
-        pairs = zip(trace.ids.tolist(), path.slack.tolist(), strict=False)
-        result["slack"] = [{"id": node, "slack_micros": slack} for node, slack in pairs]
-    return result
+def brief(trace: TraceModel, row: int) -> NodeBrief:
+    node_id, node_type = int(trace.ids[row]), int(trace.types[row])
+    return NodeBrief(node_id, trace.name(row), node_type, int(trace.durations[row]))
 
 
-def why_json(trace: TraceModel, waiter: int, awaited: int) -> dict[str, Any]:
-    rows = dependency_path(trace, row_of(trace, waiter), row_of(trace, awaited))
-    steps = [brief(trace, row) for row in rows]
-    for step, parent, row in zip(steps[1:], rows, rows[1:], strict=False):
-        step["through"] = "data_deps" if parent in trace.graph.data[row] else "ctrl_deps"
-    return {"waits": bool(rows), "path": steps}
-
-
-def neighbours_json(trace: TraceModel, node_id: int) -> dict[str, Any]:
-    row, graph = row_of(trace, node_id), trace.graph
-    return {
-        "node": brief(trace, row),
-        "parents": [brief(trace, each) for each in graph.parents(row).tolist()],
-        "dependents": [brief(trace, each) for each in graph.dependents(row).tolist()],
-    }
+def link_between(trace: TraceModel, parent: int, child: int) -> Dependency:
+    return Dependency.DATA if parent in trace.graph.data[child] else Dependency.CONTROL

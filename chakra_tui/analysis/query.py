@@ -13,15 +13,17 @@ import numpy as np
 
 from chakra_tui import text
 from chakra_tui.analysis import syntax
-from chakra_tui.analysis.syntax import SIZE_UNITS, TIME_UNITS, QueryError, suggestion
-from chakra_tui.checks.rules import RULES
+from chakra_tui.analysis.syntax import suggestion
+from chakra_tui.errors import QueryError
 from chakra_tui.progress import Progress, silent
+from chakra_tui.rules import RULES
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace import scan
 from chakra_tui.trace.finding import SEVERITIES, Finding, rows_in
 from chakra_tui.trace.model import INDEXED_ATTRIBUTES, TraceModel
+from chakra_tui.units import SIZE_UNITS, TIME_UNITS, quantity
 
 if TYPE_CHECKING:
     from lark import Token
@@ -40,6 +42,7 @@ _TYPE_WORDS = _TYPES | {m.short_type_name(number): number for number in _TYPES.v
 _COLLECTIVES = {name: number for number, name in enumerate(m.COLLECTIVES)}
 _HUGE = Fraction(10**308)
 _TRUTH = {"true": 1, "false": 0}
+_FINDING_WORDS = [*RULES, *(severity.value for severity in SEVERITIES)]
 
 Findings = Callable[[], Iterable[Finding]]
 
@@ -137,11 +140,13 @@ class _Evaluator:
         return self._of_rows(self._attribute(token, name, len("has:")).rows)
 
     def _finding(self, token: "Token", rule: str) -> Array:
-        rule, choices = rule.lower(), [*RULES, *SEVERITIES, "any"]
+        rule, choices = rule.lower(), [*_FINDING_WORDS, "any"]
         if rule not in choices:
             reason = f"there is no rule {text.clip(rule)}{suggestion(rule, choices)}"
             raise self._error(token, reason, len("finding:"))
-        chosen = [each for each in self._findings() if rule in (each.rule, each.severity, "any")]
+        chosen = [
+            each for each in self._findings() if rule in (each.rule, each.severity.value, "any")
+        ]
         return self._of_rows(rows_in(chosen, self._trace.path, len(self._trace)))
 
     def _call(self, function: "Token", argument: "Token") -> Array:
@@ -246,7 +251,7 @@ class _Evaluator:
         for known, number in words.items():
             if known.lower().replace("_", "") == word.lower().replace("_", ""):
                 return Fraction(number)
-        parsed = syntax.quantity(word)
+        parsed = quantity(word)
         if parsed is None:
             what = f"a {name}" if name in ("type", "comm_type") else "a number"
             raise self._error(value, f"{text.clip(word)} is not {what}{suggestion(word, words)}")
@@ -294,7 +299,7 @@ def completions(trace: TraceModel, query: str) -> list[str]:
     census = trace.scanned.census or ()
     attributes = sorted({name for name, _ in census} | set(INDEXED_ATTRIBUTES))
     if prefix:
-        choices = attributes if prefix == "has:" else [*RULES, *SEVERITIES]
+        choices = attributes if prefix == "has:" else _FINDING_WORDS
     elif field:
         choices = _known_values(trace, ALIASES.get(field, field))
     else:

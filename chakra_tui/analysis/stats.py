@@ -1,28 +1,56 @@
 """Counts, time and bytes by any field, and the sizes of messages."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from chakra_tui import text
 from chakra_tui.progress import Progress, silent
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace import scan
-from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.model import Census, TraceModel
+from chakra_tui.words import Word
 
 GROUPINGS = ("type", "name", "collective", "group", "stream")
-MEASURES = ("nodes", "duration_micros", "bytes")
+BY_RANK = "rank"
 ABSENT = "(none)"
 _ATTRIBUTES = {"collective": "comm_type", "group": "pg_name"}
+_NUMBER = re.compile(r"-?(?:[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]{1,3})?|inf)")
+
+
+class SortBy(Word):
+    NODES = "nodes"
+    TIME = "time"
+    BYTES = "bytes"
+    VALUE = "value"
+
+
+class GroupTotal(NamedTuple):
+    value: str
+    nodes: int
+    duration_micros: int
+    bytes: int
+
+    def measure(self, sort: SortBy) -> int:
+        """What it is sorted by; where that is its value, its nodes."""
+        return {SortBy.TIME: self.duration_micros, SortBy.BYTES: self.bytes}.get(sort, self.nodes)
+
+
+class CensusEntry(NamedTuple):
+    name: str
+    kind: int
+    nodes: int
+    is_odd: bool  # the name is mostly stored in another kind
 
 
 def labelled(
-    trace: TraceModel, field: str, progress: Progress = silent
+    trace: TraceModel, field: str, progress: Progress = silent, rank: int = 0
 ) -> tuple[Sequence[str], Array]:
     """The distinct values of a field as text, and each row's index among them."""
     if field == "name":
@@ -35,10 +63,12 @@ def labelled(
         return list(map(m.type_name if field == "type" else str, distinct.tolist())), codes
     name = _ATTRIBUTES.get(field, field)
     column = scan.attribute(trace, name, progress).first()
+    codes = np.zeros(len(trace), np.int32)
+    if field == BY_RANK and not len(column):
+        return [str(rank)], codes
     stored, found = column.distinct()
     numbers = {ABSENT: 0}  # one value may be stored in several types
     merged = [numbers.setdefault(_label(name, value), len(numbers)) for value in stored]
-    codes = np.zeros(len(trace), np.int32)
     codes[column.rows] = np.array(merged, np.int32)[found]
     return list(numbers), codes
 
@@ -48,6 +78,12 @@ def _label(name: str, value: Any) -> str:
         return value
     meant = values.meaning(name, value) if name == "comm_type" else ""
     return meant or values.literal(value) or "(no value)"
+
+
+def _value_order(label: str) -> tuple[bool, Decimal, str]:
+    """Numbers first and by size, even if they are stored as text; then the rest."""
+    is_number = _NUMBER.fullmatch(label) is not None
+    return not is_number, Decimal(label if is_number else 0), label
 
 
 def sums(codes: Array, amounts: Array, count: int) -> Array:
@@ -60,30 +96,53 @@ def sums(codes: Array, amounts: Array, count: int) -> Array:
 
 @dataclass
 class Table:
+    """One trace's totals by label, with the rows behind each."""
+
     labels: Sequence[str]
     codes: Array  # by row; -1 for a row that is left out
-    measures: dict[str, Array]
+    nodes: Array
+    durations: Array
+    bytes: Array
 
-    def order(self, measure: str) -> Array:
-        """The groups that have nodes, the largest first."""
-        used = self.measures["nodes"].nonzero()[0]
-        if measure not in self.measures:
-            return np.array(sorted(used.tolist(), key=self.labels.__getitem__), np.int64)
-        found: Array = used[np.argsort(-self.measures[measure][used], kind="stable")]
+    def group(self, code: int) -> GroupTotal:
+        figures = (self.nodes[code], self.durations[code], self.bytes[code])
+        return GroupTotal(self.labels[code], *map(int, figures))
+
+    def measure(self, sort: SortBy) -> Array:
+        return {SortBy.TIME: self.durations, SortBy.BYTES: self.bytes}.get(sort, self.nodes)
+
+    def order(self, sort: SortBy) -> Array:
+        """The codes that have nodes: the largest first, or the lowest value."""
+        used = self.nodes.nonzero()[0]
+        if sort is SortBy.VALUE:
+            by_value = sorted(used.tolist(), key=lambda code: _value_order(self.labels[code]))
+            return np.array(by_value, np.int64)
+        found: Array = used[np.argsort(-self.measure(sort)[used], kind="stable")]
         return found
+
+    def groups(self) -> dict[str, GroupTotal]:
+        used = self.nodes.nonzero()[0]
+        labels = [self.labels[code] for code in used.tolist()]
+        columns = (column[used].tolist() for column in (self.nodes, self.durations, self.bytes))
+        return dict(zip(labels, map(GroupTotal, labels, *columns), strict=True))
 
 
 def table(
-    trace: TraceModel, field: str, mask: Array | None = None, progress: Progress = silent
+    trace: TraceModel,
+    field: str,
+    mask: Array | None = None,
+    progress: Progress = silent,
+    rank: int = 0,
 ) -> Table:
-    labels, codes = labelled(trace, field, progress)
+    labels, codes = labelled(trace, field, progress, rank)
     chosen = slice(None) if mask is None else mask
-    measures = {
-        "nodes": np.bincount(codes[chosen], minlength=len(labels)),
-        "duration_micros": sums(codes[chosen], trace.durations[chosen], len(labels)),
-        "bytes": sums(codes[chosen], trace.comm_sizes[chosen], len(labels)),
-    }
-    return Table(labels, codes if mask is None else np.where(mask, codes, -1), measures)
+    return Table(
+        labels,
+        codes if mask is None else np.where(mask, codes, -1),
+        nodes=np.bincount(codes[chosen], minlength=len(labels)),
+        durations=sums(codes[chosen], trace.durations[chosen], len(labels)),
+        bytes=sums(codes[chosen], trace.comm_sizes[chosen], len(labels)),
+    )
 
 
 def size_classes(trace: TraceModel, mask: Array | None = None) -> Array:
@@ -96,82 +155,69 @@ def size_classes(trace: TraceModel, mask: Array | None = None) -> Array:
     return classes
 
 
-def size_class_label(bits: int) -> str:
-    return f"< {text.size(1 << bits)}" if bits > 1 else f"{bits} B"
-
-
 @dataclass
 class Totals:
     """Statistics of one trace or many, small enough to pass between processes."""
 
     by_type: Counter[str]
-    groups: dict[str, list[int]]
-    sizes: Counter[int]
-    census: Counter[tuple[str, int]]
-    dependencies: Counter[str]
+    groups: dict[str, GroupTotal]
+    sizes: Counter[int]  # by size class
+    census: Census
+    data_deps: int
+    ctrl_deps: int
 
     def add(self, other: "Totals") -> "Totals":
-        for name in ("by_type", "sizes", "census", "dependencies"):
-            getattr(self, name).update(getattr(other, name))
-        for label, figures in other.groups.items():
-            mine = self.groups.get(label, [0] * len(figures))
-            self.groups[label] = [a + b for a, b in zip(mine, figures, strict=True)]
+        self.by_type.update(other.by_type)
+        self.sizes.update(other.sizes)
+        self.census.update(other.census)
+        self.data_deps += other.data_deps
+        self.ctrl_deps += other.ctrl_deps
+        for label, theirs in other.groups.items():
+            mine = self.groups.get(label, GroupTotal(label, 0, 0, 0))
+            self.groups[label] = GroupTotal(
+                label,
+                mine.nodes + theirs.nodes,
+                mine.duration_micros + theirs.duration_micros,
+                mine.bytes + theirs.bytes,
+            )
         return self
 
-    def as_json(self, field: str, sort: str = "nodes") -> dict[str, Any]:
-        rows = [{"value": k, **dict(zip(MEASURES, v, strict=True))} for k, v in self.groups.items()]
-        result = {
-            "nodes": sum(self.by_type.values()),
-            "by_type": dict(self.by_type.most_common()),
-            **self.dependencies,
-            **{
-                name: sum(v[MEASURES.index(name)] for v in self.groups.values())
-                for name in MEASURES[1:]
-            },
-            "by": field,
-            "groups": sorted(rows, key=lambda row: row[sort], reverse=sort != "value"),  # type: ignore[arg-type,return-value,unused-ignore]
-            "message_sizes": [
-                {"below": 1 << bits, "nodes": count} for bits, count in sorted(self.sizes.items())
-            ],
-        }
-        return result | ({"attributes": census_rows(self.census)} if self.census else {})
+    def sorted_groups(self, sort: SortBy) -> list[GroupTotal]:
+        if sort is SortBy.VALUE:
+            return sorted(self.groups.values(), key=lambda group: _value_order(group.value))
+        return sorted(self.groups.values(), key=lambda group: group.measure(sort), reverse=True)
 
 
 def totals(
-    trace: TraceModel, field: str, mask: Array | None, census: bool, progress: Progress = silent
+    trace: TraceModel,
+    rank: int,
+    field: str,
+    mask: Array | None,
+    with_census: bool,
+    progress: Progress = silent,
 ) -> Totals:
-    def figures(found: Table) -> dict[str, list[int]]:
-        used = found.measures["nodes"].nonzero()[0]
-        columns = [found.measures[name][used].tolist() for name in MEASURES]
-        return {found.labels[i]: row for i, *row in zip(used.tolist(), *columns, strict=True)}
-
-    by_type = figures(table(trace, "type", mask))
-    groups = by_type if field == "type" else figures(table(trace, field, mask, progress))
+    by_type = table(trace, "type", mask).groups()
+    groups = by_type if field == "type" else table(trace, field, mask, progress, rank).groups()
     classes = np.bincount(size_classes(trace, mask) + 1)[1:]
     rows = None if mask is None else mask.nonzero()[0]
     chosen = slice(None) if mask is None else mask
-    lists = {"data_deps": trace.data_deps, "ctrl_deps": trace.ctrl_deps}
     return Totals(
-        Counter({label: row[0] for label, row in by_type.items()}),
-        groups,
-        Counter({bits: count for bits, count in enumerate(classes.tolist()) if count}),
-        Counter(scan.census(trace, progress, rows)) if census else Counter(),
-        Counter({name: int(np.diff(deps.bounds)[chosen].sum()) for name, deps in lists.items()}),
+        by_type=Counter({label: group.nodes for label, group in by_type.items()}),
+        groups=groups,
+        sizes=Counter({bits: count for bits, count in enumerate(classes.tolist()) if count}),
+        census=Counter(scan.census(trace, progress, rows) if with_census else ()),
+        data_deps=int(np.diff(trace.data_deps.bounds)[chosen].sum()),
+        ctrl_deps=int(np.diff(trace.ctrl_deps.bounds)[chosen].sum()),
     )
 
 
-def census_entries(census: Counter[tuple[str, int]]) -> Iterable[tuple[str, int, int, bool]]:
-    """Name, kind, count, and whether the name is mostly stored in another kind. Odd ones lead."""
+def census_entries(census: Census) -> list[CensusEntry]:
+    """By name, but the names that are stored in several kinds lead."""
     usual: dict[str, int] = {}
     for (name, kind), _ in census.most_common():
         usual.setdefault(name, kind)
     mixed = {name for name, kind in census if kind != usual[name]}
     ordered = sorted(census, key=lambda key: (key[0] not in mixed, key[0], -census[key]))
-    return [(name, kind, census[name, kind], kind != usual[name]) for name, kind in ordered]
-
-
-def census_rows(census: Counter[tuple[str, int]]) -> list[dict[str, Any]]:
     return [
-        {"name": name, "type": values.kind_name(kind), "count": count, "odd": odd}
-        for name, kind, count, odd in census_entries(census)
+        CensusEntry(name, kind, census[name, kind], kind != usual[name]) for name, kind in ordered
     ]

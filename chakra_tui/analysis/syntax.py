@@ -3,25 +3,17 @@
 import difflib
 import re
 from collections.abc import Iterable
-from fractions import Fraction
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from chakra_tui import text
-from chakra_tui.errors import TraceError
+from chakra_tui.errors import QueryError
+from chakra_tui.units import NUMBER
 
 if TYPE_CHECKING:
     from lark import Lark, Token, Tree
 
 _MAX_DEPTH = 100
-TIME_UNITS = {"ns": Fraction(1, 1000), "us": 1, "µs": 1, "μs": 1, "ms": 1000, "s": 10**6}
-SIZE_UNITS = {"b": 1} | {
-    letter + suffix: base**power
-    for power, letter in enumerate("kmgtpe", 1)
-    for suffix, base in (("b", 1000), ("ib", 1024))
-}
-_NUMBER = r"[-+]?(?:[0-9][0-9_,]{0,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,3})?"
-
 _GRAMMAR = rf"""
 ?start: either
 ?either: both (_OR both)*
@@ -37,25 +29,12 @@ _AND.3: /and(?![^\s("'])/i
 _NOT.3: /not(?![^\s("'])/i
 CALL.2: /[A-Za-z_]+\(/
 OPERATOR: /!=|!~|<=|>=|==|[=<>~]/
-QUANTITY.2: /{_NUMBER} +([kmgtpe]i?b|b|[nuµm]?s)(?![^\s)])/i
+QUANTITY.2: /{NUMBER} +([kmgtpe]i?b|b|[nuµm]?s)(?![^\s)])/i
 STRING: /"(\\.|[^"\\])*"|'[^']*'/s
 VALUE: /[^\s()<>=!~"'][^\s()"']*/
 WORD: /([^\s()<>=!~"']|!(?![=~]))+/
 %ignore /\s+/
 """
-
-
-class QueryError(TraceError):
-    """A fault at `position` in `query`."""
-
-    def __init__(self, query: str, position: int, reason: str) -> None:
-        super().__init__(query, position, reason)
-        self.query, self.position, self.reason = query, position, reason
-
-    def __str__(self) -> str:
-        pointer = " " * len(text.safe(self.query[: self.position])) + "^"
-        where = f"in the query, at column {self.position + 1}"
-        return f"{where}: {self.reason}\n  {text.safe(self.query)}\n  {pointer}"
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
@@ -117,7 +96,9 @@ def quoted(value: str) -> str:
     return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def quantity(word: str) -> tuple[Fraction, str] | None:
-    """A number and its unit, which is "" if there is none."""
-    match = re.fullmatch(rf"({_NUMBER}) *([A-Za-zµμ]*)", word)
-    return (Fraction(re.sub("[_,]", "", match[1])), match[2].lower()) if match else None
+def asks_about_findings(query: str) -> bool:
+    """Raises QueryError if the query does not parse."""
+    if not query.strip():
+        return False
+    words = (each.children[0] for each in parse(query).find_data("word"))
+    return any(str(word).lower().startswith("finding:") for word in words)

@@ -1,11 +1,9 @@
 """Who talks to whom: bytes between ranks, and each group's collective volume."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from chakra_tui import text
 from chakra_tui.analysis.stats import sums
 from chakra_tui.progress import Progress, silent
 from chakra_tui.schema import messages as m
@@ -34,14 +32,6 @@ class Group:
     collectives: int  # on the rank that has the most
     bytes: int  # over all ranks
 
-    @property
-    def title(self) -> str:
-        return self.name or "(default)"
-
-    @property
-    def member_list(self) -> str:
-        return text.listing(text.spans(self.members), 8)
-
 
 def rank_traffic(trace: TraceModel, rank: int, progress: Progress = silent) -> RankTraffic:
     count = len(trace)
@@ -68,10 +58,9 @@ def rank_traffic(trace: TraceModel, rank: int, progress: Progress = silent) -> R
 class Traffic:
     def __init__(self, rank_set: RankSet, parts: list[RankTraffic]) -> None:
         self.senders: Array = np.concatenate([np.full(len(p.peers), p.rank) for p in parts])
-        self.receivers, self.bytes, self.messages = (
-            np.concatenate([getattr(part, name) for part in parts])
-            for name in ("peers", "bytes", "messages")
-        )
+        self.receivers: Array = np.concatenate([part.peers for part in parts])
+        self.bytes: Array = np.concatenate([part.bytes for part in parts])
+        self.messages: Array = np.concatenate([part.messages for part in parts])
         highest = min(int(self.receivers.max(initial=0)), 65_535)
         self.ranks = max(rank_set.ranks or 0, parts[-1].rank + 1, highest + 1)
         users: dict[str, list[RankTraffic]] = {}
@@ -98,27 +87,8 @@ class Traffic:
             cells, cells
         )
 
-    def as_json(self) -> dict[str, Any]:
-        columns = (self.senders, self.receivers, self.bytes, self.messages)
-        keys = ("src", "dst", "bytes", "messages")
-        pairs = zip(*(column.tolist() for column in columns), strict=True)
-        return {
-            "ranks": self.ranks,
-            "point_to_point": [dict(zip(keys, pair, strict=True)) for pair in pairs],
-            "groups": [vars(group) for group in self.groups],
-        }
-
 
 def _listed(groups: Groups | None, name: str) -> list[int] | None:
     if groups is None or name == DEFAULT_GROUP_NAME:
         return None
     return groups.members.get(name, groups.members.get(str(leading_integer(name))))
-
-
-SHADES = "·░▒▓█"
-
-
-def shades(grid: Array) -> list[list[str]]:
-    """Each cell as a glyph, by quarters of the busiest."""
-    levels = np.ceil(grid / max(grid.max(), 1) * (len(SHADES) - 1)).astype(int)
-    return [[SHADES[level] for level in row] for row in levels.tolist()]

@@ -5,25 +5,36 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
-from chakra_tui import operations
-from chakra_tui.api.traces import Path
-from chakra_tui.checks.report import Filter, check_sets
-from chakra_tui.checks.rules import RULES, require_known
+from chakra_tui.analysis.stats import SortBy
+from chakra_tui.api.arguments import Path, sets_of, word_of
 from chakra_tui.consumers.feeder import DEFAULT_WINDOW
-from chakra_tui.fixing import edits
-from chakra_tui.fixing.fix import fix as fix_sets
-from chakra_tui.reading.containers.discover import ReadOptions, discover
-from chakra_tui.trace.rankset import RankSet
+from chakra_tui.present.check import check_json
+from chakra_tui.present.dry_run import dry_run_json
+from chakra_tui.present.export import export_json
+from chakra_tui.present.fix import fix_json
+from chakra_tui.present.rules import rule_json
+from chakra_tui.present.stats import stats_json
+from chakra_tui.present.timeline import timeline_json
+from chakra_tui.present.traffic import traffic_json
+from chakra_tui.rules import RULES, require_known
+from chakra_tui.rules.attributes import parse_assignment
+from chakra_tui.rules.repair import RepairWishes
+from chakra_tui.service import check as checking
+from chakra_tui.service import export as exporting
+from chakra_tui.service import fix as fixing
+from chakra_tui.service import stats as counting
+from chakra_tui.service import timeline as timing
+from chakra_tui.service import traffic as tracing
+from chakra_tui.service.opening import ConsumerSetup, only_set
+from chakra_tui.service.ranks import Scope
+from chakra_tui.service.workers import Workers
+from chakra_tui.trace.finding import Consumer
 
 Paths = Path | Iterable[Path]
 
 
-def _sets(
-    paths: Paths, ranks: int | None, groups: Path | None, schema: str | None, passes: int
-) -> list[RankSet]:
-    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-    options = ReadOptions(ranks, None if groups is None else os.fspath(groups), schema, passes)
-    return discover([os.fspath(path) for path in listed], options)
+def _consumer(name: str | None) -> Consumer | None:
+    return None if name is None else word_of(Consumer, name, "the consumer")
 
 
 def check(
@@ -42,11 +53,10 @@ def check(
     executor: Executor | None = None,
 ) -> dict[str, Any]:
     """Files, findings and verdicts. `executor`, such as a process pool, reads ranks in parallel."""
-    shown, sets = (
-        Filter(consumer, select, ignore, strict),
-        _sets(paths, ranks, groups, schema, passes),
-    )
-    return check_sets(sets, executor, window=window, remote_memory=remote_memory).as_json(shown)
+    shown = checking.FindingFilter(_consumer(consumer), select, ignore, strict)
+    sets = sets_of(paths, ranks, groups, schema, passes)
+    request = checking.CheckRequest(sets, ConsumerSetup(window, remote_memory), shown)
+    return check_json(checking.check(request, workers=Workers(executor)))
 
 
 def dry_run(
@@ -61,9 +71,9 @@ def dry_run(
     executor: Executor | None = None,
 ) -> dict[str, Any]:
     """Whether ASTRA-sim finishes, stalls or aborts, and why."""
-    sets = _sets(paths, ranks, groups, schema, passes)
-    found = check_sets(sets, executor, replay=replay, remote_memory=remote_memory, rules=False)
-    return found.runs_as_json()
+    sets = sets_of(paths, ranks, groups, schema, passes)
+    request = checking.DryRunRequest(sets, ConsumerSetup(remote_memory=remote_memory), replay)
+    return dry_run_json(checking.dry_run(request, workers=Workers(executor)))
 
 
 def fix(
@@ -81,11 +91,12 @@ def fix(
     passes: int = 1,
 ) -> dict[str, Any]:
     """Write repaired copies into the folder `output`, and check them."""
-    shown = Filter(consumer)
-    options = edits.Options(consumer, unsafe, edits.parse_assignments(set_missing or {}), window)
-    repair = fix_sets(_sets(paths, ranks, groups, schema, passes), os.fspath(output), options)
-    remaining = check_sets(repair.sets, window=window, remote_memory=remote_memory)
-    return repair.as_json() | {"remaining": remaining.as_json(shown)}
+    given = {name: parse_assignment(name, value) for name, value in (set_missing or {}).items()}
+    wishes = RepairWishes(_consumer(consumer), unsafe, given, window)
+    request = fixing.FixRequest(
+        sets_of(paths, ranks, groups, schema, passes), wishes, remote_memory
+    )
+    return fix_json(fixing.fix(request, os.fspath(output)))
 
 
 def stats(
@@ -93,16 +104,35 @@ def stats(
     *,
     by: str = "type",
     where: str | None = None,
+    sort: str = "nodes",
     attributes: bool = False,
+    rank: int | None = None,
+    groups: Path | None = None,
     ranks: int | None = None,
+    window: int = DEFAULT_WINDOW,
+    remote_memory: bool = False,
     schema: str | None = None,
     passes: int = 1,
     executor: Executor | None = None,
 ) -> dict[str, Any]:
     """Counts, time and bytes by a field; with `attributes`, also the attribute census."""
-    sets = _sets(paths, ranks, None, schema, passes)
-    found = operations.statistics(sets, by, where, attributes, executor)
-    return found.value.as_json(by) | {"problems": found.problems}
+    sets = sets_of(paths, ranks, groups, schema, passes)
+    scope = Scope(sets, rank, where, ConsumerSetup(window, remote_memory))
+    request = counting.StatsRequest(scope, by, word_of(SortBy, sort, "sort"), attributes)
+    return stats_json(counting.stats(request, workers=Workers(executor)))
+
+
+def timeline(
+    paths: Paths,
+    *,
+    ranks: int | None = None,
+    schema: str | None = None,
+    passes: int = 1,
+    executor: Executor | None = None,
+) -> dict[str, Any]:
+    """Compute, communication and their overlap, for each rank."""
+    request = timing.TimelineRequest(only_set(sets_of(paths, ranks, None, schema, passes)))
+    return timeline_json(timing.timeline(request, workers=Workers(executor)))
 
 
 def traffic(
@@ -115,10 +145,8 @@ def traffic(
     executor: Executor | None = None,
 ) -> dict[str, Any]:
     """Point-to-point bytes between ranks, and each group's collective volume."""
-    found = operations.traffic(
-        operations.only_set(_sets(paths, ranks, groups, schema, passes)), executor
-    )
-    return found.value.as_json() | {"problems": found.problems}
+    request = tracing.TrafficRequest(only_set(sets_of(paths, ranks, groups, schema, passes)))
+    return traffic_json(tracing.traffic(request, workers=Workers(executor)))
 
 
 def export(
@@ -129,19 +157,22 @@ def export(
     where: str | None = None,
     around: int | None = None,
     depth: int = 2,
+    rank: int | None = None,
+    groups: Path | None = None,
     ranks: int | None = None,
+    window: int = DEFAULT_WINDOW,
+    remote_memory: bool = False,
     schema: str | None = None,
     passes: int = 1,
 ) -> dict[str, Any]:
     """Write a trace in another format. The result's `written` lists the files."""
-    request = operations.ExportRequest(os.fspath(output), to, where, around, depth)
-    found = operations.export_set(
-        operations.only_set(_sets(path, ranks, None, schema, passes)), request
-    )
-    return {"written": found.value, "problems": found.problems}
+    sets = sets_of(path, ranks, groups, schema, passes)
+    scope = Scope(sets, rank, where, ConsumerSetup(window, remote_memory))
+    request = exporting.ExportRequest(scope, os.fspath(output), to, around, depth)
+    return export_json(exporting.export(request))
 
 
 def explain(rule: str) -> dict[str, str]:
     """A rule's `what`, `why` and `fix`."""
     require_known([rule])
-    return {"rule": rule, **RULES[rule]._asdict()}
+    return rule_json(RULES[rule])

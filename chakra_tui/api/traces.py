@@ -1,30 +1,33 @@
 """One trace."""
 
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from chakra_tui import operations
-from chakra_tui.analysis import diff as differences
-from chakra_tui.analysis import paths, stats
-from chakra_tui.analysis.timeline import timeline
-from chakra_tui.consumers.feeder import DEFAULT_WINDOW, feeder_named
+from chakra_tui.analysis import stats
+from chakra_tui.analysis.paths import row_of
+from chakra_tui.api.arguments import Path, sets_of
+from chakra_tui.consumers.feeder import DEFAULT_FEEDER, DEFAULT_WINDOW, feeder_named
 from chakra_tui.consumers.feeder.by_hand import HandFeeder
-from chakra_tui.consumers.feeder.outcome import outcome_of
-from chakra_tui.consumers.feeder.run import Run, Settings
-from chakra_tui.reading.containers.discover import ReadOptions, discover
-from chakra_tui.reading.load import load
+from chakra_tui.consumers.feeder.run import Settings
+from chakra_tui.present.diff import diff_json
+from chakra_tui.present.feed import feed_json
+from chakra_tui.present.findings import finding_json
+from chakra_tui.present.paths import critical_path_json, neighbours_json, why_json
+from chakra_tui.present.timeline import times_json
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import Message, type_name
+from chakra_tui.service import diff as comparing
+from chakra_tui.service import paths
+from chakra_tui.service.feed import FeedRequest, feed
+from chakra_tui.service.opening import ConsumerSetup, only_set
+from chakra_tui.service.ranks import OpenRank, open_rank
+from chakra_tui.service.timeline import times_of
 from chakra_tui.trace import scan
-from chakra_tui.trace.model import TraceModel
 from chakra_tui.writing.selection import Selection
-
-Path = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -74,8 +77,8 @@ def _node(message: Message) -> Node:
 class Trace:
     """An indexed trace, made by `open`. Nodes are read from the file on demand."""
 
-    def __init__(self, model: TraceModel) -> None:
-        self._model = model
+    def __init__(self, rank: OpenRank) -> None:
+        self._rank, self._model = rank, rank.trace
 
     def __len__(self) -> int:
         return len(self._model)
@@ -106,20 +109,20 @@ class Trace:
 
     def nodes(self, where: str | None = None) -> Iterator[Node]:
         """The nodes that match a query, or all, in file order."""
-        selection = Selection(self._model, operations.rows_matching(self._model, where))
+        selection = Selection(self._model, self._rank.rows(where))
         return (_node(message) for _, message in selection.nodes())
 
     def node(self, node_id: int) -> Node:
         """The node with this id; of several, the last."""
-        return _node(self._model.node(paths.row_of(self._model, node_id)))
+        return _node(self._model.node(row_of(self._model, node_id)))
 
     def findings(self) -> list[dict[str, Any]]:
         """What `check` finds in this file, judged by itself."""
-        return [each.as_json() for each in operations.findings_of(self._model)]
+        return [finding_json(each) for each in self._rank.findings_alone]
 
     def columns(self, where: str | None = None, attributes: Iterable[str] = ()) -> dict[str, Array]:
         """Equally long arrays, for `pandas.DataFrame`. An absent attribute is None."""
-        model, rows = self._model, operations.rows_matching(self._model, where)
+        model, rows = self._model, self._rank.rows(where)
 
         def labels(field: str) -> Array:
             distinct, codes = stats.labelled(model, field)
@@ -146,49 +149,58 @@ class Trace:
     def feed(
         self,
         *,
-        feeder: str = "window",
+        feeder: str = DEFAULT_FEEDER,
         window: int = DEFAULT_WINDOW,
         in_flight: int = 1,
         log: bool = False,
     ) -> dict[str, Any]:
         """Run a feeder to its end, as `feed` does."""
-        return outcome_of(Run(self._model, Settings(feeder_named(feeder), window, in_flight)), log)
+        settings = Settings(feeder_named(feeder), window, in_flight)
+        return feed_json(feed(FeedRequest(self._model, settings)), log)
 
     def timeline(self) -> dict[str, Any]:
         """Compute, communication and their overlap, in all and by lane."""
-        return timeline(self._model).as_json()
+        return times_json(times_of(self._rank))
 
     def critical_path(self, *, slack: bool = False) -> dict[str, Any]:
         """The longest chain by duration; with `slack`, also every node's slack."""
-        return paths.critical_path_json(self._model, slack)
+        return critical_path_json(paths.critical_path(self._model), slack)
 
     def why(self, waiter: int, awaited: int) -> dict[str, Any]:
         """The shortest dependency path by which one node waits for another."""
-        return paths.why_json(self._model, waiter, awaited)
+        return why_json(paths.why(paths.WhyRequest(self._model, waiter, awaited)))
 
     def neighbours(self, node_id: int) -> dict[str, Any]:
         """A node's parents and dependents."""
-        return paths.neighbours_json(self._model, node_id)
+        return neighbours_json(paths.neighbours(self._model, node_id))
 
 
 def open(
-    path: Path, *, rank: int | None = None, schema: str | None = None, passes: int = 1
+    path: Path,
+    *,
+    rank: int | None = None,
+    groups: Path | None = None,
+    ranks: int | None = None,
+    window: int = DEFAULT_WINDOW,
+    remote_memory: bool = False,
+    schema: str | None = None,
+    passes: int = 1,
 ) -> Trace:
     """Index a trace in any supported form; of a rank set, the given or first rank.
 
-    Damage does not raise: it is skipped, and listed by `Trace.findings`.
+    Damage does not raise: it is skipped, and listed by `Trace.findings`. A query for findings
+    gets those of the whole set, under `groups`, `window` and `remote_memory`.
     """
-    sets = discover([os.fspath(path)], ReadOptions(schema=schema, passes=passes))
-    return Trace(load(operations.member_of(sets, rank)))
+    rank_set = only_set(sets_of(path, ranks, groups, schema, passes))
+    return Trace(open_rank(rank_set, rank, ConsumerSetup(window, remote_memory)))
 
 
-def _model(trace: Trace | Path) -> TraceModel:
-    return (trace if isinstance(trace, Trace) else open(trace))._model
-
-
-def diff(a: Trace | Path, b: Trace | Path) -> dict[str, Any]:
-    """The nodes added, removed and changed from `a` to `b`."""
-    return differences.diff(_model(a), _model(b)).as_json()
+def diff(a: Trace | Path, b: Trace | Path, *, rank: int | None = None) -> dict[str, Any]:
+    """The nodes added, removed and changed from `a` to `b`; of two sets, on every rank."""
+    first, second = (
+        each._model if isinstance(each, Trace) else only_set(sets_of(each)) for each in (a, b)
+    )
+    return diff_json(comparing.diff(comparing.DiffRequest(first, second, rank)))
 
 
 class ETFeeder(HandFeeder):
@@ -198,6 +210,7 @@ class ETFeeder(HandFeeder):
     """
 
     def __init__(
-        self, trace: Trace | Path, *, feeder: str = "window", window: int = DEFAULT_WINDOW
+        self, trace: Trace | Path, *, feeder: str = DEFAULT_FEEDER, window: int = DEFAULT_WINDOW
     ) -> None:
-        super().__init__(_model(trace), Settings(feeder_named(feeder), window))
+        opened = trace if isinstance(trace, Trace) else open(trace)
+        super().__init__(opened._model, Settings(feeder_named(feeder), window))

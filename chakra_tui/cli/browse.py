@@ -1,65 +1,84 @@
+"""What the program does when its first word is no command: it opens the app."""
+
 import os
 import sys
-from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
-from chakra_tui import text
-from chakra_tui.cli import arguments as common
-from chakra_tui.cli.terminal import has_unicode, progress_bar, show, warn
+import click
+
+from chakra_tui import __version__, text
+from chakra_tui.cli import options as common
+from chakra_tui.cli.command import PROGRAM, Command
+from chakra_tui.cli.commands import COMMANDS
+from chakra_tui.cli.terminal import has_unicode, progress_bar, show, takes_escapes, warn
 from chakra_tui.errors import TraceError
-from chakra_tui.reading.containers.discover import ReadOptions, discover
-from chakra_tui.reading.load import snapshots
+from chakra_tui.reading.containers.discover import ReadOptions
+from chakra_tui.service.opening import ConsumerSetup, OpenRequest, Reading, find_sets
 from chakra_tui.trace.rankset import RankSet
 
-
-def add_display(parser: ArgumentParser) -> None:
-    parser.add_argument("--ascii", action="store_true", help="draw with ASCII characters only")
-    common.add_window(parser)
-    common.add_remote_memory(parser)
+ascii_only = click.option(
+    "--ascii", "ascii_only", is_flag=True, help="Draw with ASCII characters only."
+)
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="*", metavar="PATH", help=common.PATH_HELP)
-    common.add_reading(parser, groups=True)
-    add_display(parser)
+class _Program(Command):
+    def format_usage(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        formatter.write_usage(PROGRAM, "[OPTIONS] [PATH...]")
+        formatter.write_usage(PROGRAM, "COMMAND ...", prefix="       ")
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, COMMANDS[name].get_short_help_str(80)) for name in COMMANDS])
+        super().format_options(ctx, formatter)
 
 
-def run(arguments: Namespace) -> int:
-    options = common.read_options(arguments)
+@click.command(PROGRAM, cls=_Program, examples=["traces/", "check traces/", "check --help"])
+@click.argument("paths", nargs=-1, type=common.PATH)
+@common.reading()
+@ascii_only
+@common.consumer_setup
+@click.version_option(__version__, prog_name=PROGRAM, message="%(prog)s %(version)s")
+def run(
+    paths: tuple[str, ...], options: ReadOptions, ascii_only: bool, setup: ConsumerSetup
+) -> int:
+    """Browse, check and debug MLCommons Chakra execution traces.
+
+    A PATH is a file, - for stdin, a folder, a glob, an archive or a rank prefix.
+    """
     try:
         with progress_bar("opening") as progress:
-            sets = discover(arguments.paths, options, progress) if arguments.paths else []
+            sets = find_sets(OpenRequest(paths, options), progress) if paths else []
     except TraceError as error:
-        raise _with_command_hint(error, arguments.paths[0]) from None
-    if len(sets) == 1 == len(sets[0].members):
-        # A file that is no trace should fail here, in one line, not after the screen has flashed.
-        with progress_bar("opening") as progress:
-            any(len(trace) for trace in snapshots(sets[0].members[0], progress))
-    return browse(sets, arguments, options)
+        raise _with_command_hint(error, paths[0]) from None
+    return browse(sets, setup, ascii_only, options)
 
 
 def _with_command_hint(error: TraceError, word: str) -> TraceError:
     import difflib
-
-    from chakra_tui.cli.main import COMMANDS
 
     close = [] if os.path.exists(word) else difflib.get_close_matches(word, COMMANDS, 1, 0.75)
     return TraceError(f"{error}; did you mean the command {close[0]}?") if close else error
 
 
 def browse(
-    sets: Sequence[RankSet], arguments: Namespace, options: ReadOptions | None = None
+    sets: Sequence[RankSet],
+    setup: ConsumerSetup,
+    ascii_only: bool,
+    options: ReadOptions | None = None,
 ) -> int:
-    if not (sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and _attach_keyboard()):
+    if not (takes_escapes(sys.stdout) and _attach_keyboard()):
         return _summarise(sets)
+    begun = None
+    if len(sets) == 1 and len(sets[0].members) == 1:
+        # A file that is no trace should fail here, in one line, not after the screen has flashed.
+        begun = Reading(sets[0].members[0])
+        with progress_bar("opening") as progress:
+            begun.until_first_node(progress)
     from chakra_tui.ui.app import ChakraApp
     from chakra_tui.ui.session import Preferences
 
-    ascii_only = arguments.ascii or not has_unicode()
-    preferences = Preferences(
-        options or ReadOptions(), arguments.window, arguments.remote_memory, ascii_only
-    )
-    app = ChakraApp(sets, preferences)
+    preferences = Preferences(options or ReadOptions(), setup, ascii_only or not has_unicode())
+    app = ChakraApp(sets, preferences, begun)
     app.run_in_terminal()
     return app.return_code or 0
 
@@ -78,17 +97,21 @@ def _attach_keyboard() -> bool:
 
 
 def _summarise(sets: Sequence[RankSet]) -> int:
-    from chakra_tui import operations
-    from chakra_tui.cli.stats import stats_lines
+    from chakra_tui.cli.commands.stats import DEFAULT_TOP, stats_lines
+    from chakra_tui.service.ranks import Scope
+    from chakra_tui.service.stats import StatsRequest, stats
 
     if not sets:
         raise TraceError("browsing needs a terminal; `chakra-tui --help` lists the commands")
-    found = operations.statistics(sets, "type", None, False)
-    show([text.safe(text.listing([each.title for each in sets]))])
-    show(stats_lines(found.value.as_json("type"), "nodes", 30))
+    result = stats(StatsRequest(Scope(sets)))
     show(
-        ["", "There is no terminal to browse in. Try the commands: chakra-tui check, print, stats,"]
+        [
+            text.safe(text.listing([each.title for each in sets])),
+            *stats_lines(result, DEFAULT_TOP),
+            "",
+            "There is no terminal to browse in. Try the commands: chakra-tui check, print, stats,",
+            "feed, dry-run or export; `chakra-tui --help` lists them all.",
+        ]
     )
-    show(["feed, dry-run or export; `chakra-tui --help` lists them all."])
-    warn(found.problems)
+    warn(result.notices)
     return 0

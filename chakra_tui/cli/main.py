@@ -1,87 +1,82 @@
 """The entry point: picks the command, and turns every failure into one line and a status."""
 
-import argparse
 import gc
 import os
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import import_module
+from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
-from chakra_tui import __version__, text
-from chakra_tui.errors import TraceError
+import click
 
-PROGRAM = "chakra-tui"
-COMMANDS = {
-    "demo": "browse a built-in sample with planted faults",
-    "check": "find what is wrong, and say what each consumer will do",
-    "feed": "run one of the three feeders to its end",
-    "dry-run": "predict whether ASTRA-sim finishes, stalls or aborts",
-    "fix": "write repaired copies",
-    "explain": "say what a rule finds, why it matters and how to fix it",
-    "print": "one line for each node",
-    "stats": "counts, time and bytes by any field",
-    "timeline": "compute, communication and their overlap",
-    "critical-path": "the longest chain by duration",
-    "why": "the dependency path by which one node waits for another",
-    "neighbours": "a node's parents and dependents",
-    "traffic": "who talks to whom",
-    "diff": "nodes added, removed and changed between two traces",
-    "export": "write .et, JSON, CSV, a drawing or a Perfetto trace",
-}
+from chakra_tui import text
+from chakra_tui.cli.command import COMPLETION_VARIABLE, PROGRAM
+from chakra_tui.cli.commands import COMMANDS
+from chakra_tui.errors import QueryError, TraceError
 
-
-def _parser(command: str | None) -> argparse.ArgumentParser:
-    if command:
-        description = COMMANDS[command].capitalize().replace("astra", "ASTRA") + "."
-        return argparse.ArgumentParser(f"{PROGRAM} {command}", description=description)
-    parser = argparse.ArgumentParser(
-        PROGRAM,
-        usage=f"{PROGRAM} [PATH ...]\n       {PROGRAM} COMMAND ...",
-        description="Browse, check and debug MLCommons Chakra execution traces.",
-        epilog="commands:\n" + "\n".join(f"  {name:<15}{what}" for name, what in COMMANDS.items()),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
-    return parser
+_UNUSABLE = 2
 
 
 def main(argv: Sequence[str]) -> int:
-    command = argv[0] if argv and argv[0] in COMMANDS else None
-    module = import_module(f"chakra_tui.cli.{(command or 'browse').replace('-', '_')}")
-    parser = _parser(command)
-    module.add_arguments(parser)
-    arguments = parser.parse_intermixed_args(argv[bool(command) :])
+    # It needs NumPy, which must not load before `run` has set the environment.
+    from chakra_tui.cli.terminal import discard, tell, write
+
     try:
-        status: int = module.run(arguments)
-        sys.stdout.flush()
+        status = _dispatch(list(argv))
+        write([])
         return status
+    except click.UsageError as error:
+        where = error.ctx.command_path if error.ctx else PROGRAM
+        tell(f"{where}: {text.safe(' '.join(error.format_message().split()))}")
+        tell(f"Try '{where} --help'.")
+    except QueryError as error:
+        tell(f"{PROGRAM}: {error}")  # on several lines, of which it has made each safe
     except TraceError as error:
-        pointed = hasattr(error, "position")  # a query's error shows the place on further lines
-        print(f"{PROGRAM}: {error if pointed else text.safe(str(error))}", file=sys.stderr)
+        tell(f"{PROGRAM}: {text.safe(str(error))}")
     except MemoryError:
-        print(f"{PROGRAM}: there is not enough memory for this input", file=sys.stderr)
-    except BrokenPipeError:
-        _discard_output()
-        return 0
+        tell(f"{PROGRAM}: there is not enough memory for this input")
     except OSError as error:
-        print(
-            f"{PROGRAM}: {text.safe(str(error.filename or 'output'))}: {error.strerror}",
-            file=sys.stderr,
-        )
-        _discard_output()
-    return 2
+        tell(f"{PROGRAM}: {text.safe(str(error.filename or 'output'))}: {error.strerror}")
+        with suppress(OSError):
+            discard(sys.stdout)  # so that the flush at exit does not fail again
+    return _UNUSABLE
 
 
-def _discard_output() -> None:
-    """So that the flush at exit does not fail again."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def _dispatch(words: list[str]) -> int:
+    if words and words[0] in COMMANDS:
+        command, name, words = COMMANDS[words[0]], f"{PROGRAM} {words[0]}", words[1:]
+    else:
+        from chakra_tui.cli.browse import run as command
+
+        name = PROGRAM
+    try:
+        context = command.make_context(name, words)
+    except (click.exceptions.Exit, BrokenPipeError):
+        return 0  # the help or the version was shown, as far as anyone cared to read it
+    with context:
+        status: int = command.invoke(context)
+    return status
 
 
 def _terminate(number: int, frame: FrameType | None) -> NoReturn:
     raise SystemExit(128 + number)
+
+
+def _stand_in_for_closed_streams() -> None:
+    """A closed descriptor has no stream, and the next file to be opened would get its number."""
+    for descriptor in (1, 2):
+        try:
+            os.fstat(descriptor)
+        except OSError:
+            nowhere = os.open(os.devnull, os.O_WRONLY)
+            if nowhere != descriptor:
+                os.dup2(nowhere, descriptor)
+                os.close(nowhere)
+            os.set_inheritable(descriptor, True)
+    sys.stdout = sys.stdout or open(1, "w", closefd=False)  # noqa: SIM115
+    sys.stderr = sys.stderr or open(2, "w", closefd=False)  # noqa: SIM115
 
 
 def run() -> NoReturn:
@@ -91,9 +86,14 @@ def run() -> NoReturn:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, _terminate)
+    _stand_in_for_closed_streams()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace", write_through=False)  # type: ignore[union-attr]
     try:
+        if instruction := os.environ.get(COMPLETION_VARIABLE):
+            from chakra_tui.cli.commands.completion import complete
+
+            sys.exit(complete(instruction))
         status = main(sys.argv[1:])
         gc.freeze()  # the last collection would only free what the exit frees anyway
         sys.exit(status)

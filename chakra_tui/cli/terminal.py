@@ -1,4 +1,4 @@
-"""Colour, tables and progress bars for the commands."""
+"""Everything that the commands write. Rich is imported only once a terminal is to be drawn on."""
 
 import json
 import os
@@ -6,20 +6,21 @@ import shutil
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, TextIO
 
 from chakra_tui import text
+from chakra_tui.present import Json
+from chakra_tui.present.glyphs import to_ascii
 from chakra_tui.progress import Progress, silent
+from chakra_tui.service.opening import Notice, any_failure
 
-_CODES = {
-    "error": "1;31",
-    "warning": "1;33",
-    "note": "1;36",
-    "good": "1;32",
-    "bold": "1",
-    "dim": "2",
-}
+if TYPE_CHECKING:
+    from rich.progress import Progress as Bars
+
+ERROR, WARNING, NOTE, GOOD = "bold red", "bold yellow", "bold cyan", "bold green"
+BOLD, DIM = "bold", "dim"
+_QUIET_SECONDS, _REDRAW_SECONDS = 0.4, 0.2
 
 
 def has_unicode() -> bool:
@@ -30,17 +31,60 @@ def has_unicode() -> bool:
     return "utf" in next((name for name in names if name), "").lower()
 
 
+def takes_escapes(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
 def paint(words: str, style: str) -> str:
-    plain = (
-        os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" or not sys.stdout.isatty()
-    )
-    return words if plain else f"\x1b[{_CODES[style]}m{words}\x1b[0m"
+    if os.environ.get("NO_COLOR") or not takes_escapes(sys.stdout):
+        return words
+    from rich.style import Style
+
+    return Style.parse(style).render(words)
+
+
+def discard(stream: TextIO) -> None:
+    """Send what is left, and all that follows, nowhere."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, stream.fileno())
+    os.close(nowhere)
+
+
+def write(pieces: Iterable[str], stream: TextIO | None = None) -> bool:
+    """False if the reader has gone. That is no failure, and the command's status still counts."""
+    stream = stream or sys.stdout
+    try:
+        stream.writelines(pieces)
+        stream.flush()
+    except BrokenPipeError:
+        discard(stream)
+        return False
+    return True
 
 
 def show(lines: Iterable[str]) -> None:
-    ascii_only = sys.stdout.isatty() and not has_unicode()
-    for line in lines:
-        print(text.to_ascii(line) if ascii_only else line)
+    if sys.stdout.isatty() and not has_unicode():
+        lines = map(to_ascii, lines)
+    write(line + "\n" for line in lines)
+
+
+def show_json(result: Json) -> None:
+    write([json.dumps(result), "\n"])
+
+
+def tell(words: str) -> None:
+    """On stderr, which may be closed or full without harm to the result."""
+    try:
+        write([words, "\n"], sys.stderr)
+    except OSError:
+        discard(sys.stderr)
+
+
+def warn(notices: Sequence[Notice]) -> bool:
+    """Returns whether any of them is a failure."""
+    for notice in notices:
+        tell(f"chakra-tui: warning: {text.safe(notice.text)}")
+    return any_failure(notices)
 
 
 def wrapped(words: str, first: str = "", rest: str = "") -> list[str]:
@@ -49,7 +93,7 @@ def wrapped(words: str, first: str = "", rest: str = "") -> list[str]:
         return [first + text.safe(words)]
     import textwrap
 
-    width = min(shutil.get_terminal_size().columns, 110) - 1
+    width = max(min(shutil.get_terminal_size().columns, 110) - 1, len(rest) + 10)
     return textwrap.wrap(
         text.safe(words),
         width,
@@ -59,48 +103,43 @@ def wrapped(words: str, first: str = "", rest: str = "") -> list[str]:
     )
 
 
-def show_json(result: Any) -> None:
-    print(json.dumps(result))
-
-
-def warn(problems: Iterable[str]) -> None:
-    for problem in problems:
-        print(f"chakra-tui: warning: {text.safe(problem)}", file=sys.stderr)
-
-
-def table(
-    heading: Sequence[str], rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)
-) -> list[str]:
-    """Columns are aligned to the right, but for those in `left`."""
-    widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
-
-    def line(cells: Sequence[str]) -> str:
-        pairs = enumerate(zip(cells, widths, strict=True))
-        return "  ".join(c.ljust(w) if i in left else c.rjust(w) for i, (c, w) in pairs).rstrip()
-
-    return [paint(line(heading), "bold"), *map(line, rows)]
-
-
 @contextmanager
 def progress_bar(label: str) -> Iterator[Progress]:
     """On stderr, only on a terminal, and only once the work has proved slow."""
-    if not sys.stderr.isatty():
+    if not takes_escapes(sys.stderr):
         yield silent
         return
-    started = time.monotonic()
-    due, shown = started + 0.4, False
+    due = time.monotonic() + _QUIET_SECONDS
+    bars: Bars | None = None
 
     def update(fraction: float) -> None:
-        nonlocal due, shown
-        now = time.monotonic()
-        if now >= due:
-            due, shown, filled = now + 0.2, True, round(fraction * 20)
-            left = text.time_left(now - started, fraction)
-            line = f"{label} [{'#' * filled}{'.' * (20 - filled)}] {fraction:4.0%} {left}"
-            print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
+        nonlocal due, bars
+        if time.monotonic() < due:
+            return
+        if bars is None:
+            bars = shown.enter_context(_bars())
+            bars.add_task(label, total=1.0)
+        bars.update(bars.task_ids[0], completed=fraction, refresh=True)
+        due = time.monotonic() + _REDRAW_SECONDS
 
-    try:
+    with ExitStack() as shown:
         yield update
-    finally:
-        if shown:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _bars() -> "Bars":
+    from rich import progress
+    from rich.console import Console
+
+    columns: list[str | progress.ProgressColumn] = ["{task.description}"]
+    if has_unicode():
+        columns.append(progress.BarColumn(20))
+    return progress.Progress(
+        *columns,
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(compact=True),
+        console=Console(stderr=True),
+        auto_refresh=False,  # a thread of its own would bar forking the workers
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )

@@ -41,6 +41,7 @@ class Buffer:
         return values, after
 
     def _tails(self, previous: Array, offsets: Array, shift: int) -> tuple[Array, Array]:
+        """Goes on with the varints whose byte `previous` was not their last."""
         octets = self.octets.take(offsets)
         after = offsets + 1
         high = octets.astype(np.int64)
@@ -55,6 +56,7 @@ class Buffer:
 
     def starting_with(self, starts: Array, lengths: Array, prefix: bytes) -> Array:
         """The indices of the strings that start with `prefix`."""
+        # Eight bytes at a time, as one number.
         found = (lengths >= len(prefix)).nonzero()[0]
         for at in range(0, len(prefix), 8):
             piece = prefix[at : at + 8]
@@ -70,6 +72,7 @@ class Buffer:
             joined = b"".join(self.slices(starts, lengths))
         else:
             joined = self.octets.take(ranges(starts, lengths)).tobytes()
+        # The runtime decodes them all as one packed list; a byte below 128 ends each.
         values = Varints.FromString(b"\x0a" + wire.frame(joined)).values
         last_bytes = (np.frombuffer(joined, np.uint8) < 128).nonzero()[0]
         return np.asarray(values, dtype=np.uint64), last_bytes.searchsorted(bounds)
@@ -126,9 +129,10 @@ def walk(buffer: Buffer, starts: Array, ends: Array) -> Fields:
         value, after = buffer.varints(start)
         kind = tag & 7
         delimited = kind == wire.LENGTH
-        if (kind & 5).any():
+        if (kind & 5).any():  # some field is neither a varint nor length-delimited
             if (kind == wire.GROUP_START).any():
                 break
+            # Both fixed wire types are odd.
             fixed = (kind & 1).nonzero()[0]
             value[fixed] = np.where(kind[fixed] == wire.FIXED64, 8, 4)
             after[fixed] = start[fixed] + value[fixed]

@@ -93,8 +93,14 @@ class AttributeColumn:
             return None
         return raw % 2**64 if kind in values.UNSIGNED_64 else raw
 
+    def shown(self, index: int) -> str:
+        """An occurrence's type and value, as in `uint64 212480`."""
+        kind = values.kind_name(int(self.kinds[index]))
+        return f"{kind} {values.literal(self.value(index), 40)}".strip()
+
     def distinct(self) -> tuple[list[Any], Array]:
         """The different stored values, and each occurrence's index among them."""
+        # One number for each pair of a raw value and a kind, of which there are 33.
         raw_codes = np.unique(self.raw, return_inverse=True)[1]
         _, examples, codes = np.unique(
             raw_codes * 33 + self.kinds, return_index=True, return_inverse=True
@@ -143,6 +149,7 @@ class Attributes:
 
     @cached_property
     def _name_keys(self) -> Array:
+        """Each name's length and first byte as one number, which rules out most names."""
         initials = self._buffer.octets.take(self.name_starts).astype(np.uint16)
         keys: Array = np.minimum(self.name_lengths, 255).astype(np.uint16) << 8 | initials
         return keys
@@ -185,6 +192,7 @@ class Attributes:
             with np.errstate(invalid="ignore"):
                 decoded = value.view(np.float32).astype(np.float64).view(np.int64)
         elif kind in (values.SINT32, values.SINT64):
+            # Zigzag: the lowest bit is the sign.
             halved = (value.astype(np.uint64) >> np.uint64(1)).view(np.int64)
             decoded = halved ^ -(value.astype(np.int64) & 1)
         elif kind in (values.INT32, values.SFIXED32):

@@ -92,6 +92,7 @@ class Edges:
         found = [np.zeros(0, np.int64)]
         if len(self) and self.degrees.max() > 1:
             for _, sources, targets in self.chunks():
+                # An edge as one number, so that sorting puts its repeats beside it.
                 keys = sources << 32 | targets.view(np.uint32)
                 keys.sort()
                 found.append(keys[1:][keys[1:] == keys[:-1]])
@@ -146,6 +147,7 @@ class Edges:
         Traces are nearly in order, and only these few edges can lie on a cycle or reorder nodes.
         """
         nodes = np.arange(len(self), dtype=np.int32)
+        # A stretch opens at a node to which no earlier node points, nor past it.
         reach = np.maximum.accumulate(self.highest_targets(lambda _, targets: targets))
         opens = np.append(True, reach[:-1] < nodes[1:])[: len(self)]
         starts = np.maximum.accumulate(np.where(opens, nodes, 0))
@@ -168,6 +170,7 @@ class Edges:
             return self.present
         forest, keep = self.forest, np.empty(len(self.targets), bool)
         for span, sources, targets in self.chunks():
+            # A target above a node in the forest is reached through its parent there.
             implied = forest.contains(targets, sources) & (targets != forest.parents[sources])
             keep[span] = (~implied | (targets == sources)) & (targets >= 0)
         return self.select(keep)
@@ -177,6 +180,7 @@ class Edges:
         from scipy.sparse.csgraph import breadth_first_order
 
         edges, count = self.present, len(self)
+        # One more node points to all the starts, so that a single search does.
         bounds = np.append(edges.bounds, edges.bounds[-1] + len(starts))
         rooted = Edges(bounds, np.concatenate([edges.targets, starts.astype(np.int32)]))
         reached = np.zeros(count + 1, bool)
@@ -240,6 +244,7 @@ class Forest:
         for node in range(count - 1, -1, -1):
             sizes[parents[node]] += sizes[node]
         self._sizes = np.array(sizes, np.uint32)
+        # Numbered depth first, a node's subtree is the run of numbers that starts with its own.
         self._entries = np.zeros(count + 1, np.uint32)
         entries, free = view(self._entries), view(np.ones(count + 1, np.uint32))
         for node, parent in enumerate(parents):
@@ -248,6 +253,7 @@ class Forest:
 
     def contains(self, ancestors: Array, nodes: Array) -> Array:
         """Whether each node is its ancestor or lies under it."""
+        # The entries are unsigned, so one before the ancestor's wraps around, and is too large.
         depth = self._entries.take(nodes) - self._entries.take(ancestors)
         found: Array = depth < self._sizes.take(ancestors)
         return found

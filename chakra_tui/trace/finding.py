@@ -2,18 +2,31 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import accumulate, islice
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
 from chakra_tui.schema.bulk import Array
+from chakra_tui.words import Word
 
-ETFEEDER, ASTRA_SIM = CONSUMERS = ("etfeeder", "astra-sim")
-CONSUMER_TITLES = {ETFEEDER: "ETFeeder", ASTRA_SIM: "ASTRA-sim"}
-ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
-LISTED_PLACES = 100
+
+class Consumer(Word):
+    ETFEEDER = "etfeeder"
+    ASTRA_SIM = "astra-sim"
+
+
+class Severity(Word):
+    """The worst first."""
+
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+
+
+CONSUMERS = tuple(Consumer)
+SEVERITIES = tuple(Severity)
 
 
 class Place(NamedTuple):
@@ -65,61 +78,34 @@ class Places:
 
 @dataclass(frozen=True)
 class Finding:
-    """Like faults, folded. The message describes the first of them."""
+    """Like faults, folded. The texts describe the first of them."""
 
     rule: str
-    message: str
+    variant: str
+    subject: str  # such as the attribute; findings fold only within a variant and a subject
+    fault: str
+    effect: str  # what the consumers will do
+    advice: str
     places: Places
     count: int
-    severity: str
-    breaks: frozenset[str] = frozenset()
-    doubts: frozenset[str] = frozenset()
-    variant: str = field(default="", repr=False)  # findings fold only within a variant
+    severity: Severity
+    breaks: frozenset[Consumer]
+    doubts: frozenset[Consumer]
 
     @property
-    def consumers(self) -> list[str]:
-        return [name for name in CONSUMERS if name in self.breaks | self.doubts]
+    def message(self) -> str:
+        return f"{self.fault}; {self.effect}" if self.effect else self.fault
 
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "rule": self.rule,
-            "severity": self.severity,
-            "consumers": self.consumers,
-            "count": self.count,
-            "message": self.message,
-            "places": [
-                {"file": place.file, "node": place.node, "offset": place.offset}
-                | ({"detail": place.detail} if place.detail else {})
-                for place in islice(self.places, LISTED_PLACES)
-            ],
-        }
-
-
-def finding(
-    rule: str,
-    message: str,
-    places: NodePlaces | list[Place] | Places,
-    *,
-    breaks: Iterable[str] = (),
-    doubts: Iterable[str] = (),
-    severity: str | None = None,
-    count: int | None = None,
-    variant: str = "",
-) -> Finding:
-    """A finding whose severity, unless given, follows from whom it affects."""
-    broken, doubted = frozenset(breaks), frozenset(doubts)
-    if severity is None:
-        severity = ERROR if len(broken) == len(CONSUMERS) else WARNING if broken | doubted else NOTE
-    joined = places if isinstance(places, Places) else Places(places)
-    total = len(joined) if count is None else count
-    return Finding(rule, message, joined, total, severity, broken, doubted, variant)
+    @property
+    def consumers(self) -> list[Consumer]:
+        return [each for each in CONSUMERS if each in self.breaks | self.doubts]
 
 
 def fold(findings: Iterable[Finding]) -> list[Finding]:
     """Merge like findings, and put the worst first."""
     alike: dict[object, list[Finding]] = {}
     for item in findings:
-        key = (item.rule, item.variant, item.severity, item.breaks, item.doubts)
+        key = (item.rule, item.variant, item.subject, item.severity, item.breaks, item.doubts)
         alike.setdefault(key, []).append(item)
     merged = [
         replace(
@@ -132,10 +118,10 @@ def fold(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(merged, key=lambda item: SEVERITIES.index(item.severity))
 
 
-def for_consumer(findings: Iterable[Finding], consumer: str | None) -> list[Finding]:
+def for_consumer(findings: Iterable[Finding], consumer: Consumer | None) -> list[Finding]:
     """What breaks `consumer` becomes an error; what concerns only the other is hidden."""
     return fold(
-        replace(item, severity=ERROR) if consumer in item.breaks else item
+        replace(item, severity=Severity.ERROR) if consumer in item.breaks else item
         for item in findings
         if consumer is None or consumer in item.consumers or not item.consumers
     )
@@ -146,9 +132,8 @@ def rows_in(findings: Iterable[Finding], path: str, count: int) -> Array:
     rows = [np.zeros(0, np.int32)]
     for part in (part for item in findings for part in item.places.parts):
         if not isinstance(part, NodePlaces):
-            rows.append(
-                np.array([p.row for p in part if p.file == path and p.row is not None], int)
-            )
+            listed = [place.row for place in part if place.file == path and place.row is not None]
+            rows.append(np.array(listed, int))
         elif part.file == path:
             rows.append(part.rows)
     joined = np.concatenate(rows)
@@ -156,11 +141,26 @@ def rows_in(findings: Iterable[Finding], path: str, count: int) -> Array:
     return found
 
 
+def by_file(findings: Iterable[Finding]) -> dict[str, list[Finding]]:
+    """For each file its findings, with only the places that lie in it."""
+    found: dict[str, list[Finding]] = {}
+    for item in findings:
+        parts: dict[str, list[NodePlaces | list[Place]]] = {}
+        for part in item.places.parts:
+            if isinstance(part, NodePlaces):
+                parts.setdefault(part.file, []).append(part)
+            else:
+                for place in part:
+                    parts.setdefault(place.file, []).append([place])
+        for path, own in parts.items():
+            found.setdefault(path, []).append(replace(item, places=Places(*own)))
+    return found
+
+
 def severities_by_row(findings: Sequence[Finding], path: str, count: int) -> Array:
     """For each row, the index in SEVERITIES of its worst finding; their number if it has none."""
     worst = np.full(count, len(SEVERITIES), np.uint8)
     for level, severity in reversed(list(enumerate(SEVERITIES))):
-        worst[rows_in((each for each in findings if each.severity == severity), path, count)] = (
-            level
-        )
+        of_severity = [each for each in findings if each.severity is severity]
+        worst[rows_in(of_severity, path, count)] = level
     return worst

@@ -1,14 +1,26 @@
 """The dependency graph: ids resolved to rows."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.messages import Message
 from chakra_tui.trace.edges import Edges
+from chakra_tui.words import Word
 
 _CHUNK = 1 << 16
+
+
+class Dependency(Word):
+    """A node's two lists of parents."""
+
+    DATA = "data_deps"
+    CONTROL = "ctrl_deps"
+
+    def listed_in(self, node: Message) -> Any:
+        return node.data_deps if self is Dependency.DATA else node.ctrl_deps
 
 
 class DepList(NamedTuple):
@@ -46,6 +58,8 @@ class IdIndex:
             return result
         span = int(self.ids[-1] - self.ids[0]) + 1
         table = None
+        # Where the ids are dense, a table by id is quicker than a search. Its last slot takes
+        # every id outside the span, as those below it wrap around.
         if span <= min(8 * len(self), 16 * len(ids)):
             table = np.full(span + 1, -1, np.int32)
             table[(self.ids - self.ids[0]).view(np.int64)] = self.rows
@@ -89,6 +103,14 @@ class Graph:
         if self.index.ascending:
             return self.essential
         return self.essential.renumbered(self.index.keys, len(self.index))
+
+    @property
+    def has_sound_data_edges(self) -> bool:
+        """Whether each id occurs once, and each data parent is present and listed once."""
+        return self.index.unique and not len(self.data.absent) and not len(self.data.repeats[0])
+
+    def edges(self, dependency: Dependency) -> Edges:
+        return self.data if dependency is Dependency.DATA else self.ctrl
 
     def parents(self, row: int) -> Array:
         return _distinct(self.data[row], self.ctrl[row])

@@ -16,7 +16,7 @@ from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import COLL, SEND, Header, Message, Node, SlimNode
 from chakra_tui.trace.attributes import AttributeColumn
 from chakra_tui.trace.finding import NodePlaces
-from chakra_tui.trace.graph import DepList, Graph
+from chakra_tui.trace.graph import Dependency, DepList, Graph
 from chakra_tui.trace.origin import Damage, Origin
 from chakra_tui.trace.source import Source
 
@@ -74,7 +74,6 @@ class TraceModel:
     damage: Sequence[Damage]
     unknown: UnknownFields
     complete: bool
-    cache: dict[object, object] = field(default_factory=dict, repr=False)
     scanned: Scanned = field(default_factory=Scanned, repr=False)
 
     def __len__(self) -> int:
@@ -91,6 +90,9 @@ class TraceModel:
     @cached_property
     def graph(self) -> Graph:
         return Graph(self.ids, self.data_deps, self.ctrl_deps)
+
+    def deps(self, dependency: Dependency) -> DepList:
+        return self.data_deps if dependency is Dependency.DATA else self.ctrl_deps
 
     @cached_property
     def on_cpu(self) -> Array:

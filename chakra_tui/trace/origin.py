@@ -66,6 +66,9 @@ class Origin:
     has_header: bool = False
     remarks: tuple[Remark, ...] = ()
 
+    def remarks_on(self, oddity: Oddity) -> list[Remark]:
+        return [remark for remark in self.remarks if remark.oddity is oddity]
+
     @property
     def is_native(self) -> bool:
         """Whether consumers read these very records; else the trace is a conversion."""

@@ -17,9 +17,9 @@ from textual.binding import Binding
 from textual.color import Color
 from textual.filter import LineFilter, NoColor
 
-from chakra_tui import text
 from chakra_tui.errors import TraceError
-from chakra_tui.reading.containers.discover import discover
+from chakra_tui.present.glyphs import to_ascii
+from chakra_tui.service.opening import OpenRequest, Reading, find_sets
 from chakra_tui.trace.rankset import RankSet
 from chakra_tui.ui.browser import Browser
 from chakra_tui.ui.jobs import Jobs
@@ -31,7 +31,7 @@ _NO_COLOUR = NoColor()
 class _Ascii(LineFilter):
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         def plain(words: str) -> str:
-            return "".join(text.to_ascii(c) * cell_len(c) for c in words)
+            return "".join(to_ascii(c) * cell_len(c) for c in words)
 
         return [s if s.text.isascii() else s._replace(text=plain(s.text)) for s in segments]
 
@@ -53,10 +53,15 @@ class ChakraApp(App[None]):
     ]
 
     def __init__(
-        self, sets: Sequence[RankSet] = (), preferences: Preferences | None = None
+        self,
+        sets: Sequence[RankSet] = (),
+        preferences: Preferences | None = None,
+        begun: Reading | None = None,
     ) -> None:
+        """`begun` is the reading of the only file of the only set, if it has started."""
+        self._begun = begun
         self.preferences = preferences or Preferences()
-        self._ascii = [_Ascii()] * self.preferences.ascii_only
+        self._ascii = [_Ascii()] if self.preferences.ascii_only else []
         super().__init__()
         # The terminal's own sixteen colours: readable on any background, and short to send.
         self.theme, self.animation_level = "ansi-dark", "none"
@@ -71,8 +76,9 @@ class ChakraApp(App[None]):
         self.run()
 
     def on_mount(self) -> None:
-        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT) if self._owns_terminal else ():
-            asyncio.get_running_loop().add_signal_handler(number, self._terminate, number)
+        if self._owns_terminal:
+            for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+                asyncio.get_running_loop().add_signal_handler(number, self._terminate, number)
         if len(self._sets) == 1:
             self.browse(self._sets[0])
         else:
@@ -115,7 +121,8 @@ class ChakraApp(App[None]):
 
     def browse(self, rank_set: RankSet, rank: int | None = None, row: int = 0) -> None:
         self._close_screens()
-        session = Session(rank_set, self.preferences, self.jobs)
+        session = Session(rank_set, self.preferences, self.jobs, self._begun)
+        self._begun = None
         session.member = next((m for m in rank_set.members if m.rank == rank), session.member)
         session.row = row
         session.on_unreadable = lambda error: self._unreadable(error, session.member.path)
@@ -159,7 +166,8 @@ class ChakraApp(App[None]):
         )
 
         def find(progress: Any) -> list[RankSet]:
-            return discover([p for p in paths if os.path.exists(p)] or paths[:1], options, progress)
+            present = [path for path in paths if os.path.exists(path)]
+            return find_sets(OpenRequest(present or paths[:1], options), progress)
 
         self.jobs.start("reload", find, lambda sets: self.browse(sets[0], rank, row), "reloading")
 

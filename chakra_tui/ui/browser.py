@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,8 @@ from textual.screen import Screen
 from textual.widget import AwaitMount, Widget
 
 from chakra_tui.errors import TraceError
+from chakra_tui.service.opening import with_groups_beside
+from chakra_tui.trace.finding import Severity
 from chakra_tui.ui import keys, status
 from chakra_tui.ui.findings import FindingsPanel
 from chakra_tui.ui.inspector import HEADER, NODE, Inspector
@@ -139,15 +140,20 @@ class Browser(Screen[None], inherit_bindings=False):
             words = f" {number} {title} " if width >= 100 or current else f" {number} {title}"
             yield (
                 name,
-                (words if width >= 78 or current else f" {number}", "bold reverse" * current),
+                (
+                    words if width >= 78 or current else f" {number}",
+                    "bold reverse" if current else "",
+                ),
             )
 
     def _tab_line(self, width: int) -> Entry:
         return Entry([part for _, part in self._tab_labels(width)])
 
     def on_click(self, event: events.Click) -> None:
+        if event.screen_y != 0:
+            return
         x = event.screen_x
-        for name, (words, _) in self._tab_labels(self.size.width) if event.screen_y == 0 else ():
+        for name, (words, _) in self._tab_labels(self.size.width):
             x -= len(words)
             if x < 0:
                 return self.show_view(name)
@@ -324,7 +330,7 @@ class Browser(Screen[None], inherit_bindings=False):
         self.navigator.search(None, direction, self.session.row + direction)
 
     def action_walk(self, direction: int, severity: str | None = None) -> None:
-        self.findings.walk(direction, severity)
+        self.findings.walk(direction, Severity(severity) if severity else None)
 
     def action_history(self, direction: int) -> None:
         self.navigator.history(direction)
@@ -355,16 +361,11 @@ class Browser(Screen[None], inherit_bindings=False):
         self._inspect(NODE if self.inspector.subject == HEADER else HEADER, self.inspector.is_raw)
 
     def action_use_groups(self) -> None:
-        from chakra_tui.reading.containers.discover import groups_of
-
-        rank_set = self.session.rank_set
-        if rank_set.groups_beside is None:
-            return self.app.notify("No unused groups file lies beside the traces.")
         try:
-            groups = groups_of(rank_set, rank_set.groups_beside)
+            rank_set = with_groups_beside(self.session.rank_set)
         except TraceError as error:
             return self.app.notify(str(error), severity="error")
-        self.session.reconsider(replace(rank_set, groups=groups, groups_beside=None))
+        self.session.reconsider(rank_set, self.session.preferences.setup)
 
     def action_escape(self) -> None:
         session = self.session

@@ -9,11 +9,13 @@ from chakra_tui import text
 from chakra_tui.consumers import contract
 from chakra_tui.consumers.feeder import FEEDERS
 from chakra_tui.consumers.roles import SIMULATOR_FEEDER, UPSTREAM_FEEDER
+from chakra_tui.rules import RULES
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import Message
 from chakra_tui.trace.finding import rows_in
+from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.ui.listing import SEVERITY_STYLES, Entry, Listing, Part, line, paragraph
 from chakra_tui.ui.node_line import node_entry
@@ -51,7 +53,11 @@ def _field(
     room = width - sum(len(words) for words, _ in head) - len(meaning) - 1
     right, is_long = [(meaning, "dim")], len(shown) > room
     beside = bool(warning) and not is_long and len(shown) + len(warning) + 2 <= room
-    parts = [*head, ("" if is_long else shown, ""), (f"  {warning}" * beside, "bold yellow")]
+    parts = [
+        *head,
+        ("" if is_long else shown, ""),
+        (f"  {warning}" if beside else "", "bold yellow"),
+    ]
     yield Entry(parts, right, copy=whole)
     if is_long and isinstance(value, list):
         yield Listing(
@@ -121,7 +127,7 @@ def _links(
         if rows is not None and rows[index] >= 0:
             return node_entry(session, trace, int(rows[index]))
         missing = rows is not None and trace.complete
-        return Entry([(f"  {ids[index]} ", ""), ("not in the file" * missing, "bold red")])
+        return Entry([(f"  {ids[index]} ", ""), ("not in the file" if missing else "", "bold red")])
 
     if len(ids):
         yield line(f"{title} ({len(ids):,})", "bold")
@@ -129,33 +135,34 @@ def _links(
 
 
 def node_details(session: Session, trace: TraceModel, row: int, width: int) -> Listing:
-    node, judged = trace.node(row), trace.origin.form.name != "tvm"
+    node, judged = trace.node(row), trace.origin.form.is_for_consumers
     items: list[Item] = list(_field("name", "", node.name, width))
     for each in session.findings:
         if (rows_in([each], trace.path, len(trace)) == row).any():
-            from chakra_tui.checks.rules import RULES
-
             label = (f"{each.severity:<{_LABEL}}", SEVERITY_STYLES[each.severity])
             items.append(Entry([label, (f"{each.rule}: {RULES[each.rule].what}", "")]))
-    needed = list(contract.NEEDED.get(node.type, ())) * judged
+    needed = list(contract.NEEDED.get(node.type, ())) if judged else []
     items += [*_absent(node, needed, width, "bold red"), *_attributes(node, width, judged)]
     for name, micros in (("duration", node.duration_micros), ("start", node.start_time_micros)):
         items += _field(name, "uint64", micros, width, text.duration(micros))
     if session.critical is not None and len(session.critical.slack):
         items += _field("slack", "", text.duration(int(session.critical.slack[row])), width)
     graph = trace.graph if session.is_settled else None
-    for kind, deps in (("data", trace.data_deps), ("ctrl", trace.ctrl_deps)):
-        rows = getattr(graph, kind)[row] if graph else None
-        items += _links(session, trace, f"Parents in {kind}_deps", rows, deps.of(row))
+    for dependency in Dependency:
+        rows = graph.edges(dependency)[row] if graph else None
+        ids = trace.deps(dependency).of(row)
+        items += _links(session, trace, f"Parents in {dependency}", rows, ids)
     if graph:
         dependents = graph.dependents(row)
         items += _links(session, trace, "Dependents", dependents, dependents)
-    for side in ("inputs", "outputs"):
-        for field, value in getattr(node, side).ListFields():
+    for side, info in (("inputs", node.inputs), ("outputs", node.outputs)):
+        for field, value in info.ListFields():
             items += _field(f"{side}.{field.name}", "string", value, width)
     optional = ["is_cpu_op", *contract.OPTIONAL.get(node.type, ())]
-    optional += ["num_ops", "tensor_size"] * (node.type == m.COMP)
-    items += _absent(node, optional * judged, width, "dim")
+    if node.type == m.COMP:
+        optional += ["num_ops", "tensor_size"]
+    if judged:
+        items += _absent(node, optional, width, "dim")
     offset = int(trace.input_offsets[row])
     where = f" at byte {offset:,}" if offset >= 0 else ""
     items.append(line(f"node {row + 1:,} of the file, {trace.sizes[row]:,} bytes{where}", "dim"))

@@ -11,6 +11,7 @@ from chakra_tui.progress import Progress
 from chakra_tui.trace import scan
 from chakra_tui.ui.prompt import Question, path_completions
 from chakra_tui.ui.session import Matches
+from chakra_tui.writing import OUTPUT_FORMATS
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -69,7 +70,7 @@ def query(
 ) -> None:
     """A query with completion. The prompt stays open on an error, and points at it."""
     from chakra_tui.analysis.query import completions
-    from chakra_tui.analysis.syntax import QueryError
+    from chakra_tui.errors import QueryError
 
     session, trace = browser.session, browser.session.trace
     if trace is None:
@@ -114,25 +115,24 @@ def export(browser: "Browser") -> None:
     confirmed = ""
 
     def submit(typed: str) -> None:
-        from chakra_tui.writing import export as writing
-        from chakra_tui.writing.selection import Selection
+        from chakra_tui.service.export import ExportRowsRequest, export_rows
+        from chakra_tui.writing.export import format_for
 
         nonlocal confirmed
         path = os.path.expanduser(typed.strip())
         try:
-            form = writing.format_for(path, "perfetto" if ".perfetto" in path else None)
+            format_for(path)
         except TraceError:
             return browser.complain(f"End the name in one of {suffixes}.")
         if os.path.exists(path) and confirmed != path:
             confirmed = path
             return browser.complain("That file exists. Press Enter again to replace it.")
         browser.close_prompt()
-        findings, rank_set = session.findings, session.rank_set
+        rank, rank_set = session.open_rank(trace), session.rank_set
 
         def write(progress: Progress) -> int:
             rows = np.arange(len(trace)) if chosen is None else chosen
-            selection = Selection(trace, rows, session.member.rank, findings, progress)
-            writing.export([selection], path, form, rank_set, ranked=False)
+            export_rows(ExportRowsRequest(rank_set, rank, rows, path), progress)
             return len(rows)
 
         def written(count: int) -> None:
@@ -140,6 +140,6 @@ def export(browser: "Browser") -> None:
 
         session.jobs.start("export", write, written, "exporting")
 
-    suffixes = ".et .json .jsonl .csv .dot .graphml .svg .png .pdf .perfetto.json"
+    suffixes = " ".join(each.suffixes[0] for each in OUTPUT_FORMATS.values())
     count = text.plural(len(trace) if chosen is None else len(chosen), "node")
     browser.ask(Question(f"export {count} to", suffixes, submit, complete=path_completions))

@@ -1,23 +1,18 @@
 """The decode-error panel: findings folded by rule, each with its places, consequence and fix."""
 
 import os
-from collections import Counter
 from functools import partial
 from typing import TYPE_CHECKING
 
-from chakra_tui import text
-from chakra_tui.trace.finding import CONSUMER_TITLES, SEVERITIES, Finding, Place
+from chakra_tui.present.findings import CONSUMER_TITLES, position, tally
+from chakra_tui.rules import RULES
+from chakra_tui.trace.finding import Finding, Place, Severity
 from chakra_tui.ui.listing import SEVERITY_STYLES, Entry, Listing, line, paragraph
 from chakra_tui.ui.pane import Pane, key
 from chakra_tui.ui.session import FINDINGS, REPORT
 
 if TYPE_CHECKING:
     from chakra_tui.ui.browser import Browser
-
-
-def tally(findings: list[Finding]) -> str:
-    counts = Counter(each.severity for each in findings)
-    return ", ".join(text.plural(counts[name], name) for name in SEVERITIES if counts[name])
 
 
 class FindingsPanel(Pane):
@@ -64,8 +59,11 @@ class FindingsPanel(Pane):
                 ]
         if not findings:
             items.append(line("None." if report else "None so far.", "green" if report else "dim"))
-        for consumer, verdict in report.verdicts.items() if report else ():
-            items += paragraph(f"{CONSUMER_TITLES[consumer]}: {verdict}", width, "dim")
+        if report:
+            from chakra_tui.present.check import verdicts
+
+            for consumer, verdict in verdicts(report).items():
+                items += paragraph(f"{CONSUMER_TITLES[consumer]}: {verdict}", width, "dim")
         return Listing.of(items)
 
     def _summary(self, index: int, finding: Finding) -> Entry:
@@ -80,19 +78,17 @@ class FindingsPanel(Pane):
         return Entry(parts, action=partial(self.visit, index, 0), copy=finding.message)
 
     def _details(self, index: int, finding: Finding, width: int) -> list[Entry]:
-        from chakra_tui.checks.rules import RULES
-
         rule, like = RULES[finding.rule], Entry(action=partial(self.visit, index, 0))
         return [
             *paragraph(finding.message, width, "", 4, like),
             *paragraph(f"Why it matters: {rule.why}", width, "dim", 4, like),
-            *paragraph(f"Fix: {rule.fix}", width, "green", 4, like),
+            *paragraph(f"Fix: {finding.advice}", width, "green", 4, like),
         ]
 
     def _where(self, place: Place) -> str:
-        words = [os.path.basename(place.file)] * (not self.session.rank_set.is_lone)
-        words += [] if place.node is None else [f"node {place.node}"]
-        words += [] if place.offset is None else [f"byte {place.offset:,}"]
+        words = position(place)
+        if not self.session.rank_set.is_lone:
+            words.insert(0, os.path.basename(place.file))
         return ", ".join(words) or os.path.basename(place.file)
 
     def _place(self, index: int, finding: Finding, number: int) -> Entry:
@@ -126,7 +122,7 @@ class FindingsPanel(Pane):
         words = place.detail or (finding.message if number == 0 else self._where(place))
         self.app.notify(f"{finding.rule} {number + 1:,}/{len(finding.places):,}: {words}")
 
-    def walk(self, direction: int, severity: str | None = None) -> None:
+    def walk(self, direction: int, severity: Severity | None = None) -> None:
         """Go to the next place of this finding, or else to the next finding; wrap at the end."""
         findings = self.session.findings
         chosen = [i for i, each in enumerate(findings) if severity in (None, each.severity)]

@@ -88,9 +88,9 @@ class Inspector(Pane):
             return note, details.node_details(self.session, trace, row, width)
         native = trace.origin.is_native
         listing = raw_bytes.annotated(
-            trace.record(row), int(trace.offsets[row]) * native, Node.DESCRIPTOR
+            trace.record(row), int(trace.offsets[row]) if native else 0, Node.DESCRIPTOR
         )
-        return note + ", as converted" * (not native), listing
+        return note if native else f"{note}, as converted", listing
 
     def _damage(self, trace: TraceModel, width: int) -> tuple[str, Listing, int]:
         from chakra_tui.ui import raw_bytes

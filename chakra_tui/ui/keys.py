@@ -24,7 +24,8 @@ def commands(screen: Screen[Any]) -> list[Command]:
         if binding.tooltip and enabled:
             command = found.setdefault((id(node), binding.action), Command(node, binding, []))
             shown = binding.key_display or screen.app.get_key_display(binding)
-            command.keys.extend([shown] * (shown not in command.keys))
+            if shown not in command.keys:
+                command.keys.append(shown)
     return list(found.values())
 
 

@@ -13,10 +13,15 @@ from rich.style import Style
 from textual.strip import Strip
 
 from chakra_tui import text
+from chakra_tui.trace.finding import Severity
 
 # Text and its style. Never markup: text from a trace cannot be told from ours.
 Part = tuple[str, str]
-SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "cyan"}
+SEVERITY_STYLES = {
+    Severity.ERROR: "bold red",
+    Severity.WARNING: "bold yellow",
+    Severity.NOTE: "cyan",
+}
 
 
 class Entry(NamedTuple):

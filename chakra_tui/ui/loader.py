@@ -12,7 +12,8 @@ from textual.widget import Widget
 from chakra_tui import text
 from chakra_tui.errors import TraceError, naming
 from chakra_tui.progress import Progress
-from chakra_tui.reading.containers.discover import ReadOptions, discover, family_of
+from chakra_tui.reading.containers.discover import ReadOptions, family_of
+from chakra_tui.service.opening import OpenRequest, find_sets
 from chakra_tui.trace.rankset import RankSet
 from chakra_tui.ui import keys
 from chakra_tui.ui.jobs import Jobs
@@ -168,7 +169,10 @@ class Loader(Screen[None], inherit_bindings=False):
             self.tell(str(error), True)
 
         self._jobs.start(
-            "discover", lambda p: discover(paths, self._options, p), found, failed=failed
+            "discover",
+            lambda p: find_sets(OpenRequest(paths, self._options), p),
+            found,
+            failed=failed,
         )
 
     def _submit(self, typed: str) -> None:

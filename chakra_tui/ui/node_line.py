@@ -29,8 +29,9 @@ def marks(session: Session, row: int) -> list[Part]:
     """E, W or N for the worst finding, and a star on the critical path."""
     levels, critical = session.marks, session.critical_mask
     level = int(levels[row]) if levels is not None and row < len(levels) else len(SEVERITIES)
-    severity = SEVERITIES[level] if level < len(SEVERITIES) else ""
-    parts = [(severity[:1].upper() or " ", SEVERITY_STYLES.get(severity, ""))]
+    parts = [(" ", "")]
+    if level < len(SEVERITIES):
+        parts = [(SEVERITIES[level][0].upper(), SEVERITY_STYLES[SEVERITIES[level]])]
     return [*parts, ("*" if critical is not None and critical[row] else " ", "magenta")]
 
 

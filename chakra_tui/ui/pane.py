@@ -154,7 +154,7 @@ class Pane(Lines, can_focus=True):
 
     def draw(self) -> list[Strip]:
         width, focused = self.size.width, self.has_focus or self.keeps_cursor
-        note = f"{' ' * self.has_focus}{self.note} " if self.note else ""
+        note = f"{' ' if self.has_focus else ''}{self.note} " if self.note else ""
         parts = [("─", "dim"), *self.title_parts(), (note, "")]
         used = sum(len(words) for words, _ in parts)
         strips = [render([*parts, ("─" * (width - used), "dim")], (), width)]

@@ -114,7 +114,7 @@ def path_completions(typed: str) -> list[str]:
         with os.scandir(os.path.expanduser(folder) or ".") as entries:
             # A bounded look, because this runs for every key.
             found = [
-                entry.name + os.sep * entry.is_dir()
+                entry.name + os.sep if entry.is_dir() else entry.name
                 for _, entry in zip(range(5000), entries, strict=False)
                 if entry.name.startswith(stem) and (stem or not entry.name.startswith("."))
             ]

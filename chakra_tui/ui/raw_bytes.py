@@ -80,7 +80,10 @@ def hex_dump(source: Source, damaged: range, fault: int, width: int) -> Listing:
         start = index * step
         data = source.read(start, min(step, size - start))
         hit = start < damaged.stop and damaged.start < start + step
-        parts: list[Part] = [(f"{start:>{len(str(size))}}", "dim"), (" !"[hit], "bold red")]
+        parts: list[Part] = [
+            (f"{start:>{len(str(size))}}", "dim"),
+            ("!" if hit else " ", "bold red"),
+        ]
         for offset in range(start, start + step + 1):
             inside = offset < start + step
             gap = (
@@ -88,7 +91,7 @@ def hex_dump(source: Source, damaged: range, fault: int, width: int) -> Listing:
             )
             style = "bold red reverse" if offset == fault else "red" if offset in damaged else ""
             pair = data[offset - start : offset - start + 1].hex() or "  "
-            parts += [(gap, "bold red" if gap != " " else ""), (pair * inside, style)]
+            parts += [(gap, "bold red" if gap != " " else ""), (pair if inside else "", style)]
         return Entry([*parts, (_printable(data), "dim")], copy=data.hex(" "))
 
     return Listing(max(-(-size // step), fault // step + 1), entry)

@@ -7,12 +7,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from chakra_tui.errors import TraceError
-from chakra_tui.progress import Progress, part
+from chakra_tui.progress import Progress
 from chakra_tui.reading.containers.discover import ReadOptions
-from chakra_tui.reading.load import snapshots
 from chakra_tui.schema.bulk import Array
-from chakra_tui.trace.finding import Finding, fold, severities_by_row
+from chakra_tui.service.opening import ConsumerSetup, Reading
+from chakra_tui.service.ranks import OpenRank
+from chakra_tui.service.workers import Workers
+from chakra_tui.trace.finding import Finding, severities_by_row
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.rankset import Member, RankSet
 from chakra_tui.trace.source import stamp
@@ -20,21 +24,21 @@ from chakra_tui.ui.jobs import Jobs
 
 if TYPE_CHECKING:
     from chakra_tui.analysis.paths import CriticalPath
-    from chakra_tui.checks.file_check import Job
-    from chakra_tui.checks.report import SetReport
     from chakra_tui.consumers.feeder.run import Run
+    from chakra_tui.rules.judging import SetReport
+    from chakra_tui.service.check import RankCheck
 
 # What can change: more ROWS are read, or the TRACE is there to stay, with its graph.
 ROWS, TRACE, FINDINGS, REPORT, SELECTION, FILTER, FEEDER, CRITICAL = range(8)
 # Jobs about the whole set; all others end with the trace that they were about.
 _SET_JOBS = ("ranks", "dry-run", "traffic", "timelines", "fix", "export")
+WORKERS = Workers(may_start_pool=True, has_threads=True)
 
 
 @dataclass(frozen=True)
 class Preferences:
     options: ReadOptions = ReadOptions()  # noqa: RUF009
-    window: int = 1 << 20
-    remote_memory: bool = False
+    setup: ConsumerSetup = ConsumerSetup()  # noqa: RUF009
     ascii_only: bool = False
 
 
@@ -46,7 +50,10 @@ class Matches(NamedTuple):
 
 
 class Session:
-    def __init__(self, rank_set: RankSet, preferences: Preferences, jobs: Jobs) -> None:
+    def __init__(
+        self, rank_set: RankSet, preferences: Preferences, jobs: Jobs, begun: Reading | None = None
+    ) -> None:
+        self._begun = begun
         self.rank_set, self.preferences, self.jobs = rank_set, preferences, jobs
         self.listeners: list[Callable[[int], None]] = []
         self.on_unreadable: Callable[[TraceError], None] = lambda error: None
@@ -90,17 +97,8 @@ class Session:
             self.row = row
             self.announce(SELECTION)
 
-    def check_job(self, replay: bool = False) -> "Job":
-        from chakra_tui.checks.report import job_for
-
-        chosen = self.preferences
-        return job_for(
-            self.rank_set,
-            window=chosen.window,
-            replay=replay,
-            remote_memory=chosen.remote_memory,
-            rules=not replay,
-        )
+    def open_rank(self, trace: TraceModel) -> OpenRank:
+        return OpenRank.judged(self.member, trace, self.findings)
 
     def open(self, member: Member, then: Callable[[], object] | None = None) -> None:
         """The selection keeps its row. `then` is called once the trace has settled."""
@@ -112,16 +110,17 @@ class Session:
             self.findings = []
         self._when_settled = then or (partial(self.apply_filter, query) if query else None)
         loop, latest = asyncio.get_running_loop(), self._latest
+        reading, self._begun = self._begun or Reading(member), None
 
         def read(progress: Progress) -> None:
             findings: list[Finding] = []
             checked = 0
-            for count, trace in enumerate(snapshots(member, progress)):
+            for count, trace in enumerate(reading.snapshots(progress)):
                 # At ever longer intervals, so that all the looks together cost less than one more.
                 if count and len(trace) > 3 * checked and not trace.complete:
-                    from chakra_tui.checks.file_check import early_findings
+                    from chakra_tui.service.check import check_so_far
 
-                    findings, checked = fold(early_findings(trace)), len(trace)
+                    findings, checked = check_so_far(trace), len(trace)
                 latest[:] = [(trace, findings)]
                 if not count:
                     loop.call_soon_threadsafe(self.pull)
@@ -133,7 +132,9 @@ class Session:
         """Show the reader's latest snapshot."""
         if self._latest and self._latest[0][0] is not self.trace:
             was_selected, (self.trace, findings) = self.selected, self._latest[0]
-            self.announce(ROWS, *[SELECTION] * (was_selected is None))
+            self.announce(ROWS)
+            if was_selected is None:
+                self.announce(SELECTION)
             if self.report is None and findings is not self.findings and findings:
                 self._publish(findings)
 
@@ -174,48 +175,38 @@ class Session:
             self._when_settled()
 
     def _check(self, trace: TraceModel) -> None:
-        member, rank_set = self.member, self.rank_set
+        member, rank_set, setup = self.member, self.rank_set, self.preferences.setup
 
-        def check(progress: Progress) -> "tuple[list[Finding], SetReport | None]":
-            from chakra_tui.checks.file_check import summarise_trace
-            from chakra_tui.checks.report import conclude
+        def check(progress: Progress) -> "RankCheck":
+            from chakra_tui.service.check import check_open_rank
 
-            job = self.check_job()
-            summary = summarise_trace(trace, member, job, part(progress, 0, 0.7))
-            if len(rank_set.members) > 1 or not trace.complete:
-                return fold(summary.findings), None
-            report = conclude(rank_set, job, [summary], part(progress, 0.7, 1))
-            return report.findings, report
+            return check_open_rank(trace, member, rank_set, setup, progress)
 
-        def checked(result: "tuple[list[Finding], SetReport | None]") -> None:
-            if result[1]:
-                self._reported(result[1])
+        def checked(result: "RankCheck") -> None:
+            if result.report:
+                self._reported(result.report)
             elif self.report is None:
-                self._publish(result[0])
+                self._publish(result.findings)
                 if trace.complete and "ranks" not in self.jobs.running:
                     self.check_set()
 
         self.jobs.start("check", check, checked, "checking")
 
     def check_set(self) -> None:
-        rank_set = self.rank_set
+        rank_set, setup = self.rank_set, self.preferences.setup
 
-        def check(progress: Progress) -> "SetReport":
-            from chakra_tui.checks.report import check_set
-            from chakra_tui.checks.workers import process_pool
+        def check_all(progress: Progress) -> "SetReport":
+            from chakra_tui.service.check import CheckRequest, check
 
-            with process_pool([rank_set], threaded=True) as pool:
-                return check_set(rank_set, self.check_job(), pool, progress)
+            return check(CheckRequest([rank_set], setup), progress, WORKERS).reports[0]
 
-        label = (
-            f"checking {len(rank_set.members):,} ranks" if len(rank_set.members) > 1 else "checking"
-        )
-        self.jobs.start("ranks", check, self._reported, label)
+        count = len(rank_set.members)
+        label = f"checking {count:,} ranks" if count > 1 else "checking"
+        self.jobs.start("ranks", check_all, self._reported, label)
 
-    def reconsider(self, rank_set: RankSet | None = None, **preferences: bool) -> None:
+    def reconsider(self, rank_set: RankSet, setup: ConsumerSetup) -> None:
         """Check again under other assumptions."""
-        self.rank_set = rank_set or self.rank_set
-        self.preferences = replace(self.preferences, **preferences)  # type: ignore[arg-type]
+        self.rank_set, self.preferences = rank_set, replace(self.preferences, setup=setup)
         self.report = None
         self.jobs.cancel("check")
         self.check_set()
@@ -240,9 +231,9 @@ class Session:
             )
 
     def evaluate(self, query: str, trace: TraceModel, progress: Progress) -> Matches:
-        from chakra_tui.analysis.query import select
-
-        mask = select(trace, query, lambda: self.findings, progress)
+        mask = self.open_rank(trace).mask(query, progress)
+        if mask is None:
+            mask = np.ones(len(trace), bool)
         return Matches(query, mask, int(mask.sum()), query)
 
     def apply_filter(self, query: str) -> None:
@@ -256,7 +247,7 @@ class Session:
         self.announce(FILTER)
 
     def find_critical_path(self) -> None:
-        from chakra_tui.analysis.paths import critical_path
+        from chakra_tui.service.paths import critical_path
 
         def found(path: "CriticalPath") -> None:
             self.critical, self.critical_mask = path, path.mask(len(trace or ()))
@@ -265,7 +256,10 @@ class Session:
         trace = self.settled
         if trace is not None and self.critical is None and "critical" not in self.jobs.running:
             self.jobs.start(
-                "critical", lambda p: critical_path(trace, p), found, "finding the critical path"
+                "critical",
+                lambda p: critical_path(trace, p).path,
+                found,
+                "finding the critical path",
             )
 
     def file_change(self) -> str:
@@ -277,13 +271,9 @@ class Session:
             return "was deleted"
         if now[0] != before[0]:
             return "was replaced"
-        return (
-            "has grown"
-            if now[1] > before[1]
-            else "has shrunk"
-            if now[1] < before[1]
-            else "has changed"
-        )
+        if now[1] == before[1]:
+            return "has changed"
+        return "has grown" if now[1] > before[1] else "has shrunk"
 
 
 def _stamp_of(path: str) -> tuple[int, int, int] | None:

@@ -63,9 +63,10 @@ class Outputs:
             signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
         )
         try:
-            for target, staged in self._staged.items() if kind is None else ():
-                with naming(target):
-                    os.replace(staged, target)
+            if kind is None:
+                for target, staged in self._staged.items():
+                    with naming(target):
+                        os.replace(staged, target)
         finally:
             for staged in self._staged.values():
                 with suppress(OSError):

@@ -1,22 +1,17 @@
-"""The graph as DOT and GraphML, and drawn by Graphviz."""
+"""The graph as DOT and GraphML."""
 
-import shutil
-import subprocess
-import tempfile
 from collections.abc import Iterator
 from html import escape
 
 import numpy as np
 
 from chakra_tui import text
-from chakra_tui.errors import LimitError, TraceError
 from chakra_tui.schema import messages as m
 from chakra_tui.trace.finding import rows_in
 from chakra_tui.writing.lines import particulars
+from chakra_tui.writing.output_format import OutputFormat
 from chakra_tui.writing.selection import Selection, encoded
 
-MAX_DRAWN_NODES, MAX_DRAWN_EDGES, MAX_LAYOUT_SECONDS = 2000, 5000, 120
-_HINT = "draw a neighbourhood with --around ID --depth N, or narrow it with --where"
 _COLOURS = {
     m.COMP: "#cfe2f3",
     m.COLL: "#fce5a8",
@@ -33,7 +28,7 @@ _GRAPHML_KEYS = {
 }
 
 
-class _Drawing:
+class Drawing:
     def __init__(self, selection: Selection) -> None:
         self._selection, trace = selection, selection.trace
         self._shown = np.zeros(len(trace) + 1, bool)  # the last stands for an absent parent
@@ -68,7 +63,7 @@ def _label(lines: list[str]) -> str:
 
 
 def write_dot(selection: Selection) -> Iterator[bytes]:
-    drawing = _Drawing(selection)
+    drawing = Drawing(selection)
 
     def lines() -> Iterator[str]:
         yield "digraph trace {\n  ranksep=0.3; edge [color=gray35, arrowsize=0.7];\n"
@@ -76,7 +71,8 @@ def write_dot(selection: Selection) -> Iterator[bytes]:
         for row, node in selection.nodes():
             key, rules = drawing.key(row), drawing.rules(row)
             facts = [f"{node.id} {m.short_type_name(node.type)}", *particulars(node)]
-            facts += [text.duration(node.duration_micros)] if node.duration_micros else []
+            if node.duration_micros:
+                facts.append(text.duration(node.duration_micros))
             label = _label([text.clip(node.name, 60), "  ".join(facts), rules and f"! {rules}"])
             mark = ", color=red, penwidth=2.5" if rules else ""
             colour = _COLOURS.get(node.type, _OTHER_COLOUR)
@@ -89,7 +85,7 @@ def write_dot(selection: Selection) -> Iterator[bytes]:
 
 
 def write_graphml(selection: Selection) -> Iterator[bytes]:
-    drawing = _Drawing(selection)
+    drawing = Drawing(selection)
 
     def data(**entries: object) -> str:
         return "".join(f'<data key="{k}">{escape(str(v))}</data>' for k, v in entries.items())
@@ -120,43 +116,5 @@ def write_graphml(selection: Selection) -> Iterator[bytes]:
     return encoded(lines())
 
 
-def draw(selection: Selection, form: str) -> Iterator[bytes]:
-    path, nodes = selection.trace.path, len(selection.rows)
-    drawing = _Drawing(selection)
-    if nodes > MAX_DRAWN_NODES:
-        limit = f"{nodes:,} nodes are past the limit of {MAX_DRAWN_NODES:,}"
-        raise LimitError(f"{path}: too large to lay out ({limit}); {_HINT}")
-    edges = sum(1 for row in selection.rows.tolist() for _ in drawing.edges(row))
-    if edges > MAX_DRAWN_EDGES:
-        limit = f"{edges:,} edges are past the limit of {MAX_DRAWN_EDGES:,}"
-        raise LimitError(f"{path}: too large to lay out ({limit}); {_HINT}")
-    program = shutil.which("dot")
-    if program is None:
-        raise TraceError(
-            f"drawing a .{form} needs Graphviz's `dot`; install Graphviz, or export .dot"
-        )
-    with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as picture:
-        source.writelines(write_dot(selection))
-        source.seek(0)
-        # Many edges make the default effort take minutes, for a picture that is no clearer.
-        effort = ["-Gnslimit=2", "-Gmclimit=0.2", "-Gsplines=line"] if edges > 500 else []
-        command = [program, "-q", f"-T{form}", *effort]
-        with subprocess.Popen(command, stdin=source, stdout=picture, stderr=subprocess.PIPE) as dot:
-            try:
-                complaint = _wait(dot, selection)
-            finally:
-                dot.kill()
-        if dot.returncode:
-            raise TraceError(f"{path}: Graphviz failed: {text.clip(complaint, 200)}; {_HINT}")
-        picture.seek(0)
-        yield from iter(lambda: picture.read(1 << 20), b"")
-
-
-def _wait(dot: "subprocess.Popen[bytes]", selection: Selection) -> str:
-    for _ in range(MAX_LAYOUT_SECONDS * 10):
-        try:
-            return dot.communicate(timeout=0.1)[1].decode(errors="replace")
-        except subprocess.TimeoutExpired:
-            selection.progress(1.0)
-    limit = f"Graphviz ran past the limit of {MAX_LAYOUT_SECONDS} s"
-    raise LimitError(f"{selection.trace.path}: too large to lay out ({limit}); {_HINT}")
+DOT = OutputFormat(suffixes=(".dot", ".gv"), write=write_dot, marks_findings=True)
+GRAPHML = OutputFormat(suffixes=(".graphml",), write=write_graphml, marks_findings=True)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain, pairwise
 from json.encoder import encode_basestring_ascii as quote
 from typing import Any
@@ -18,6 +18,7 @@ from chakra_tui.schema.wire import LENGTH, frame, read_varint
 from chakra_tui.trace.graph import DepList
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.scan import walked
+from chakra_tui.writing.output_format import OutputFormat
 from chakra_tui.writing.selection import Selection, encoded
 
 _INT64_TAG = b"\x48"
@@ -102,7 +103,9 @@ class _Printer(dict[bytes, str]):
         """`items` cut into lists of `counts` items, each item between two marks."""
         start = f'{self._next[1]}"{key}": [{self._open[2]}{mark}'
         join, end = f"{mark}{self._next[2]}{mark}".join, f"{mark}{self._open[1]}]"
-        bounds = pairwise([0, *np.cumsum(counts).tolist()] if items else ())
+        if not items:
+            return []
+        bounds = pairwise([0, *np.cumsum(counts).tolist()])
         return [f"{start}{join(items[a:b])}{end}" if a < b else "" for a, b in bounds]
 
     def _deps(self, key: str, deps: DepList, rows: Array) -> list[str]:
@@ -134,12 +137,15 @@ class _Printer(dict[bytes, str]):
             columns.append([start + quote(each.decode()) if each else "" for each in texts])
         start, end = f'{self._next[1]}"{key}": {{', self._open[1] + "}"
         present = np.bincount(fields.owner[found], minlength=count).tolist()
-        return [
-            f"{start}{self._open[2]}{each[len(comma) :]}{end}"
-            if each
-            else (start + "}") * bool(has)
-            for each, has in zip(map("".join, zip(*columns, strict=True)), present, strict=True)
-        ]
+        printed = []
+        for members, is_present in zip(
+            map("".join, zip(*columns, strict=True)), present, strict=True
+        ):
+            if members:
+                printed.append(f"{start}{self._open[2]}{members[len(comma) :]}{end}")
+            else:
+                printed.append(start + "}" if is_present else "")
+        return printed
 
 
 def _header(trace: TraceModel, indent: int | None = None) -> str:
@@ -151,6 +157,14 @@ def node_objects(selection: Selection, indent: int | None = None) -> Iterator[st
     trace = selection.trace
     batches = walked(trace, selection.progress, selection.rows)
     return chain.from_iterable(printer.nodes(trace, *batch) for batch in batches)
+
+
+def with_members(objects: Iterator[str], members: Mapping[str, int | str]) -> Iterator[str]:
+    """The same one-line objects, each with these members added."""
+    if not members:
+        return objects
+    alone = json.dumps(members)
+    return (alone if each == "{}" else f"{each[:-1]}, {alone[1:]}" for each in objects)
 
 
 def write_json(selection: Selection) -> Iterator[bytes]:
@@ -168,3 +182,8 @@ def write_jsonl(selection: Selection) -> Iterator[bytes]:
 def write_jsonizer(selection: Selection) -> Iterator[bytes]:
     yield _header(selection.trace, 2).encode()
     yield from encoded(node_objects(selection, 2))
+
+
+JSON = OutputFormat(suffixes=(".json",), write=write_json)
+JSON_LINES = OutputFormat(suffixes=(".jsonl", ".ndjson"), write=write_jsonl)
+JSONIZER = OutputFormat(suffixes=(".jsonizer",), write=write_jsonizer)

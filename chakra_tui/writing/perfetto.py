@@ -10,6 +10,7 @@ from chakra_tui.analysis.timeline import Lane, Timeline, timeline
 from chakra_tui.progress import part
 from chakra_tui.schema.messages import type_name
 from chakra_tui.writing.lines import particulars
+from chakra_tui.writing.output_format import OutputFormat
 from chakra_tui.writing.selection import Selection, encoded
 
 _MAX_TRACKS = 64
@@ -75,3 +76,6 @@ def _events(selection: Selection) -> Iterator[dict[str, Any]]:
 def _thread_name(rank: int, thread: int, lane: Lane, track: int) -> dict[str, Any]:
     name = lane.title + (f" ({track + 1})" if track else "")
     return {"ph": "M", "name": "thread_name", "pid": rank, "tid": thread, "args": {"name": name}}
+
+
+PERFETTO = OutputFormat(suffixes=(".perfetto.json", ".perfetto"), write_set=write_perfetto)

@@ -10,6 +10,7 @@ from chakra_tui import text
 from chakra_tui.schema import values
 from chakra_tui.schema.messages import type_name
 from chakra_tui.trace import scan
+from chakra_tui.writing.output_format import OutputFormat
 from chakra_tui.writing.selection import Selection, encoded
 
 _FIELDS = ("id", "name", "type", "start_time_micros", "duration_micros", "data_deps", "ctrl_deps")
@@ -56,3 +57,6 @@ def write_csv(selection: Selection) -> Iterator[bytes]:
             yield writer.writerow([*own, *times, *deps, *(_cell(stored.get(n)) for n in names)])
 
     return encoded(lines())
+
+
+CSV = OutputFormat(suffixes=(".csv",), write=write_csv)

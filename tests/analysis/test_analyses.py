@@ -75,10 +75,10 @@ def test_totals_past_64_bits_are_exact(tmp_path):
     assert chakra_tui.open(path).critical_path()["length_micros"] == 2**65 - 2
 
 
-def test_the_timeline_uses_recorded_times_if_there_are_any():
+def test_the_timeline_uses_recorded_times_if_there_are_any(tmp_path):
     epoch = 1_700_000_000_000_000
     nodes = [node(1, start=epoch, micros=100), collective(2, start=epoch + 60, micros=100), node(3)]
-    found = timeline(trace_of(nodes)).as_json()
+    found = chakra_tui.open(write(tmp_path / "a.et", nodes)).timeline()
     assert (found["basis"], found["overlap_micros"], found["exposed_communication_micros"]) == (
         "recorded",
         40,
@@ -136,13 +136,13 @@ def test_other_ids_and_another_order_are_no_difference(nodes):
 
 
 def test_a_diff_among_repeated_layers_names_exactly_what_changed(sample):
-    a = trace_of(sample("sound") / "train.0.et")
-    nodes = messages(a)
+    a = sample("sound") / "train.0.et"
+    nodes = messages(trace_of(a))
     size = next(each for each in nodes[19].attr if each.name == "comm_size")
     v.store(size, v.UINT64, size.int64_val)
     nodes[300].data_deps.append(1)
     nodes.insert(150, node(9000, name="aten::linear"))
-    found = diff(a, trace_of(nodes[:-1])).as_json()
+    found = chakra_tui.diff(a, write(a.with_name("b.et"), nodes[:-1]))
     summary = [
         (e["kind"], (e["a"] or e["b"])["id"], [c["field"] for c in e["changes"]])
         for e in found["nodes"]

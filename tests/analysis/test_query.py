@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chakra_tui import demo, operations
+from chakra_tui import demo
 from chakra_tui.analysis.query import completions
-from chakra_tui.analysis.syntax import QueryError
+from chakra_tui.errors import QueryError
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values as v
+from chakra_tui.service.ranks import OpenRank
 from tests.support import collective, messages, node, trace_of
 
 TRACE = trace_of(demo.files("faults")["demo.0.et"])
@@ -86,7 +87,7 @@ QUERIES = st.recursive(
 @given(QUERIES)
 def test_a_query_matches_what_a_python_filter_matches(query):
     words, test = query
-    assert operations.matching(TRACE, words).tolist() == [bool(test(each)) for each in NODES]
+    assert OpenRank.alone(TRACE).mask(words).tolist() == [bool(test(each)) for each in NODES]
 
 
 def test_64_bit_values_compare_exactly():
@@ -98,7 +99,7 @@ def test_64_bit_values_compare_exactly():
         "x<1": [1],
         "id>-1": [0, 1],
     }.items():
-        assert operations.rows_matching(trace, query).tolist() == expected
+        assert OpenRank.alone(trace).rows(query).tolist() == expected
 
 
 @pytest.mark.parametrize(
@@ -120,7 +121,7 @@ def test_64_bit_values_compare_exactly():
 )
 def test_a_slip_is_pointed_at(query, position, words):
     with pytest.raises(QueryError) as caught:
-        operations.matching(TRACE, query)
+        OpenRank.alone(TRACE).mask(query)
     assert caught.value.position == position and words in caught.value.reason
 
 

@@ -9,10 +9,10 @@ import sys
 import pytest
 
 import chakra_tui
-from benchmarks.terminal import APP
-from chakra_tui.checks.rules import RULES
-from chakra_tui.cli.main import COMMANDS
-from tests.support import CASES, HOSTILE_NAMES, ROOT, collective, encode, node, write
+from benchmarks.terminal import APP, Terminal
+from chakra_tui.cli.commands import COMMANDS
+from chakra_tui.rules import RULES
+from tests.support import CASES, HOSTILE_NAMES, ROOT, collective, encode, node, write, write_ranks
 
 UINT64 = CASES / "feeder/comm_size_uint64.et"
 ZEROS = gzip.compress(bytes(1 << 20))
@@ -69,7 +69,16 @@ def test_check_has_the_fixed_json_keys_and_exit_statuses(cli):
         0,
         0,
     ]
-    assert list(finding) == ["rule", "severity", "consumers", "count", "message", "places"]
+    assert list(finding) == [
+        "rule",
+        "severity",
+        "consumers",
+        "count",
+        "message",
+        "places",
+        "variant",
+        "fix",
+    ]
     assert finding["places"][0] == {"file": str(UINT64), "node": 0, "offset": 8}
     quiet = ["check", UINT64, "--ignore", "attr-missing"]
     flags = ([], ["--strict"], ["--for", "etfeeder"], ["--for", "astra-sim", "--strict"])
@@ -193,3 +202,68 @@ def test_a_built_wheel_runs_from_any_folder(tmp_path):
     assert result.returncode == 0 and result.stdout.startswith(str(tmp_path / "site")), (
         result.stderr
     )
+
+
+@pytest.mark.parametrize("flags", [["--ranks", 0], ["--passes", 0], ["--passes", 10**9]])
+def test_impossible_numbers_are_usage_errors(cli, flags):
+    result = cli("check", UINT64, *flags)
+    assert result.status == 2 and f"'{flags[0]}'" in result.err
+    with pytest.raises(chakra_tui.TraceError, match=flags[0][2:]):
+        chakra_tui.check(UINT64, **{flags[0][2:]: flags[1]})
+
+
+def test_too_many_passes_for_a_large_workload_are_refused_at_once(cli, tmp_path):
+    (tmp_path / "w").write_text("DATA\n99\n" + "a -1 1 NONE 0 1 NONE 0 1 ALLREDUCE 64 1\n" * 99)
+    assert "past the limit" in cli("stats", tmp_path / "w", "--passes", 100_000).err
+
+
+def test_stats_sorts_numbers_as_numbers_and_groups_by_rank(cli, tmp_path):
+    prefix = write_ranks(tmp_path, *([collective(1, pg_name=str(r))] * (r + 1) for r in range(11)))
+
+    def groups(*flags):
+        found = cli("stats", prefix, *flags, "--format", "json").json["groups"]
+        return [(each["value"], each["nodes"]) for each in found]
+
+    by_rank = [(str(rank), rank + 1) for rank in range(11)]
+    assert groups("--by", "rank", "--sort", "value") == by_rank
+    assert groups("--by", "group", "--sort", "value") == by_rank
+    assert groups("--by", "rank", "--rank", 4) == [("4", 5)]
+
+
+def test_diff_compares_every_rank_of_two_sets(cli, sample):
+    sound, deadlock = sample("sound"), sample("deadlock")
+    result = cli("diff", sound, deadlock, "--format", "json")
+    assert result.status == 1 and not result.json["same"]
+    assert [each["rank"] for each in result.json["ranks"] if not each["same"]] == [2]
+    assert {each["rank"] for each in result.json["nodes"]} == {2}
+    assert "They differ on rank 2 of 8" in cli("diff", sound, deadlock).out
+    assert cli("diff", sound, deadlock, "--rank", 0).status == 0
+    assert "only rank 0 was compared" in cli("diff", sound, deadlock / "train.0.et").out
+    (deadlock / "train.2.et").unlink()
+    result = cli("diff", sound, deadlock)
+    assert result.status == 1 and "rank 2: only in A" in result.out
+
+
+def test_diff_gives_one_answer_whatever_the_hash_seed():
+    files = CASES / "feeder/diamond.et", CASES / "feeder/duplicate_id.et"
+    seeds = (os.environ | {"PYTHONHASHSEED": str(seed)} for seed in range(1, 7))
+    assert len({run("diff", *files, env=environment).stdout for environment in seeds}) == 1
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_examples_in_the_help_parse(cli, name):
+    examples = cli(name, "--help").out.partition("Examples:\n")[2].splitlines()
+    assert examples
+    for example in examples:
+        program, command, *words = shlex.split(example.partition(" >")[0])
+        assert (program, command) == ("chakra-tui", name)
+        COMMANDS[name].make_context(name, words)
+
+
+def test_tables_on_a_terminal_fit_it_and_keep_names_as_text(tmp_path):
+    nodes = [node(i + 1, *range(i, i + 1)[:i], name=name) for i, name in enumerate(HOSTILE_NAMES)]
+    with Terminal([*APP, "critical-path", write(tmp_path / "a.et", nodes)], (60, 40)) as terminal:
+        assert terminal.exit_status() == 0
+        assert "[/x] [bold red]" in terminal.text and b"]52;c;aGk=\x07" not in terminal.received
+        table = terminal.text.partition("The critical path")[0]
+        assert all(line.startswith("  ") for line in table.splitlines()[1:])

@@ -1,12 +1,13 @@
 import json
 import random
+from dataclasses import replace
 
 import pytest
 
 import chakra_tui
-from chakra_tui.checks.report import check_set, job_for
-from chakra_tui.consumers.astra.simulator import NETWORK, OTHER_NETWORKS, Simulation
+from chakra_tui.consumers.astra.simulator import Simulation
 from chakra_tui.schema import messages as m
+from chakra_tui.service.check import CheckRequest, check
 from chakra_tui.trace.rankset import RankSet
 from tests.support import (
     CASES,
@@ -141,12 +142,13 @@ def test_the_proof_of_finishing_never_contradicts_a_simulation():
     for seed in range(250):
         ranks = random_ranks(random.Random(seed))
         rank_set = RankSet("t", tuple(in_memory(n, f"t.{r}.et", r) for r, n in enumerate(ranks)), 3)
-        report = check_set(rank_set, job_for(rank_set))
-        programs, setup = list(report.pairing.programs.values()), report.job.setup
+        [report] = check(CheckRequest([rank_set])).reports
+        programs, setup = list(report.pairing.programs.values()), report.run.configuration
         outcomes = {
-            Simulation(programs, setup, net).run().outcome for net in (NETWORK, *OTHER_NETWORKS)
+            Simulation(programs, replace(setup, network=net)).run().outcome
+            for net in (setup.network, *setup.other_networks)
         }
-        assert report.run.timing_dependent == (len(outcomes) > 1), seed
+        assert bool(report.run.race) == (len(outcomes) > 1), seed
         assert report.run.outcome in outcomes, seed
         assert any(each.breaks for each in report.findings) == (report.run.outcome != "finishes"), (
             seed

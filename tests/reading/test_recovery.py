@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chakra_tui import demo, operations
+from chakra_tui import demo
 from chakra_tui.errors import TraceError
 from chakra_tui.reading.protobuf.records import Judge
 from chakra_tui.schema import wire
+from chakra_tui.service.ranks import OpenRank
 from chakra_tui.trace.model import body
 from chakra_tui.trace.origin import DamageKind
 from tests.support import HEADER, encode, messages, node, record, trace_of
@@ -71,7 +72,7 @@ def test_any_damage_is_reported_or_refused_but_never_raises(edits):
         data = data[: at % len(data)] + inserted + data[at % len(data) + removed :]
     with suppress(TraceError):
         trace = trace_of(data)
-        operations.findings_of(trace)
+        OpenRank.alone(trace).findings()
         header = 0 if trace.header_bytes is None else len(wire.frame(trace.header_bytes))
         assert header + trace.sizes.sum() + sum(d.end - d.start for d in trace.damage) == len(data)
 

@@ -6,7 +6,7 @@ import pytest
 
 from chakra_tui import text
 from chakra_tui.schema import messages as m
-from chakra_tui.ui import session as session_module
+from chakra_tui.service import opening
 from chakra_tui.ui.session import Preferences
 from tests.support import CASES, HOSTILE_NAMES, encode, node, record, write
 
@@ -102,7 +102,7 @@ async def test_findings_lead_to_nodes_and_to_the_marked_byte_from_any_view(brows
         await user.press("E")
         assert user.selected == 74
         await user.press("shift+tab j j space")
-        assert "Fix: Store `comm_size`" in user.screen
+        assert "Fix: `fix` stores `comm_size`" in user.screen
         await user.press("G")
         while "node 20," not in user.browser.findings.current.parts[0][0]:
             await user.press("k")
@@ -131,14 +131,14 @@ async def test_profiler_names_are_shown_whole(browse, corpus):
 async def test_rows_are_usable_while_loading_and_cancelling_keeps_them(
     browse, tmp_path, monkeypatch
 ):
-    release, real = threading.Event(), session_module.snapshots
+    release, real = threading.Event(), opening.snapshots
 
     def held(member, progress):
         for trace in real(member, progress):
             yield trace
             release.wait()
 
-    monkeypatch.setattr(session_module, "snapshots", held)
+    monkeypatch.setattr(opening, "snapshots", held)
     path = write(tmp_path / "a.et", [node(i, i + 1) for i in range(1, 20_000)])
     async with browse(path, wait=False) as user:
         arrived = asyncio.Event()

@@ -10,6 +10,7 @@ from chakra_tui import text
 from chakra_tui.consumers.astra import program as p
 from chakra_tui.consumers.astra.program import Comms, Program
 from chakra_tui.consumers.astra.simulator import DONE, READY, RUNNING, WAITING, Rank, Simulation
+from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.schema import messages as m
 from chakra_tui.trace.cycles import Cycles, describe_loop
 from chakra_tui.trace.finding import Place
@@ -30,22 +31,17 @@ class Link(NamedTuple):
 
 @dataclass
 class Chain:
-    """Each link waits for the next; the last is the root cause, a fault of kind `rule`."""
+    """Each link waits for the next; the last is the root cause."""
 
-    rule: str
+    trouble: Trouble
     links: list[Link]
     ranks: list[int]  # that stall on it
     loop_start: int = 0  # of a deadlock: the link that the last one waits for
 
-    def lines(self, limit: int | None = None) -> list[tuple[Link, str]]:
-        """The chain as text, each line with the link that it leads to."""
-        lines = [(each, f"{'→ ' * bool(index)}{each}") for index, each in enumerate(self.links)]
-        if limit and len(lines) > limit:
-            lines[limit - 2 : -1] = [(lines[limit - 2][0], f"… {len(lines) - limit + 1:,} more")]
-        if self.rule == "deadlock":
-            first = self.links[self.loop_start]
-            lines.append((first, f"→ back to rank {first.rank} node {first.place.node}"))
-        return lines
+    @property
+    def root_cause(self) -> list[Link]:
+        """The last link, or the whole loop of a deadlock."""
+        return self.links[self.loop_start if self.trouble is Trouble.DEADLOCK else -1 :]
 
 
 def link(program: Program, node: int | None, words: str) -> Link:
@@ -76,7 +72,7 @@ def _shape(comms: Comms, node: int) -> str:
 
 class _Step(NamedTuple):
     words: str
-    rule: str = ""  # set at a root cause
+    trouble: Trouble | None = None  # set at a root cause
     then: tuple[int, int] | None = None
 
 
@@ -90,15 +86,15 @@ def diagnose(simulation: Simulation) -> list[Chain]:
             continue
         at: tuple[int, int] | None = (rank.number, walker.first_stuck(rank))
         path: dict[tuple[int, int], Link] = {}
-        rule = "deadlock"
+        trouble = Trouble.DEADLOCK
         while at and at not in path and at not in leads_to:
             step = walker.step(*at)
             path[at] = link(simulation.ranks[at[0]].program, at[1], step.words)
-            at, rule = step.then, step.rule or rule
+            at, trouble = step.then, step.trouble or trouble
         if at and at in leads_to:
             chain = leads_to[at]
         else:
-            chain = Chain(rule, list(path.values()), [], list(path).index(at) if at else 0)
+            chain = Chain(trouble, list(path.values()), [], list(path).index(at) if at else 0)
             chains.append(chain)
         chain.ranks.append(rank.number)
         leads_to.update(dict.fromkeys(path, chain))
@@ -134,9 +130,9 @@ class _Walker:
         if action >= p.HANG and (state == RUNNING or rank.slots[node] == p.UNREADABLE):
             fault = rank.program.fault(node)
             if action == p.HANG:
-                return _Step(f"{fault.reason}, which never completes", fault.rule)
+                return _Step(f"{fault.reason}, which never completes", fault.trouble)
             words = f"the error (`{fault.symptom}`) is swallowed, logging {SWALLOWED}"
-            return _Step(f"{fault.reason}; {words}", fault.rule)
+            return _Step(f"{fault.reason}; {words}", fault.trouble)
         if state == READY:
             return self._never_issued(rank, node)
         return self._receiving(rank, node) if action == p.RECV else self._gathering(rank, node)
@@ -150,7 +146,7 @@ class _Walker:
                 cycles = self._cycles(rank.number)
                 loop = cycles.shortest_loop(at) if cycles.in_loop[at] else [at]
                 where = "lies on" if node in loop else "waits behind"
-                return _Step(f"{where} the cycle {describe_loop(program.ids, loop)}", "cycle")
+                return _Step(f"{where} the cycle {describe_loop(program.ids, loop)}", Trouble.CYCLE)
             seen.add(at)
         between = f", through {text.plural(len(seen) - 2, 'other node')}" if len(seen) > 2 else ""
         return _Step(f"depends on node {program.ids[at]}{between}", then=(rank.number, at))
@@ -164,7 +160,7 @@ class _Walker:
             words = f"is never issued: its pass stops at node {ids[rank.errors[-1]]}"
             return _Step(words, then=(rank.number, rank.errors[-1]))
         words = "is ready but never issued: an INVALID_NODE freed it, which triggers no pass"
-        return _Step(words, "unsupported-node")
+        return _Step(words, Trouble.FREED_BY_INVALID_NODE)
 
     def _unissued(self, number: int, action: int, peer: int) -> np.ndarray:
         """Comm indices of a rank's nodes that may yet be the partner, a faulty one included."""
@@ -194,8 +190,8 @@ class _Walker:
                 if len(candidates):
                     return _Step(words, then=(source, int(theirs.nodes[candidates[0]])))
         if source not in self._ranks:
-            return _Step(f"{words}, which does not exist", "attr-value")
-        return _Step(f"{words}, which has no such send left", "unmatched-recv")
+            return _Step(f"{words}, which does not exist", Trouble.ABSENT_SENDER)
+        return _Step(f"{words}, which has no such send left", Trouble.NO_MATCHING_SEND)
 
     def _gathering(self, rank: Rank, node: int) -> _Step:
         key, gathering = self._gatherings[rank.number, node]
@@ -203,7 +199,7 @@ class _Walker:
             self._gathering_steps[key] = self._why_incomplete(rank, node)
             return self._gathering_steps[key]
         step, first = self._gathering_steps[key], min(gathering.arrived)
-        if step.rule and rank.number != first:
+        if step.trouble and rank.number != first:
             words = f"waits in the same collective as rank {first}"
             return _Step(words, then=(first, gathering.arrived[first]))
         return step
@@ -216,7 +212,7 @@ class _Walker:
             theirs = self._ranks[number]
             if (found := _shape(theirs.program.comms, issued)) != shape:
                 culprit = f"rank {number} node {theirs.program.ids[issued]}"
-                return _Step(f"{words}, where {culprit} issued {found}", "collective-mismatch")
+                return _Step(f"{words}, where {culprit} issued {found}", Trouble.COLLECTIVES_DIFFER)
         absent = [number for number in gathering.members if number not in gathering.arrived]
         if not absent:
             jammed = next(self._ranks[n] for n in gathering.arrived if self._is_jammed(n))
@@ -224,20 +220,20 @@ class _Walker:
             return _Step(words, then=(jammed.number, jammed.jammed_by or 0))
         words += f" for {text.rank_list(absent)}"
         if absent[0] not in self._ranks:
-            return _Step(f"{words}, beyond the last rank", "bad-group")
+            return _Step(f"{words}, beyond the last rank", Trouble.ABSENT_MEMBER)
         other = self._ranks[absent[0]]
         if other.group_counts[group] >= rank.group_counts[group] and group == p.DEFAULT_GROUP:
             words += (
                 f", which issued it too; but the simulator counts collectives of all groups "
                 f"together, so it is number {count + 1} here and another number there"
             )
-            return _Step(words, "simulator-fault")
+            return _Step(words, Trouble.DEFAULT_GROUP_COUNTER)
         pending = self._unissued(other.number, p.COLLECTIVE, group)
         if len(pending):
             nodes = other.program.comms.nodes[pending]
             furthest = nodes[self._states(other)[nodes].argmax()]
             return _Step(words, then=(other.number, int(furthest)))
-        return _Step(f"{words}, with no collective left in that group", "collective-mismatch")
+        return _Step(f"{words}, with no collective left in that group", Trouble.COLLECTIVES_DIFFER)
 
     def _is_jammed(self, number: int) -> bool:
         return self._ranks[number].jammed_by is not None

@@ -4,20 +4,19 @@ Where each rank can issue its communication in one order only, that order and th
 whether the run finishes, whatever the delays. That proof spares most sound sets a simulation.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from chakra_tui.consumers.astra import program as p
-from chakra_tui.consumers.astra.program import Program, Setup
+from chakra_tui.consumers.astra.configuration import Configuration
+from chakra_tui.consumers.astra.program import Comms, Program
 from chakra_tui.schema import bulk
 from chakra_tui.schema import messages as m
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.edges import Edges
-
-_COLUMNS = ("nodes", "types", "collectives", "sizes", "peers", "tags", "known")
 
 
 @dataclass
@@ -33,8 +32,7 @@ class Order:
 def order_of(program: Program, alone: bool) -> Order:
     comms, parents = program.comms, Edges(program.parents.bounds, program.parents.targets)
     order = parents.topological_order()
-    places = np.arange(len(program)) + len(program)
-    places[order] = np.arange(len(order))
+    places = parents.places_in(order)
     sequence = np.argsort(places[comms.nodes], kind="stable").astype(np.int32)
     acyclic = len(order) == len(program)
     # The statistics error is fatal only if a send or receive completes last.
@@ -48,6 +46,8 @@ def order_of(program: Program, alone: bool) -> Order:
         return Order(sequence, acyclic, acyclic, harmless)
     if not parents.points_backwards:
         parents = parents.renumbered(places, len(program))
+    # The order is forced if two kinds of neighbours in it can never swap: nodes that take the
+    # communication slot, and receives that compete for the same messages.
     nodes = comms.nodes[sequence]
     in_slot = (program.slots == p.COMM_SLOT)[order].nonzero()[0]
     receives = (comms.types[sequence] == m.RECV).nonzero()[0]
@@ -61,6 +61,7 @@ def order_of(program: Program, alone: bool) -> Order:
 
 def _always_before(parents: Edges, first: Array, second: Array, numbers: Array) -> bool:
     """Each `first` is an ancestor of its `second`, or has a lower id and is ready no later."""
+    # Each edge as one sorted number, so that a search tells whether it exists.
     known = parents.sources.astype(np.int64) << 32 | parents.targets
     known.sort()
     known = np.append(known, -1)
@@ -75,6 +76,7 @@ def _always_before(parents: Edges, first: Array, second: Array, numbers: Array) 
     first, second = first[unsure], second[unsure]
     if not len(first):
         return True
+    # A node is ready no later than another if all its parents precede that other.
     counts = parents.degrees[first]
     gates = parents.targets[bulk.ranges(parents.bounds[first], counts)]
     lower = (numbers[first] < numbers[second]).all()
@@ -88,7 +90,10 @@ def _tags(tags: Array) -> Array:
 def _codes(*columns: Array) -> Array:
     """Equal numbers for equal rows of the columns."""
     codes, span = np.zeros(len(columns[0]), np.int64), 1
-    for column in columns if len(codes) else ():
+    if not len(codes):
+        return codes
+    # The columns are the digits of one number; each is ranked first if it would not fit.
+    for column in columns:
         width = int(column.max()) - int(column.min()) + 1
         if width > 1 << 24:
             distinct, column = np.unique(column, return_inverse=True)
@@ -114,33 +119,35 @@ def _occurrences(keys: Array) -> Array:
 class Pairing:
     """All communication nodes, rank after rank, each rank in its Order. One is called an op."""
 
-    nodes: Array
-    types: Array
-    collectives: Array
-    sizes: Array
-    peers: Array
-    tags: Array
-    known: Array
-
-    def __init__(self, programs: Sequence[Program], orders: Sequence[Order], setup: Setup) -> None:
+    def __init__(
+        self, programs: Sequence[Program], orders: Sequence[Order], configuration: Configuration
+    ) -> None:
         self.programs = {program.rank: program for program in programs}
         self.orders = dict(zip(self.programs, orders, strict=True))
-        self._setup = setup
-        for name in _COLUMNS:
-            parts = [getattr(x.comms, name)[self.orders[x.rank].comms] for x in programs]
-            setattr(self, name, np.concatenate(parts or [np.zeros(0, np.int32)]))
-        self.known = self.known.astype(bool)
+        self._configuration = configuration
+
+        def joined(column_of: Callable[[Comms], Array]) -> Array:
+            parts = [column_of(each.comms)[self.orders[each.rank].comms] for each in programs]
+            return np.concatenate(parts or [np.zeros(0, np.int32)])
+
+        self.nodes = joined(lambda comms: comms.nodes)
+        self.types = joined(lambda comms: comms.types)
+        self.collectives = joined(lambda comms: comms.collectives)
+        self.sizes = joined(lambda comms: comms.sizes)
+        self.peers = joined(lambda comms: comms.peers)
+        self.tags = joined(lambda comms: comms.tags)
+        self.known: Array = joined(lambda comms: comms.known).astype(bool)
         counts = [len(order.comms) for order in orders]
         self.ranks: Array = np.repeat(np.array(list(self.programs), np.int32), counts)
 
     def members(self, group: int) -> list[int]:
         if group == p.DEFAULT_GROUP:
-            return list(range(self._setup.ranks or 0))
+            return list(range(self._configuration.ranks or 0))
         return sorted(set(self._listed.get(group, [])))
 
     @cached_property
     def _listed(self) -> dict[int, list[int]]:
-        return self._setup.listed_groups()
+        return self._configuration.listed_groups()
 
     @cached_property
     def partners(self) -> Array:
@@ -155,6 +162,7 @@ class Pairing:
             order = np.argsort(keys[side], kind="stable")
             sides.append((ops[side][order], keys[side][order]))
         (sent, sent_keys), (received, received_keys) = sides
+        # The nth send of a key meets the nth receive of that key, if there is one.
         turn = np.arange(len(sent)) - sent_keys.searchsorted(sent_keys)
         slot = received_keys.searchsorted(sent_keys) + turn
         matched = np.append(received_keys, -1).take(slot, mode="clip") == sent_keys
@@ -194,6 +202,7 @@ class Pairing:
         present = sum(rank in self.programs for rank in self.members(group))
         wrong = np.bincount(turns) < present
         for column in (self.collectives[ops], self.sizes[ops]):
+            # Any one rank's value stands for each turn, and all others must equal it.
             example = np.zeros(len(wrong), column.dtype)
             example[turns] = column
             wrong[turns[column != example[turns]]] = True
@@ -227,7 +236,7 @@ class Pairing:
         """True only if the run surely finishes. False leaves the question open."""
         if not self.is_race_free:
             return False
-        if self._setup.ranks is None:
+        if self._configuration.ranks is None:
             return True
         if (self.partners[self.types == m.RECV] < 0).any():
             return False

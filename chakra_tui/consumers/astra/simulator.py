@@ -4,14 +4,15 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
-from typing import NamedTuple
 
 import numpy as np
 
 from chakra_tui.consumers.astra import program as p
-from chakra_tui.consumers.astra.program import Program, Setup
+from chakra_tui.consumers.astra.configuration import Configuration
+from chakra_tui.consumers.astra.program import Program
 from chakra_tui.progress import Progress, silent
 from chakra_tui.trace.edges import Edges, view
+from chakra_tui.words import Word
 
 WAITING, READY, RUNNING, DONE = range(4)
 # What triggered a pass: the start, or else the action of the node that completed.
@@ -19,19 +20,12 @@ START = -1
 _UNGUARDED = (START, p.SEND, p.RECV)
 
 
-class Network(NamedTuple):
-    """Each message and collective takes a latency, plus its size over a bandwidth."""
+class RunOutcome(Word):
+    """From the best to the worst."""
 
-    latency_ns: int
-    bytes_per_ns: int
-
-    def __str__(self) -> str:
-        return f"{self.latency_ns:,} ns plus the size at {self.bytes_per_ns:,} GB/s"
-
-
-NETWORK = Network(500, 50)
-# Faster than any real network; slower than any compute node; and one on which size decides.
-OTHER_NETWORKS = (Network(100, 2**64), Network(10**12, 2**64), Network(20_000, 1))
+    FINISHES = "finishes"
+    STALLS = "stalls"
+    ABORTS = "aborts"
 
 
 class Abort(Exception):
@@ -79,8 +73,7 @@ class Simulation:
     def __init__(
         self,
         programs: Sequence[Program],
-        setup: Setup,
-        network: Network = NETWORK,
+        configuration: Configuration,
         record_times: bool = False,
     ) -> None:
         self.ranks = {program.rank: Rank(program, record_times) for program in programs}
@@ -88,21 +81,21 @@ class Simulation:
         self.gatherings: dict[tuple[int, int], Gathering] = {}  # by group and count
         self.receiving: dict[tuple[int, int, int, int], deque[int]] = {}
         self._sent: dict[tuple[int, int, int, int], deque[int]] = {}  # arrival times
-        self._lone = setup.ranks is None
-        self.groups = {p.DEFAULT_GROUP: list(range(setup.ranks or 0))} | {
-            number: sorted(set(ranks)) for number, ranks in setup.listed_groups().items()
+        self._lone = configuration.ranks is None
+        self.groups = {p.DEFAULT_GROUP: list(range(configuration.ranks or 0))} | {
+            number: sorted(set(ranks)) for number, ranks in configuration.listed_groups().items()
         }
-        self._network = network
+        self._network = configuration.network
         self._events: list[tuple[int, int, Rank, int]] = []
         self._order = self._now = 0
         self._last_quorum: tuple[tuple[int, int], Gathering] | None = None
 
     @property
-    def outcome(self) -> str:
+    def outcome(self) -> RunOutcome:
         if self.abort:
-            return "aborts"
+            return RunOutcome.ABORTS
         stalled = any(rank.done < len(rank.program) for rank in self.ranks.values())
-        return "stalls" if stalled else "finishes"
+        return RunOutcome.STALLS if stalled else RunOutcome.FINISHES
 
     def run(self, progress: Progress = silent) -> "Simulation":
         events, total, count = self._events, sum(len(r.program) for r in self.ranks.values()), 0

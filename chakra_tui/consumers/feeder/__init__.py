@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 DEFAULT_FEEDER = "window"
 DEFAULT_WINDOW = 1 << 20
 
-FEEDERS = Registry["Feeder"](
+FEEDERS: "Registry[Feeder]" = Registry(
     {
         "window": "chakra_tui.consumers.feeder.window:WindowFeeder",
         "batch": "chakra_tui.consumers.feeder.batch:BatchFeeder",

@@ -1,20 +1,22 @@
 """This trace and another, side by side."""
 
 import os
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 from rich.cells import set_cell_size
 
-from chakra_tui import operations, text
-from chakra_tui.analysis.diff import ADDED, CHANGED, REMOVED, Change, Diff, diff
+from chakra_tui import text
+from chakra_tui.analysis.diff import Diff, DifferenceKind, FieldDifference
 from chakra_tui.errors import TraceError
-from chakra_tui.progress import Progress, part
-from chakra_tui.reading.containers.discover import discover
-from chakra_tui.reading.load import load
+from chakra_tui.present.diff import MARKS, summary
+from chakra_tui.progress import Progress
 from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import short_type_name
+from chakra_tui.service.diff import compare
+from chakra_tui.service.opening import OpenRequest, find_sets, only_set
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.rankset import Member
 from chakra_tui.ui.listing import Entry, Listing, line
@@ -26,7 +28,11 @@ from chakra_tui.ui.views.base import View
 if TYPE_CHECKING:
     from chakra_tui.ui.browser import Browser
 
-_MARKS = {ADDED: ("+", "green"), REMOVED: ("-", "red"), CHANGED: ("~", "yellow")}
+_STYLES = {
+    DifferenceKind.ADDED: "green",
+    DifferenceKind.REMOVED: "red",
+    DifferenceKind.CHANGED: "yellow",
+}
 
 
 def _halves(left: str, right: str, width: int, style: str = "", mark: str = " ") -> Entry:
@@ -68,26 +74,26 @@ class DiffView(View):
             other = members[(members.index(self.session.member) + 1) % len(members)]
         if other is None:
             return self.wait("Press t to choose a file to compare with.")
-        rank = self.session.member.rank
+        rank, rank_set = self.session.member.rank, self.session.rank_set
 
-        def compare(trace: TraceModel, progress: Progress) -> Diff:
-            member = other
-            if isinstance(member, str):
-                found = operations.only_set(discover([member])).members
-                member = next((each for each in found if each.rank == rank), found[0])
-            return diff(trace, load(member, part(progress, 0, 0.3)), part(progress, 0.3, 1))
+        def compared(trace: TraceModel, progress: Progress) -> Diff:
+            if isinstance(other, str):
+                side = only_set(find_sets(OpenRequest([other])))
+            else:
+                side = replace(rank_set, members=(other,))
+            return compare(trace, side, rank, progress)
 
         self.wait("Comparing." if self.session.settled else "")
         if (trace := self.session.settled) is not None:
             self.session.jobs.start(
-                "diff", partial(compare, trace), self._show, "comparing", self._failed
+                "diff", partial(compared, trace), self._show, "comparing", self._failed
             )
 
     def _failed(self, error: TraceError) -> None:
         self.wait(f"{error}. Press t to choose another.")
 
     def _show(self, found: Diff) -> None:
-        self.found, self.nodes.note = found, found.summary
+        self.found, self.nodes.note = found, summary(found.counts)
 
         def describe(trace: TraceModel, row: int) -> str:
             return (
@@ -98,7 +104,7 @@ class DiffView(View):
 
         def entry(width: int, index: int) -> Entry:
             a, b = int(found.rows_a[index]), int(found.rows_b[index])
-            mark, style = _MARKS[found.kind(index)]
+            mark, style = MARKS[found.kind(index)], _STYLES[found.kind(index)]
             shown = _halves(describe(found.a, a), describe(found.b, b), width, style, mark)
             member = next(
                 (m for m in self.session.rank_set.members if m.path == found.b.path), None
@@ -122,25 +128,28 @@ class DiffView(View):
         if found is None:
             return
 
-        def compare(progress: Progress) -> tuple[list[Change], list[Change]]:
-            return found.changes(index) if len(found) else [], found.header_changes
+        def differences(progress: Progress) -> tuple[list[FieldDifference], list[FieldDifference]]:
+            return found.fields(index) if len(found) else [], found.header
 
-        def listing(changes: tuple[list[Change], list[Change]], width: int) -> Listing:
-            def entries(some: list[Change]) -> list[Entry]:
+        def listing(
+            changes: tuple[list[FieldDifference], list[FieldDifference]], width: int
+        ) -> Listing:
+            def entries(some: list[FieldDifference]) -> list[Entry]:
                 return [
                     _halves(f"{name}: {a or 'absent'}", f"{name}: {b or 'absent'}", width)
                     for name, a, b in some
                 ]
 
-            kind = found.kind(index) if len(found) else CHANGED
-            alone = [line(f"This node was {kind}.", "dim")] * (kind != CHANGED)
-            header = [line("In the header (not counted):", "dim"), *entries(changes[1])] * bool(
-                changes[1]
-            )
-            return Listing.of([*alone, *entries(changes[0]), *header])
+            fields, header = changes
+            items = entries(fields)
+            if len(found) and (kind := found.kind(index)) is not DifferenceKind.CHANGED:
+                items.append(line(f"This node was {kind}.", "dim"))
+            if header:
+                items += [line("In the header (not counted):", "dim"), *entries(header)]
+            return Listing.of(items)
 
         self.session.jobs.start(
-            "changes", compare, lambda c: self.changes.show(partial(listing, c), 0)
+            "changes", differences, lambda c: self.changes.show(partial(listing, c), 0)
         )
 
     def exported_rows(self) -> Array | None:

@@ -71,7 +71,7 @@ class FeederView(View):
             self.pane(Pane("Compared", id="compared")),
         )
         self._lower = self.log_pane
-        self.settings = Settings(window=self.session.preferences.window)
+        self.settings = Settings(window=self.session.preferences.setup.window)
         self.recording: Recording | None = None
         self.breakpoints: list[Matches] = []
         self._stops: Array = np.zeros(0, np.int64)
@@ -147,8 +147,10 @@ class FeederView(View):
             return
         states = recording.run.states(step)
         notes = [f"step {step:,} of {len(recording.run):,}"]
-        notes += [f"playing {SPEEDS[self._speed]:,}/s"] * bool(self._player)
-        notes += [text.plural(len(self.breakpoints), "breakpoint")] * bool(self.breakpoints)
+        if self._player:
+            notes.append(f"playing {SPEEDS[self._speed]:,}/s")
+        if self.breakpoints:
+            notes.append(text.plural(len(self.breakpoints), "breakpoint"))
         self.gauges.note = ", ".join([*notes, str(self.settings)])
         self.gauges.show(lambda width: content.gauges(recording, states, step, width))
         for pane, listing in zip(
@@ -196,7 +198,8 @@ class FeederView(View):
 
     def _next(self, steps: Array, direction: int = 1) -> int | None:
         at = int(steps.searchsorted(self.session.step, "right" if direction > 0 else "left"))
-        at -= direction < 0
+        if direction < 0:
+            at -= 1
         return int(steps[at]) if 0 <= at < len(steps) else None
 
     def action_step(self, by: int) -> None:

@@ -11,8 +11,10 @@ from chakra_tui.consumers.feeder import FEEDERS, narration
 from chakra_tui.consumers.feeder import run as r
 from chakra_tui.consumers.feeder.causes import CAUSE_NAMES, Cause, Causes
 from chakra_tui.consumers.feeder.run import FeedOutcome, Run, Settings
+from chakra_tui.present.glyphs import sparkline
 from chakra_tui.progress import Progress, part, share
 from chakra_tui.schema.bulk import Array
+from chakra_tui.service.feed import FeedRequest, feed
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.ui.listing import Entry, Listing, Part, line, paragraph
 from chakra_tui.ui.node_line import STATE_STYLES, node_entry
@@ -20,7 +22,6 @@ from chakra_tui.ui.session import Session
 
 LIST_TITLES = ("Blocked", "Ready", "In flight", "Unresolved")
 _SPARK_POINTS = 2048
-_SPARKS = " ▁▂▃▄▅▆▇█"
 Layout = Callable[[int], Listing]
 
 
@@ -45,14 +46,14 @@ def _peaks(counts: Array, points: int) -> Array:
 
 
 def record(trace: TraceModel, settings: Settings, progress: Progress) -> Recording:
-    run = Run(trace, settings, part(progress, 0, 0.8))
-    causes = Causes(run)
+    fed = feed(FeedRequest(trace, settings), part(progress, 0, 0.8))
+    run, causes = fed.run, fed.causes
     series = {"resident": run.resident_counts(), "ready": run.ready_counts()}
     progress(0.9)
     # Made here, so that no key has to wait for them.
     causes.faults, run.records.of_rows, run.peak_resident, run.never_read  # noqa: B018
     peaks = {name: _peaks(counts, _SPARK_POINTS) for name, counts in series.items()}
-    return Recording(run, causes, *causes.ranked(), run.takes + 1, run.fills + 1, peaks)
+    return Recording(run, causes, fed.ranked, fed.cause_count, run.takes + 1, run.fills + 1, peaks)
 
 
 def gauges(recording: Recording, states: Array, step: int, width: int) -> Listing:
@@ -70,9 +71,8 @@ def gauges(recording: Recording, states: Array, step: int, width: int) -> Listin
     counts: list[Part] = []
     for state, name in enumerate(r.STATE_NAMES):
         total = np.count_nonzero(states == state)
-        counts += [(f"{total:,} {name}  ", STATE_STYLES[state])] * bool(
-            total or state != r.REPLACED
-        )
+        if total or state != r.REPLACED:
+            counts.append((f"{total:,} {name}  ", STATE_STYLES[state]))
     entries = [Entry([("file     ", "dim"), *bar]), line(" " * 9 + pointer, "dim"), Entry(counts)]
     window = f" of window {run.settings.window:,}" if run.settings.feeder.has_window else ""
     peaks = {"resident": f"peak {run.peak_resident:,}{window}"}
@@ -80,8 +80,7 @@ def gauges(recording: Recording, states: Array, step: int, width: int) -> Listin
     points = max(cells - len(peaks["resident"]) - 1, 4)
     now = -(-step * points // len(run))
     for name, series in recording.series.items():
-        levels = np.ceil(_peaks(series, points) / max(series.max(), 1) * 8).astype(int)
-        sparks = "".join(_SPARKS[level] for level in levels.tolist())
+        sparks = sparkline(_peaks(series, points) / max(series.max(), 1))
         parts = [(f"{name:<9}", "dim"), (sparks[:now], "cyan"), (sparks[now:], "dim")]
         entries.append(Entry([*parts, (f" {peaks[name]}", "")]))
     return Listing.of(entries)

@@ -6,13 +6,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from chakra_tui import text
-from chakra_tui.checks.report import Check, Filter, check_sets
-from chakra_tui.checks.rules import RULES
 from chakra_tui.errors import TraceError
-from chakra_tui.fixing.edits import Options, parse_assignments
-from chakra_tui.fixing.fix import Repair, fix
-from chakra_tui.progress import Progress, part
-from chakra_tui.trace.finding import CONSUMER_TITLES
+from chakra_tui.present.check import verdicts
+from chakra_tui.present.findings import CONSUMER_TITLES
+from chakra_tui.present.fix import change_lines
+from chakra_tui.rules import RULES
+from chakra_tui.rules.attributes import parse_assignment
+from chakra_tui.rules.repair import RepairWishes
+from chakra_tui.service.fix import Changes, FixRequest, FixResult, fix, preview
 from chakra_tui.ui.listing import SEVERITY_STYLES, Entry, Listing, line, paragraph
 from chakra_tui.ui.pane import Pane, key
 from chakra_tui.ui.prompt import Question, path_completions
@@ -39,7 +40,7 @@ class FixView(View):
     def __init__(self, browser: "Browser") -> None:
         super().__init__(browser)
         self.preview = self.pane(Pane("Fix", id="fix"))
-        self.options = Options(window=self.session.preferences.window)
+        self.options = RepairWishes(window=self.session.preferences.setup.window)
         self._rule: str | None = None
 
     def choose(self, rule: str | None) -> None:
@@ -48,33 +49,37 @@ class FixView(View):
         if self.display:
             self.catch_up()
 
-    def _change(self, options: Options) -> None:
+    def _change(self, options: RepairWishes) -> None:
         self.options = options
         self.rebuild()
 
+    def _request(self) -> FixRequest:
+        remote_memory = self.session.preferences.setup.remote_memory
+        return FixRequest([self.session.rank_set], self.options, remote_memory)
+
     def rebuild(self) -> None:
-        options, sets = self.options, [self.session.rank_set]
+        options = self.options
         self.wait("Working out the changes.")
         safety = "unsafe too" if options.unsafe else "safe only"
         self.preview.note = f"preview of {options.rule or 'all rules'}, {safety}"
         self.session.jobs.start(
-            "fix", partial(fix, sets, None, options), self._show, "previewing", self._failed
+            "fix", partial(preview, self._request()), self._show, "previewing", self._failed
         )
 
     def _failed(self, error: TraceError) -> None:
         self.preview.say(str(error))
 
-    def _changes(self, repair: Repair, width: int) -> list[Entry]:
+    def _changes(self, changes: Changes, width: int) -> list[Entry]:
         styled = (
-            (words, "green" if words.startswith("safe") else "yellow") for words in repair.lines()
+            (words, "green" if is_safe else "yellow") for words, is_safe in change_lines(changes)
         )
         return [entry for words, style in styled for entry in paragraph(words, width, style)]
 
-    def _show(self, repair: Repair) -> None:
+    def _show(self, changes: Changes) -> None:
         options = self.options
 
         def listing(width: int) -> Listing:
-            items = self._changes(repair, width)
+            items = self._changes(changes, width)
             if items:
                 items += [
                     line(),
@@ -98,9 +103,9 @@ class FixView(View):
         def submit(typed: str) -> None:
             name, _, value = typed.partition("=")
             try:
-                added = parse_assignments({name.strip(): value})
+                added = {name.strip(): parse_assignment(name.strip(), value)}
             except TraceError as error:
-                return self.browser.complain(str(error).removeprefix("--set "))
+                return self.browser.complain(str(error))
             self.browser.close_prompt()
             self._change(
                 replace(
@@ -111,12 +116,7 @@ class FixView(View):
         self.browser.ask(Question("set", "NAME=VALUE, as in comm_size=1MiB", submit))
 
     def action_save(self) -> None:
-        options, sets, chosen = self.options, [self.session.rank_set], self.session.preferences
-
-        def write(folder: str, progress: Progress) -> tuple[str, Repair, Check]:
-            repair = fix(sets, folder, options, part(progress, 0, 0.7))
-            assumed = {"window": chosen.window, "remote_memory": chosen.remote_memory}
-            return folder, repair, check_sets(repair.sets, None, part(progress, 0.7, 1), **assumed)
+        request = self._request()
 
         def submit(typed: str) -> None:
             folder = os.path.expanduser(typed.strip())
@@ -124,20 +124,19 @@ class FixView(View):
                 return self.browser.complain("Name a new or empty folder.")
             self.browser.close_prompt()
             self.session.jobs.start(
-                "fix", partial(write, folder), lambda r: self._saved(*r), "fixing", self._failed
+                "fix", partial(fix, request, folder), self._saved, "fixing", self._failed
             )
 
         hint = "A new or empty folder for the repaired files."
         self.browser.ask(Question("save to", hint, submit, "fixed", complete=path_completions))
 
-    def _saved(self, folder: str, repair: Repair, check: Check) -> None:
-        remaining = check.findings(Filter())
+    def _saved(self, result: FixResult) -> None:
+        folder, changes, remaining = result.folder, result.changes, result.remaining.findings
 
         def listing(width: int) -> Listing:
-            written = (
-                f"Wrote {text.plural(len(repair.changes), 'file')} to {folder}. Press o to open it."
-            )
-            items = [*self._changes(repair, width), line(), *paragraph(written, width, "bold")]
+            files = text.plural(len(changes.by_file), "file")
+            written = f"Wrote {files} to {folder}. Press o to open it."
+            items = [*self._changes(changes, width), line(), *paragraph(written, width, "bold")]
             items.append(line("What remains:" if remaining else "No findings remain."))
             for each in remaining:
                 items += paragraph(
@@ -146,7 +145,7 @@ class FixView(View):
                     SEVERITY_STYLES[each.severity],
                     2,
                 )
-            for consumer, verdict in check.reports[0].verdicts.items():
+            for consumer, verdict in verdicts(result.remaining.reports[0]).items():
                 items += paragraph(f"{CONSUMER_TITLES[consumer]}: {verdict}", width)
             return Listing.of(items)
 

@@ -70,15 +70,15 @@ class GraphView(View):
             text.plural(len(self.sides[0]), "parent"),
             text.plural(len(self.sides[1]), "dependent"),
         ]
-        self.drawing.note = (
-            ", ".join(counts + [f"{missing:,} not in the file"] * bool(missing)) + "; ↑↓ walk"
-        )
+        if missing:
+            counts.append(f"{missing:,} not in the file")
+        self.drawing.note = ", ".join(counts) + "; ↑↓ walk"
 
     def follow(self) -> None:
         trace, row = self.session.settled, self.session.selected
         if trace is not None and row is not None and self.sides:
             self.drawing.show(
-                lambda width: self._listing(trace, row, width), 6 * bool(len(self.sides[0]))
+                lambda width: self._listing(trace, row, width), 6 if len(self.sides[0]) else 0
             )
 
     def _listing(self, trace: TraceModel, row: int, width: int) -> Listing:
@@ -121,7 +121,7 @@ class GraphView(View):
         shown = rows[first : first + fit].tolist()
         left = (width - len(shown) * (_BOX + 1) + 1) // 2
         lines: list[list[Part]] = [[(" " * left, "")] for _ in range(4)]
-        lines[1] = [(f"{f'+{first:,} ' * bool(first):>{left}}", "bold")]
+        lines[1] = [((f"+{first:,} " if first else "").rjust(left), "bold")]
         stems, bus, centre = [" "] * width, [" "] * width, width // 2
         columns = [left + index * (_BOX + 1) + _BOX // 2 for index in range(len(shown))]
         low, high = min(*columns, centre), max(*columns, centre)
@@ -137,7 +137,7 @@ class GraphView(View):
             up, down = (column in columns, column == centre)[:: -1 if side else 1]
             bus[column] = _JOINTS[up, down, column > low, column < high]
         rest = len(rows) - first - len(shown)
-        lines[1].append((f"+{rest:,}" * bool(rest), "bold"))
+        lines[1].append((f"+{rest:,}" if rest else "", "bold"))
         tips = "".join("▼" if x in (columns if side else [centre]) else " " for x in range(width))
         arrows = (
             ["".join(stems), "".join(bus), tips]

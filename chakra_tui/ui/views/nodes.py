@@ -134,7 +134,7 @@ class NodesView(View):
         indent = "│ " * depth if depth <= _MAX_INDENT else f"{f'+{depth} ':·>{2 * _MAX_INDENT}}"
         remark = "cycle" if outline.loops[index] else ""
         if depth and not remark and outline.mode in (DEPENDENTS, PARENTS):
-            remark = "shared" * self._is_shared(trace, item, outline.mode)
+            remark = "shared" if self._is_shared(trace, item, outline.mode) else ""
         return self._node(trace, item, indent + fold, remark)
 
     def _is_shared(self, trace: TraceModel, row: int, mode: str) -> bool:

@@ -1,13 +1,14 @@
 """The critical path, and the path by which one node waits for another."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from chakra_tui import text
-from chakra_tui.analysis import paths
 from chakra_tui.progress import Progress
 from chakra_tui.schema.bulk import Array
+from chakra_tui.service.paths import WaitStep, WhyRequest, why
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.ui import dialogs
 from chakra_tui.ui.listing import Entry, Listing, line
@@ -78,12 +79,10 @@ class PathView(View):
             return
 
         def ask(awaited: int) -> None:
-            def find(trace: TraceModel, progress: Progress) -> list[int]:
-                return paths.dependency_path(trace, waiter, paths.row_of(trace, awaited))
+            def find(trace: TraceModel, progress: Progress) -> list[WaitStep]:
+                return why(WhyRequest(trace, int(trace.ids[waiter]), awaited))
 
-            self.compute(
-                "why", "searching", find, lambda rows: self._show_wait(trace, waiter, awaited, rows)
-            )
+            self.compute("why", "searching", find, partial(self._show_wait, trace, waiter, awaited))
 
         dialogs.number(
             self.browser,
@@ -93,17 +92,17 @@ class PathView(View):
             ask,
         )
 
-    def _show_wait(self, trace: TraceModel, waiter: int, awaited: int, rows: list[int]) -> None:
+    def _show_wait(
+        self, trace: TraceModel, waiter: int, awaited: int, steps: list[WaitStep]
+    ) -> None:
         def entry(index: int) -> Entry:
-            row = rows[index]
-            kind = (
-                "" if not index else "data" if rows[index - 1] in trace.graph.data[row] else "ctrl"
-            )
-            return node_entry(self.session, trace, row, remark=kind and f"by {kind}_deps")
+            step = steps[index]
+            remark = f"by {step.through}" if step.through else ""
+            return node_entry(self.session, trace, step.row, remark=remark)
 
         self.waiting.note = f"from {awaited} to {trace.ids[waiter]}"
-        if rows:
-            self.waiting.show(Listing(len(rows), entry), 0)
+        if steps:
+            self.waiting.show(Listing(len(steps), entry), 0)
         else:
             self.waiting.say(f"Node {trace.ids[waiter]} does not wait for node {awaited}.")
         self.browser.focus_pane(self.waiting)

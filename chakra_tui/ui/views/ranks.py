@@ -5,10 +5,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from chakra_tui import text
-from chakra_tui.checks.file_check import Summary
-from chakra_tui.checks.report import SetReport
 from chakra_tui.consumers.astra.diagnosis import group_title
+from chakra_tui.present import dry_run
 from chakra_tui.progress import Progress
+from chakra_tui.rules.facts import RankReport
+from chakra_tui.rules.judging import SetReport
 from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import collective_name
 from chakra_tui.trace.finding import NodePlaces
@@ -52,7 +53,7 @@ class RanksView(View):
 
     def _show_overview(self, listing: Listing) -> None:
         report = self.session.report
-        self.overview.note = f"ASTRA-sim {report.run.summary}" if report else ""
+        self.overview.note = f"ASTRA-sim {dry_run.summary(report.run)}" if report else ""
         self.overview.heading = line(
             f"{'ranks':<14}{'nodes':>10}{'sent':>11}{'findings':>10}  verdict"
         )
@@ -71,7 +72,7 @@ class RanksView(View):
             }
         )
         alike: dict[object, tuple[list[int], list[Part]]] = {}
-        for index, summary in enumerate(report.summaries):
+        for index, summary in enumerate(report.ranks):
             verdict, rank = _verdict(report, index, summary), summary.member.rank
             found = counts[summary.member.path]
             figures = f"{summary.nodes:>10,}{text.size(summary.bytes_sent):>11}{found or '':>10}  "
@@ -149,9 +150,8 @@ class RanksView(View):
             parts += [(f"{each:<{_COLUMN}} ", "red" if differs else "") for each in words]
             ranks, ops = next(column for column in columns if turn < len(column[1]))
             action = partial(self._open, ranks[0], pairing.row_of(int(ops[turn])))
-            return Entry(
-                parts, [("first difference", "bold red")] * (turn == mismatch), action=action
-            )
+            remark = [("first difference", "bold red")] if turn == mismatch else []
+            return Entry(parts, remark, action=action)
 
         groups = list(pairing.by_group)
         verdict = "all agree" if mismatch is None else f"they first differ at {mismatch + 1:,}"
@@ -163,7 +163,7 @@ class RanksView(View):
         self.collectives.show(Listing(max(len(ops) for _, ops in columns), entry), mismatch or 0)
 
 
-def _verdict(report: SetReport, index: int, summary: Summary) -> Part:
+def _verdict(report: SetReport, index: int, summary: RankReport) -> Part:
     run = report.run
     if summary.error:
         return summary.error, "bold red"

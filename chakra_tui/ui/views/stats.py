@@ -11,6 +11,8 @@ from textual.widget import Widget
 
 from chakra_tui import text
 from chakra_tui.analysis import stats
+from chakra_tui.present import glyphs
+from chakra_tui.present.stats import size_class_label
 from chakra_tui.progress import Progress
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
@@ -24,8 +26,6 @@ from chakra_tui.ui.views.base import View
 
 if TYPE_CHECKING:
     from chakra_tui.ui.browser import Browser
-
-_SORTS = {"nodes": "nodes", "duration_micros": "time", "bytes": "bytes", "value": "value"}
 
 
 class StatsView(View):
@@ -47,7 +47,7 @@ class StatsView(View):
         self.table = self.pane(Pane("Statistics", id="table"))
         self.sizes = self.pane(Pane("Message sizes", id="sizes"))
         self.census = self.pane(Pane("Attributes", id="census"))
-        self.by, self.sort = "type", "nodes"
+        self.by, self.sort = "type", stats.SortBy.NODES
 
     def compose(self) -> Iterator[Widget]:
         yield from (self.table, Container(self.sizes, self.census, classes="columns"))
@@ -85,36 +85,34 @@ class StatsView(View):
         self.compute("filter", "filtering", matches, found)
 
     def _tabulate(self) -> None:
-        by, sort, mask = self.by, self.sort, self._mask
+        by, sort, mask, rank = self.by, self.sort, self._mask, self.session.member.rank
 
         def count(trace: TraceModel, progress: Progress) -> tuple[stats.Table, Array]:
-            table = stats.table(trace, by, mask, progress)
+            table = stats.table(trace, by, mask, progress, rank)
             return table, table.order(sort)
 
         self.compute("table", "counting", count, lambda found: self._show_table(*found))
 
     def _show_table(self, table: stats.Table, order: Array) -> None:
-        by, chosen, measures = self.by, self.session.filter, table.measures
-        shown = measures.get(self.sort, measures["nodes"])
+        by, chosen, shown = self.by, self.session.filter, table.measure(self.sort)
         largest = max(shown.max(initial=0), 1)
 
         def figures(nodes: str, time: str, size: str, bar: str) -> list[tuple[str, str]]:
             wide = self.table.text_width > 70
-            return [(f"{nodes:>9} {time:>9} {size:>9} ", ""), (f"{bar:<9}" * wide, "cyan")]
+            return [(f"{nodes:>9} {time:>9} {size:>9} ", ""), (f"{bar:<9}" if wide else "", "cyan")]
 
         def entry(index: int) -> Entry:
             code = int(order[index])
-            nodes, time, size = (int(measures[name][code]) for name in stats.MEASURES)
-            bar = text.bar(shown[code] / largest, 9)
+            label, nodes, time, size = table.group(code)
+            bar = glyphs.bar(shown[code] / largest, 9)
             right = figures(f"{nodes:,}", text.duration(time), text.size(size), bar)
-            label = table.labels[code]
             action = partial(
                 self._open, f"{by} {text.clip(label, 40)}", lambda t, p: table.codes == code
             )
             return Entry([(label, "")], right, action=action)
 
         within = f", of {chosen.label}" if chosen else ""
-        self.table.note = f"by {by}, sorted by {_SORTS[self.sort]}{within}"
+        self.table.note = f"by {by}, sorted by {self.sort}{within}"
         self.table.heading = line(by)._replace(right=figures("nodes", "time", "bytes", ""))
         self.table.show(Listing(len(order), entry), 0)
 
@@ -125,8 +123,8 @@ class StatsView(View):
 
         def entry(bits: int, width: int) -> Entry:
             label, bar = (
-                stats.size_class_label(bits),
-                text.bar(counts[bits] / counts.max(), max(width - 20, 1)),
+                size_class_label(bits),
+                glyphs.bar(counts[bits] / counts.max(), max(width - 20, 1)),
             )
             action = partial(self._open, f"message size {label}", lambda t, p: classes == bits)
             return Entry([(f"{label:>10}{counts[bits]:>8,} ", ""), (bar, "cyan")], action=action)
@@ -148,7 +146,7 @@ class StatsView(View):
             action = partial(
                 self._open, f"{text.clip(name)} as {stored}", partial(holders, name, kind)
             )
-            right = [(f"{'odd ' * odd}{stored:<9}{count:>9,} ", style)]
+            right = [(f"{'odd ' if odd else ''}{stored:<9}{count:>9,} ", style)]
             return Entry([(name, style)], right, action=action)
 
         self.census.show(Listing(len(entries), entry), 0) if entries else self.census.say("None.")
@@ -159,7 +157,7 @@ class StatsView(View):
         self._tabulate()
 
     def action_sort(self) -> None:
-        names = list(_SORTS)
+        names = list(stats.SortBy)
         self.sort = names[(names.index(self.sort) + 1) % len(names)]
         self._tabulate()
 

@@ -7,22 +7,24 @@ from typing import TYPE_CHECKING
 import numpy as np
 from textual import events
 
-from chakra_tui import operations, text
+from chakra_tui import text
 from chakra_tui.analysis import timeline as times
-from chakra_tui.analysis.timeline import Busy, Lane, Overview, Timeline, busy_glyphs
-from chakra_tui.checks.workers import process_pool
+from chakra_tui.analysis.timeline import Basis, Busy, Lane, LaneKind, RankTimes, Timeline
+from chakra_tui.present.glyphs import to_ascii
+from chakra_tui.present.timeline import busy_glyphs, describe_figures
 from chakra_tui.progress import Progress
+from chakra_tui.service import timeline as service
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.ui.listing import Entry, Listing, Part, line, paragraph
 from chakra_tui.ui.pane import Pane, key
-from chakra_tui.ui.session import CRITICAL, TRACE
+from chakra_tui.ui.session import CRITICAL, TRACE, WORKERS
 from chakra_tui.ui.views.base import View
 
 if TYPE_CHECKING:
     from chakra_tui.ui.browser import Browser
 
 _LABEL = 16
-_STYLES = {times.CPU: "blue", times.COMPUTE: "cyan", times.COMMUNICATION: "yellow"}
+_STYLES = {LaneKind.CPU: "blue", LaneKind.COMPUTE: "cyan", LaneKind.COMMUNICATION: "yellow"}
 
 
 class _Lanes(Pane):
@@ -82,7 +84,7 @@ class TimelineView(View):
         self.timeline: Timeline | None = None
         self.across = False
         self.start, self.span, self.lane = 0.0, 1.0, 0
-        self._ranks: list[tuple[Overview, str, Busy]] = []
+        self._ranks: list[tuple[RankTimes, LaneKind, Busy]] = []
         self._lane_of = np.zeros(0, np.int32)
         self._critical: list[Busy] = []
         self._followed: int | None = None
@@ -108,12 +110,12 @@ class TimelineView(View):
 
     def _length(self) -> float:
         if self.across:
-            ends = (self._shift(each) + each.facts["length_micros"] for each, _, _ in self._ranks)
+            ends = (self._shift(each) + each.figures.length_micros for each, _, _ in self._ranks)
             return float(max([0.001, *ends]))
         return max(self.timeline.length, 0.001) if self.timeline else 1.0
 
-    def _shift(self, rank: Overview) -> float:
-        return float(rank.origin - self._origin) if rank.facts["basis"] == "recorded" else 0.0
+    def _shift(self, rank: RankTimes) -> float:
+        return float(rank.origin - self._origin) if rank.basis is Basis.RECORDED else 0.0
 
     def rebuild(self) -> None:
         self.timeline, self._critical, self._followed, self.across = None, [], None, False
@@ -168,11 +170,11 @@ class TimelineView(View):
         self.lanes.show(self._listing, self.lane * self.lines_per_lane)
         facts, statement = timeline.figures, timeline.statement
         if self.across and self._ranks:
-            facts = self._ranks[self.lane][0].facts
+            facts = self._ranks[self.lane][0].figures
             self.figures.note = f"rank {self._ranks[self.lane][0].rank}"
         else:
             self.figures.note = f"{text.duration(timeline.length)} in all"
-        words = times.describe_figures(facts)
+        words = describe_figures(facts)
         self.figures.show(
             lambda w: Listing.of([*paragraph(words, w), *paragraph(statement, w, "dim")])
         )
@@ -203,7 +205,7 @@ class TimelineView(View):
     def _rank_entry(self, index: int) -> Entry:
         rank, kind, busy = self._ranks[index]
         glyphs = busy_glyphs(busy, self.start - self._shift(rank), self.span, self.cells)
-        title = f"rank {rank.rank} {'comm' if kind == times.COMMUNICATION else kind}"
+        title = f"rank {rank.rank} {'comm' if kind == LaneKind.COMMUNICATION else kind}"
         return Entry([self._label(index, title), (" ", ""), (glyphs, _STYLES[kind])])
 
     def _lane_entry(self, timeline: Timeline, index: int) -> Entry:
@@ -228,14 +230,13 @@ class TimelineView(View):
                 for busy in self._critical[number].fractions(edges) > 1e-9
             ]
         low, high = lane.starts.searchsorted([self.start, self.start + self.span])
-        for each in (
-            lane.rows[max(low - 1, 0) : high].tolist() if high - low < cells and trace else ()
-        ):
+        named = lane.rows[max(low - 1, 0) : high].tolist() if high - low < cells else []
+        for each in named:
             first, last = cell(timeline.starts[each]), cell(timeline.ends[each])
             if last - first >= 5 and trace:
                 # The first cell keeps its mark, and the name takes the rest of the node's width.
                 room = last - first - 1
-                name = text.to_ascii(text.safe(trace.name(each)[:room]))[:room].ljust(room)
+                name = to_ascii(text.safe(trace.name(each)[:room]))[:room].ljust(room)
                 marks[first + 1 : last] = [(c, "dim") for c in name]
         if row is not None and self._lane_of[row] == number:
             first, last = timeline.starts[row], timeline.ends[row]
@@ -311,21 +312,18 @@ class TimelineView(View):
     def action_toggle_ranks(self) -> None:
         rank_set = self.session.rank_set
 
-        def gather(progress: Progress) -> list[tuple[Overview, str, Busy]]:
-            with process_pool([rank_set], threaded=True) as pool:
-                found = operations.over_ranks(
-                    rank_set.members, times.overview, pool, progress
-                ).value
+        def gather(progress: Progress) -> list[tuple[RankTimes, LaneKind, Busy]]:
+            found = service.timeline(service.TimelineRequest(rank_set), progress, WORKERS).ranks
             return [
-                (rank, kind, Busy.merged([busy for _, k, busy in rank.lanes if k == kind]))
+                (rank, kind, Busy.merged([lane.busy for lane in rank.lanes if lane.kind is kind]))
                 for rank in found
-                for kind in times.KINDS
-                if any(k == kind for _, k, _ in rank.lanes)
+                for kind in LaneKind
+                if any(lane.kind is kind for lane in rank.lanes)
             ]
 
-        def gathered(ranks: list[tuple[Overview, str, Busy]]) -> None:
+        def gathered(ranks: list[tuple[RankTimes, LaneKind, Busy]]) -> None:
             self._ranks, self.across, self.lane = ranks, True, 0
-            recorded = (rank for rank, _, _ in ranks if rank.facts["basis"] == "recorded")
+            recorded = (rank for rank, _, _ in ranks if rank.basis is Basis.RECORDED)
             self._origin = min((rank.origin for rank in recorded), default=0)
             self.action_fit()
 

@@ -3,14 +3,16 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from chakra_tui import operations, text
+from chakra_tui import text
 from chakra_tui.analysis.syntax import quoted
-from chakra_tui.analysis.traffic import SHADES, Group, Traffic, shades
-from chakra_tui.checks.workers import process_pool
+from chakra_tui.analysis.traffic import Group, Traffic
+from chakra_tui.present import traffic as wording
+from chakra_tui.present.glyphs import SHADES, shades
 from chakra_tui.progress import Progress
+from chakra_tui.service import traffic as service
 from chakra_tui.ui.listing import Entry, Listing, Part, line
 from chakra_tui.ui.pane import Pane, key
-from chakra_tui.ui.session import REPORT
+from chakra_tui.ui.session import REPORT, WORKERS
 from chakra_tui.ui.views.base import View
 
 if TYPE_CHECKING:
@@ -55,8 +57,7 @@ class TrafficView(View):
         rank_set = self.session.rank_set
 
         def gather(progress: Progress) -> Traffic:
-            with process_pool([rank_set], threaded=True) as pool:
-                return operations.traffic(rank_set, pool, progress).value
+            return service.traffic(service.TrafficRequest(rank_set), progress, WORKERS).traffic
 
         def gathered(traffic: Traffic) -> None:
             self.traffic, self._areas = traffic, [(0, 0, traffic.ranks)]
@@ -110,9 +111,7 @@ class TrafficView(View):
         )
         pair = f"{names(sender + row * step)} → {names(receiver + self.column * step)}"
         pane.note = f"{pair}: {text.size(grid[row, self.column])}"
-        legend = line(
-            f"      {SHADES[0]} none, {SHADES[1:]} by quarters of {text.size(grid.max())}", "dim"
-        )
+        legend = line(f"      {wording.legend(grid.max())}", "dim")
         return Listing.of([Listing(cells, entry), legend])
 
     def _cell(self) -> tuple[int, int]:
@@ -152,11 +151,11 @@ class TrafficView(View):
             if self.session.member.rank in group.members
             else min(group.members, default=0)
         )
-        title, size = text.clip(group.title, 13), text.size(group.bytes)
+        title, size = text.clip(wording.group_title(group), 13), text.size(group.bytes)
         figures = f"{title:<14}{group.collectives:>12,}{size:>11}  "
         unlisted = "" if group.listed or not group.name else " (those that use it)"
         return Entry(
-            [(figures + group.member_list, ""), (unlisted, "dim")],
+            [(figures + wording.member_list(group), ""), (unlisted, "dim")],
             action=partial(self._open, rank, query),
         )
 

@@ -1,1 +1,0 @@
-"""The rules, and a verdict for each consumer."""

@@ -1,0 +1,45 @@
+"""What all commands share: examples in the help, and flags that may be shortened."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+PROGRAM = "chakra-tui"
+# Set by the shell when it asks for completions.
+COMPLETION_VARIABLE = "_CHAKRA_TUI_COMPLETE"
+
+
+class Command(click.Command):
+    def __init__(self, name: str, examples: Sequence[str], **keywords: Any) -> None:
+        settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+        super().__init__(name, context_settings=settings, **keywords)
+        self.examples = examples
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Examples"):
+            for example in self.examples:
+                formatter.write(f"  {PROGRAM} {example}\n")
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, self._spelled_out(ctx, args))
+
+    def _spelled_out(self, ctx: click.Context, words: list[str]) -> list[str]:
+        """Scripts may shorten a flag to any start that only it has, which Click does not allow."""
+        options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
+        takes_value = {flag: not each.is_flag for each in options for flag in each.opts}
+        result: list[str] = []
+        for index, word in enumerate(words):
+            is_value = bool(result) and takes_value.get(result[-1], False)
+            if word == "--" and not is_value:
+                return result + words[index:]
+            start, equals, value = word.partition("=")
+            fitting = [flag for flag in takes_value if flag.startswith(start)]
+            is_shortened = start.startswith("--") and len(fitting) == 1 and not is_value
+            result.append(fitting[0] + equals + value if is_shortened else word)
+        return result
+
+
+def command(name: str, *examples: str) -> Callable[[Callable[..., int]], Command]:
+    """Makes a command of a function that returns the exit status. Its docstring is the help."""
+    return click.command(name, cls=Command, examples=examples)

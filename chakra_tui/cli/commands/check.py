@@ -1,0 +1,75 @@
+import click
+
+from chakra_tui import text
+from chakra_tui.cli import options as common
+from chakra_tui.cli.command import command
+from chakra_tui.cli.options import WORKERS
+from chakra_tui.cli.report import report_lines
+from chakra_tui.cli.terminal import (
+    progress_bar,
+    show,
+    show_json,
+    warn,
+)
+from chakra_tui.present.check import check_json
+from chakra_tui.service.check import CheckRequest, FindingFilter, check
+from chakra_tui.service.opening import ConsumerSetup, Notice, OpenRequest, find_sets
+from chakra_tui.trace.finding import Consumer, Finding, Severity
+
+_GITHUB_LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
+
+
+def _rules_option(flag: str, words: str) -> common.Decorator:
+    return click.option(
+        flag, multiple=True, metavar="RULE,...", shell_complete=common.complete_rules, help=words
+    )
+
+
+@command(
+    "check",
+    "check traces/ --groups groups.json",
+    "check traces/ --for astra-sim --format github",
+    "check a.0.et --ignore unknown-field,ctrl-only --strict",
+)
+@common.sets()
+@common.consumer
+@common.consumer_setup
+@_rules_option("--select", "Only these rules.")
+@_rules_option("--ignore", "Not these rules.")
+@click.option("--strict", is_flag=True, help="Exit 1 on warnings too.")
+@common.output_format("github")
+def run(
+    inputs: OpenRequest,
+    consumer: Consumer | None,
+    setup: ConsumerSetup,
+    select: tuple[str, ...],
+    ignore: tuple[str, ...],
+    strict: bool,
+    form: str,
+) -> int:
+    """Find what is wrong, and say what each consumer will do."""
+    shown = FindingFilter(consumer, _names(select), _names(ignore), strict)
+    request = CheckRequest(find_sets(inputs), setup, shown)
+    with progress_bar("checking") as progress:
+        result = check(request, progress, WORKERS)
+    if form == "json":
+        show_json(check_json(result))
+    elif form == "github":
+        show(map(_annotation, result.findings))
+    else:
+        show(report_lines(result))
+    return 2 if warn(list(map(Notice, result.unreadable))) else int(result.fails)
+
+
+def _names(lists: tuple[str, ...]) -> list[str]:
+    return [name.strip() for each in lists for name in each.split(",") if name.strip()]
+
+
+def _annotation(finding: Finding) -> str:
+    def escaped(words: str, also: str = "") -> str:
+        return "".join(f"%{ord(c):02X}" if c in "%" + also else c for c in text.safe(words))
+
+    more = f" ({finding.count:,} in all)" if finding.count > 1 else ""
+    message = escaped(f"{finding.message}{more}. {finding.advice}")
+    file = escaped(finding.places[0].file, ":,")
+    return f"::{_GITHUB_LEVELS[finding.severity]} file={file},title={finding.rule}::{message}"

@@ -1,0 +1,64 @@
+import click
+from click import shell_completion
+
+from chakra_tui.cli import browse
+from chakra_tui.cli.command import COMPLETION_VARIABLE, PROGRAM, command
+from chakra_tui.cli.commands import COMMANDS
+from chakra_tui.cli.terminal import write
+
+_SCRIPTS = {
+    "bash": shell_completion.BashComplete,
+    "zsh": shell_completion.ZshComplete,
+    "fish": shell_completion.FishComplete,
+}
+
+
+class _Program(click.Group):
+    """The program as a shell sees it: its first word is a command, or else goes to the app."""
+
+    def __init__(self) -> None:
+        settings = {"ignore_unknown_options": True}
+        super().__init__(PROGRAM, context_settings=settings, add_help_option=False)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return COMMANDS.get(cmd_name)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str, click.Command, list[str]]:
+        if args[0] in COMMANDS:
+            return args[0], COMMANDS[args[0]], args[1:]
+        return PROGRAM, browse.run, args
+
+    def shell_complete(
+        self, ctx: click.Context, incomplete: str
+    ) -> list[shell_completion.CompletionItem]:
+        if incomplete.startswith("-"):
+            return browse.run.shell_complete(browse.run.make_context(PROGRAM, []), incomplete)
+        paths = shell_completion.CompletionItem(incomplete, type="file")
+        return [paths, *super().shell_complete(ctx, incomplete)]
+
+
+def complete(instruction: str) -> int:
+    """Answers the shell."""
+    return shell_completion.shell_complete(
+        _Program(), {}, PROGRAM, COMPLETION_VARIABLE, instruction
+    )
+
+
+@command(
+    "completion",
+    "completion bash >> ~/.bashrc",
+    "completion zsh >> ~/.zshrc",
+    "completion fish > ~/.config/fish/completions/chakra-tui.fish",
+)
+@click.argument("shell", type=click.Choice(list(_SCRIPTS)))
+def run(shell: str) -> int:
+    """Print a script that completes commands, rules, formats and paths."""
+    script = _SCRIPTS[shell](_Program(), {}, PROGRAM, COMPLETION_VARIABLE).source()
+    # Click's script for fish cuts a value at its first comma, and lists of rules have commas.
+    write([script.replace('string split ","', 'string split -m 1 ","')])
+    return 0

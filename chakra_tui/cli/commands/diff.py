@@ -1,0 +1,100 @@
+from collections.abc import Iterator
+from itertools import islice
+
+import click
+
+from chakra_tui import text
+from chakra_tui.analysis.diff import DifferenceKind, FieldDifference, NodeDifference
+from chakra_tui.cli import options as common
+from chakra_tui.cli.command import command
+from chakra_tui.cli.options import PATH, WORKERS, WholeNumber
+from chakra_tui.cli.terminal import (
+    BOLD,
+    DIM,
+    ERROR,
+    GOOD,
+    WARNING,
+    paint,
+    progress_bar,
+    show,
+    show_json,
+    warn,
+)
+from chakra_tui.present.diff import MARKS, diff_json, summary
+from chakra_tui.reading.containers.discover import ReadOptions
+from chakra_tui.schema.messages import type_name
+from chakra_tui.service.diff import DiffRequest, DiffResult, RankDiff, diff
+from chakra_tui.service.opening import OpenRequest, find_sets, only_set
+
+_STYLES = {
+    DifferenceKind.ADDED: GOOD,
+    DifferenceKind.REMOVED: ERROR,
+    DifferenceKind.CHANGED: WARNING,
+}
+
+
+@command("diff", "diff train.0.et train.1.et", "diff before/ after/ --top 20")
+@click.argument("a", type=PATH)
+@click.argument("b", type=PATH)
+@common.rank("Only this rank of two sets.")
+@click.option("--top", type=WholeNumber(0), metavar="N", help="List only so many nodes.")
+@common.reading(groups=False, ranks=False)
+@common.output_format()
+def run(a: str, b: str, rank: int | None, top: int | None, options: ReadOptions, form: str) -> int:
+    """List the nodes added, removed and changed from A to B.
+
+    Two sets are compared rank by rank.
+    """
+    first, second = (only_set(find_sets(OpenRequest([path], options))) for path in (a, b))
+    with progress_bar("comparing") as progress:
+        result = diff(DiffRequest(first, second, rank, top), progress, WORKERS)
+    if form == "json":
+        show_json(diff_json(result, top))
+    else:
+        show(_lines(result, top))
+    return int(warn(result.notices) or not result.is_same)
+
+
+def _lines(result: DiffResult, top: int | None) -> Iterator[str]:
+    has_ranks = len(result.ranks) > 1
+    for rank in result.ranks:
+        if has_ranks and (rank.header or not rank.is_same):
+            yield paint(f"rank {rank.rank}: {_verdict(rank)}", BOLD)
+        if rank.header:
+            yield from (paint("  header (not counted)", DIM), *map(_field, rank.header))
+        for node in islice(rank.nodes, top):
+            yield from _node(node)
+        if top is not None:
+            top = max(top - rank.counts.differing, 0)
+    if result.leaves_out_ranks:
+        yield f"Of the set, only rank {result.ranks[0].rank} was compared; --rank picks another."
+    yield paint(_total(result) if has_ranks else summary(result.counts), BOLD)
+
+
+def _verdict(rank: RankDiff) -> str:
+    a, b = rank.paths
+    if a is None or b is None:
+        return f"only in {'B' if a is None else 'A'}, as {text.safe(a or b or '')}"
+    return summary(rank.counts) if rank.is_compared else "cannot be read"
+
+
+def _total(result: DiffResult) -> str:
+    if result.is_same:
+        nodes = text.plural(result.counts.same, "node")
+        return f"No difference in {nodes} on {len(result.ranks):,} ranks."
+    differing = text.rank_list(each.rank for each in result.ranks if not each.is_same)
+    words = f"They differ on {differing} of {len(result.ranks):,}"
+    return f"{words}: {summary(result.counts)}" if result.counts.differing else f"{words}."
+
+
+def _node(difference: NodeDifference) -> Iterator[str]:
+    nodes = [node for node in (difference.a, difference.b) if node]
+    ids = " → ".join(dict.fromkeys(str(node.id) for node in nodes))
+    mark = paint(f"{MARKS[difference.kind]} <id:{ids}>", _STYLES[difference.kind])
+    yield f"{mark} {type_name(nodes[0].type)} {text.clip(nodes[0].name, 100)}"
+    yield from map(_field, difference.fields)
+
+
+def _field(difference: FieldDifference) -> str:
+    name, before, after = difference
+    return text.safe(f"    {name}: {before or 'absent'} → {after or 'absent'}")

@@ -1,0 +1,51 @@
+import click
+
+from chakra_tui import text
+from chakra_tui.cli import options as common
+from chakra_tui.cli.command import command
+from chakra_tui.cli.options import PATH, WORKERS, WholeNumber
+from chakra_tui.cli.terminal import (
+    progress_bar,
+    show_json,
+    tell,
+    warn,
+)
+from chakra_tui.present.export import export_json
+from chakra_tui.service.export import ExportRequest, export
+from chakra_tui.service.ranks import Scope
+from chakra_tui.writing import OUTPUT_FORMATS
+from chakra_tui.writing.atomic import STDOUT
+
+
+@command(
+    "export",
+    "export a.0.et -o a.json",
+    "export traces/ -o run.perfetto.json",
+    "export a.0.et -o a.pdf --around 120 --depth 3",
+    "export workload.txt --ranks 8 -o mlp.et",
+)
+@click.option("-o", "--output", required=True, type=PATH, metavar="FILE", help="Use - for stdout.")
+@click.option(
+    "--to",
+    type=click.Choice(list(OUTPUT_FORMATS), case_sensitive=False),
+    metavar="FORMAT",
+    help=f"If the suffix does not tell: {', '.join(OUTPUT_FORMATS)}.",
+)
+@click.option("--around", type=WholeNumber(0), metavar="ID", help="Only this node's neighbourhood.")
+@click.option(
+    "--depth", type=WholeNumber(0), default=2, show_default=True, metavar="N", help="Its reach."
+)
+@common.scope
+@common.output_format()
+def run(
+    scope: Scope, output: str, to: str | None, around: int | None, depth: int, form: str
+) -> int:
+    """Write .et, JSON, CSV, a drawing or a Perfetto trace."""
+    with progress_bar("exporting") as progress:
+        result = export(ExportRequest(scope, output, to, around, depth), progress, WORKERS)
+    if output != STDOUT and form == "json":
+        show_json(export_json(result))
+    elif output != STDOUT:
+        first, *others = result.written
+        tell(text.safe(f"Wrote {first} to {others[-1]}" if others else f"Wrote {first}"))
+    return int(warn(result.notices))

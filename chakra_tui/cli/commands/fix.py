@@ -1,0 +1,78 @@
+from collections.abc import Iterator
+
+import click
+
+from chakra_tui import text
+from chakra_tui.cli import options as common
+from chakra_tui.cli.command import command
+from chakra_tui.cli.options import PATH, WORKERS
+from chakra_tui.cli.report import report_lines
+from chakra_tui.cli.terminal import (
+    BOLD,
+    paint,
+    progress_bar,
+    show,
+    show_json,
+)
+from chakra_tui.present.fix import change_lines, fix_json
+from chakra_tui.rules.attributes import parse_assignment
+from chakra_tui.rules.repair import RepairWishes
+from chakra_tui.service.fix import FixRequest, FixResult, fix
+from chakra_tui.service.opening import ConsumerSetup, OpenRequest, find_sets
+from chakra_tui.trace.finding import Consumer
+
+
+@command(
+    "fix",
+    "fix traces/ -o fixed/ --groups groups.json",
+    "fix traces/ -o fixed/ --unsafe --set comm_size=1MiB",
+)
+@click.option(
+    "-o", "--output", required=True, type=PATH, metavar="DIR", help="The folder to write."
+)
+@common.sets()
+@common.consumer
+@common.consumer_setup
+@click.option("--unsafe", is_flag=True, help="Also the fixes that lose or guess something.")
+@click.option(
+    "--set",
+    "assignments",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="With --unsafe: the value for a missing attribute.",
+)
+@common.output_format()
+def run(
+    inputs: OpenRequest,
+    output: str,
+    consumer: Consumer | None,
+    setup: ConsumerSetup,
+    unsafe: bool,
+    assignments: tuple[str, ...],
+    form: str,
+) -> int:
+    """Write repaired copies."""
+    wishes = RepairWishes(consumer, unsafe, dict(map(_assignment, assignments)), setup.window)
+    request = FixRequest(find_sets(inputs), wishes, setup.remote_memory)
+    with progress_bar("fixing") as progress:
+        result = fix(request, output, progress, WORKERS)
+    if form == "json":
+        show_json(fix_json(result))
+    else:
+        show(_lines(result))
+    return int(result.fails)
+
+
+def _assignment(word: str) -> tuple[str, object]:
+    name, equals, value = word.partition("=")
+    if not equals:
+        raise click.BadParameter(f"expected NAME=VALUE, not {word!r}", param_hint="--set")
+    return name.strip(), parse_assignment(name.strip(), value)
+
+
+def _lines(result: FixResult) -> Iterator[str]:
+    yield from [each.text for each in change_lines(result.changes)] or ["Nothing to change."]
+    files = text.plural(len(result.changes.by_file), "file")
+    remains = " What remains:" if result.remaining.findings else ""
+    yield from ("", paint(f"Wrote {files} to {text.safe(result.folder)}.{remains}", BOLD), "")
+    yield from report_lines(result.remaining)

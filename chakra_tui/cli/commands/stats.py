@@ -1,0 +1,93 @@
+from collections.abc import Iterator
+
+import click
+
+from chakra_tui import text
+from chakra_tui.analysis.stats import BY_RANK, GROUPINGS, SortBy, census_entries
+from chakra_tui.cli import options as common
+from chakra_tui.cli.command import command
+from chakra_tui.cli.options import WORKERS, WholeNumber, WordChoice
+from chakra_tui.cli.tables import table
+from chakra_tui.cli.terminal import (
+    progress_bar,
+    show,
+    show_json,
+    warn,
+)
+from chakra_tui.present.glyphs import bar
+from chakra_tui.present.stats import size_class_label, stats_json
+from chakra_tui.schema.values import kind_name
+from chakra_tui.service.ranks import Scope
+from chakra_tui.service.stats import StatsRequest, StatsResult, stats
+
+DEFAULT_TOP = 30
+_FIELDS = (*GROUPINGS, BY_RANK)
+
+
+@command(
+    "stats",
+    "stats traces/ --by name --sort time --top 10",
+    "stats traces/ --by rank --where type=coll",
+    "stats a.0.et --attributes",
+)
+@click.option(
+    "--by",
+    default="type",
+    metavar="FIELD",
+    shell_complete=lambda ctx, param, typed: [each for each in _FIELDS if each.startswith(typed)],
+    help=f"Group by {', '.join(_FIELDS)} or any attribute.",
+)
+@click.option("--sort", type=WordChoice(SortBy), default="nodes", help="The order of the groups.")
+@click.option("--top", type=WholeNumber(1), default=DEFAULT_TOP, metavar="N", help="Rows of text.")
+@click.option("--attributes", is_flag=True, help="List every attribute with its stored types.")
+@common.scope
+@common.output_format()
+def run(scope: Scope, by: str, sort: SortBy, top: int, attributes: bool, form: str) -> int:
+    """Total nodes, time and bytes by any field."""
+    with progress_bar("reading") as progress:
+        result = stats(StatsRequest(scope, by, sort, attributes), progress, WORKERS)
+    if form == "json":
+        show_json(stats_json(result))
+    else:
+        show(stats_lines(result, top))
+    return int(warn(result.notices))
+
+
+def stats_lines(result: StatsResult, top: int) -> Iterator[str]:
+    totals = result.totals
+    yield (
+        f"{text.plural(totals.by_type.total(), 'node')}, {totals.data_deps:,} data and "
+        f"{totals.ctrl_deps:,} control dependencies\n"
+    )
+    yield from _groups(result, top)
+    if totals.sizes:
+        most = max(totals.sizes.values())
+        histogram = [
+            (size_class_label(bits), f"{count:,}", bar(count / most, 30))
+            for bits, count in sorted(totals.sizes.items())
+        ]
+        yield from ("", *table(("message size", "nodes", ""), histogram, left=(2,)))
+    if totals.census:
+        entries = [
+            (text.clip(name, 36), kind_name(kind), f"{count:,}", "odd" if is_odd else "")
+            for name, kind, count, is_odd in census_entries(totals.census)
+        ]
+        yield from ("", *table(("attribute", "stored as", "count", ""), entries, left=(0, 1)))
+
+
+def _groups(result: StatsResult, top: int) -> Iterator[str]:
+    groups = result.groups
+    largest = max((group.measure(result.sort) for group in groups), default=0) or 1
+    rows = [
+        (
+            text.clip(group.value, 36),
+            f"{group.nodes:,}",
+            text.duration(group.duration_micros),
+            text.size(group.bytes),
+            bar(group.measure(result.sort) / largest, 10),
+        )
+        for group in groups[:top]
+    ]
+    yield from table((text.safe(result.by), "nodes", "time", "bytes", ""), rows, left=(0, 4))
+    if len(groups) > top:
+        yield f"and {len(groups) - top:,} more; see --top"

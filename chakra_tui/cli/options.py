@@ -1,0 +1,183 @@
+"""The arguments and flags that several commands share."""
+
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any
+
+import click
+from click.shell_completion import CompletionItem
+
+from chakra_tui.cli.terminal import progress_bar, warn
+from chakra_tui.consumers.feeder import DEFAULT_WINDOW
+from chakra_tui.reading.containers.discover import ReadOptions
+from chakra_tui.reading.protobuf.generations import SCHEMAS
+from chakra_tui.rules import RULES
+from chakra_tui.service.opening import ConsumerSetup, OpenRequest, find_sets, notices_of, only_set
+from chakra_tui.service.ranks import Scope, open_rank
+from chakra_tui.service.workers import Workers
+from chakra_tui.trace.finding import Consumer
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.rankset import MAX_PASSES
+from chakra_tui.words import Word
+
+Function = Callable[..., int]
+Decorator = Callable[[Function], Function]
+
+WORKERS = Workers(may_start_pool=True)
+# Whether a path exists is for the reader to say: it may be a glob, a prefix or in an archive.
+PATH = click.Path(readable=False, allow_dash=True)
+
+
+class WholeNumber(click.types.IntParamType):
+    name = "number"
+
+    def __init__(self, minimum: int, maximum: int | None = None) -> None:
+        self._minimum, self._maximum = minimum, maximum
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        digits = str(value).replace(",", "").replace("_", "")
+        number = int(digits) if digits.isdecimal() and len(digits) <= 30 else -1
+        if number < self._minimum or (self._maximum is not None and number > self._maximum):
+            end = "up" if self._maximum is None else f"to {self._maximum:,}"
+            self.fail(f"expected a whole number from {self._minimum} {end}, not {value!r}")
+        return number
+
+
+class WordChoice(click.Choice[str]):
+    def __init__(self, words: type[Word]) -> None:
+        super().__init__([each.value for each in words])
+        self._words = words
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Word:
+        return self._words(super().convert(value, param, ctx))
+
+
+def complete_rules(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
+    """The last of a list of rules."""
+    earlier, comma, stem = typed.rpartition(",")
+    return [CompletionItem(earlier + comma + name) for name in RULES if name.startswith(stem)]
+
+
+def _with(function: Function, decorators: Iterable[Decorator]) -> Function:
+    """The help lists them in this order."""
+    for decorator in reversed(list(decorators)):
+        function = decorator(function)
+    return function
+
+
+def reading(*, groups: bool = True, ranks: bool = True) -> Decorator:
+    """How to read the paths. The function gets `options`."""
+    flags: list[Decorator] = []
+    if groups:
+        words = "The communicator-group file."
+        flags.append(click.option("--groups", type=PATH, metavar="FILE", help=words))
+    if ranks:
+        words = "The run's number of ranks."
+        flags.append(click.option("--ranks", type=WholeNumber(1), metavar="N", help=words))
+    words = f"Do not guess the schema: {', '.join(SCHEMAS)}."
+    flags.append(click.option("--schema", type=click.Choice(SCHEMAS), metavar="V", help=words))
+    passes, words = WholeNumber(1, MAX_PASSES), "The passes to make of a text workload."
+    flags.append(click.option("--passes", type=passes, default=1, metavar="N", help=words))
+
+    def decorate(function: Function) -> Function:
+        @wraps(function)
+        def gathered(
+            schema: str | None,
+            passes: int,
+            ranks: int | None = None,
+            groups: str | None = None,
+            **rest: Any,
+        ) -> int:
+            return function(options=ReadOptions(ranks, groups, schema, passes), **rest)
+
+        return _with(gathered, flags)
+
+    return decorate
+
+
+def sets(*, groups: bool = True) -> Decorator:
+    """Any number of paths. The function gets `inputs`."""
+
+    def decorate(function: Function) -> Function:
+        @wraps(function)
+        def gathered(paths: tuple[str, ...], options: ReadOptions, **rest: Any) -> int:
+            return function(inputs=OpenRequest(paths, options), **rest)
+
+        paths = click.argument("paths", nargs=-1, required=True, type=PATH, metavar="PATH...")
+        return _with(gathered, [paths, reading(groups=groups)])
+
+    return decorate
+
+
+def rank(words: str) -> Decorator:
+    return click.option("--rank", type=WholeNumber(0), metavar="R", help=words)
+
+
+def one_trace(function: Function) -> Function:
+    """One path, and of a set one rank. The function gets `trace`, once it is read."""
+
+    @wraps(function)
+    def opened(path: str, rank: int | None, options: ReadOptions, **rest: Any) -> int:
+        rank_set = only_set(find_sets(OpenRequest([path], options)))
+        with progress_bar("reading") as progress:
+            trace = open_rank(rank_set, rank, ConsumerSetup(), progress).trace
+        return function(trace=trace, **rest)
+
+    path = click.argument("path", type=PATH)
+    return _with(
+        opened, [path, rank("The rank of a set; by default its first."), reading(groups=False)]
+    )
+
+
+def status_after_warning(trace: TraceModel) -> int:
+    """Tells what was wrong with the file, and gives 1 if the result lacks something for it."""
+    return int(warn(notices_of(trace)))
+
+
+window = click.option(
+    "--window",
+    type=WholeNumber(1),
+    default=DEFAULT_WINDOW,
+    show_default=True,
+    metavar="N",
+    help="ETFeeder's window.",
+)
+remote_memory = click.option(
+    "--remote-memory", is_flag=True, help="ASTRA-sim has remote memory configured."
+)
+consumer = click.option(
+    "--for", "consumer", type=WordChoice(Consumer), help="Only this consumer matters."
+)
+
+
+def consumer_setup(function: Function) -> Function:
+    """The function gets `setup`."""
+
+    @wraps(function)
+    def gathered(window: int, remote_memory: bool, **rest: Any) -> int:
+        return function(setup=ConsumerSetup(window, remote_memory), **rest)
+
+    return _with(gathered, [window, remote_memory])
+
+
+def scope(function: Function) -> Function:
+    """Paths, a rank and a query. The function gets `scope`."""
+
+    @wraps(function)
+    def gathered(
+        inputs: OpenRequest, rank: int | None, where: str | None, setup: ConsumerSetup, **rest: Any
+    ) -> int:
+        if where and where.strip():
+            from chakra_tui.analysis.syntax import parse
+
+            parse(where)  # a slip in the query should not wait for a large file
+        return function(scope=Scope(find_sets(inputs), rank, where, setup), **rest)
+
+    where = click.option("--where", metavar="QUERY", help="Only these nodes, as in 'duration>2ms'.")
+    return _with(gathered, [where, rank("Only this rank of a set."), sets(), consumer_setup])
+
+
+def output_format(*others: str) -> Decorator:
+    """The function gets `form`."""
+    choices = click.Choice(["text", "json", *others])
+    return click.option("--format", "form", type=choices, default="text", help="How to answer.")

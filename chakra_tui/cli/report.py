@@ -1,0 +1,58 @@
+"""A check's findings and verdicts as text, for `check` and `fix`."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from chakra_tui import text
+from chakra_tui.cli.terminal import BOLD, DIM, ERROR, NOTE, WARNING, paint, wrapped
+from chakra_tui.present.check import verdicts
+from chakra_tui.present.dry_run import brief_assumptions
+from chakra_tui.present.findings import CONSUMER_TITLES, position, tally
+from chakra_tui.rules.judging import SetReport
+from chakra_tui.service.check import CheckResult, FindingFilter
+from chakra_tui.trace.finding import Consumer, Finding, Place, Severity
+
+_SHOWN_PLACES = 3
+_STYLES = {Severity.ERROR: ERROR, Severity.WARNING: WARNING, Severity.NOTE: NOTE}
+
+
+def report_lines(result: CheckResult) -> Iterator[str]:
+    for index, report in enumerate(result.reports):
+        if index:
+            yield ""
+        for finding in result.shown.apply(report.findings):
+            yield from _finding(finding)
+        yield from _verdicts(report, result.shown)
+
+
+def _finding(finding: Finding) -> Iterator[str]:
+    label = f"{finding.severity}[{finding.rule}]"
+    first, *rest = wrapped(finding.message, f"{label}: ", "    ")
+    yield paint(label, _STYLES[finding.severity]) + first[len(label) :]
+    yield from rest
+    shown = list(islice(finding.places, _SHOWN_PLACES))
+    for place in shown:
+        yield f"  {paint('-->', DIM)} {_place(place)}"
+    if (total := max(finding.count, len(finding.places))) > len(shown):
+        yield f"      {total:,} in all"
+    yield from wrapped(finding.advice, "  fix: ", "       ")
+    yield ""
+
+
+def _place(place: Place) -> str:
+    within = ", ".join(position(place))
+    return text.safe(f"{place.file}: {within}" if within else place.file)
+
+
+def _verdicts(report: SetReport, shown: FindingFilter) -> Iterator[str]:
+    rank_set = report.rank_set
+    facts = [] if rank_set.is_lone else [text.plural(len(report.ranks), "rank")]
+    facts.append(text.plural(sum(each.nodes for each in report.ranks), "node"))
+    facts.append(tally(shown.apply(report.findings)) or "no findings")
+    yield f"{paint(text.safe(rank_set.title), BOLD)}: {', '.join(facts)}"
+    if rank_set.groups_beside:
+        yield from wrapped(f"A groups file lies beside it: --groups {rank_set.groups_beside}", "  ")
+    for consumer, verdict in verdicts(report, shown.consumer).items():
+        if consumer is Consumer.ASTRA_SIM:
+            verdict += f" [{brief_assumptions(report.run.configuration)}]"
+        yield from wrapped(verdict, f"{CONSUMER_TITLES[consumer]}: ", "  ")

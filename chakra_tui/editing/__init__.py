@@ -1,0 +1,1 @@
+"""Changes to a trace as values, and the one rewriter that applies them."""

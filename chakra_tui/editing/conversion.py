@@ -1,0 +1,80 @@
+"""Attribute values in the type that consumers accept."""
+
+from typing import Any
+
+import numpy as np
+
+from chakra_tui.schema import messages as m
+from chakra_tui.schema import values
+from chakra_tui.schema.bulk import Array
+from chakra_tui.trace.attributes import AttributeColumn
+from chakra_tui.units import SIZE_UNITS, quantity
+
+_COLLECTIVES = {name.replace("_", ""): number for number, name in enumerate(m.COLLECTIVES)}
+_TRUTH = {"FALSE": 0, "TRUE": 1}
+
+
+def converted(name: str, value: Any) -> Any:
+    """A value in the type that consumers accept for `name`. Raises ValueError if any is lost."""
+    kind = values.ACCEPTED_KINDS[name]
+    if isinstance(value, bytes):
+        value = value.decode()
+    if isinstance(value, str):
+        if kind == values.STRING:
+            return value
+        value = _number_meant(name, value)
+    try:
+        whole = int(value)
+    except (TypeError, OverflowError):
+        raise ValueError(value) from None
+    if whole != value:
+        raise ValueError(value)
+    result: Any = whole
+    if kind == values.STRING:
+        result = str(whole)
+    elif kind == values.BOOL:
+        result = bool(whole)
+    values.store(m.Attribute(), kind, result)  # which refuses what is out of range
+    return result
+
+
+def converted_or_none(name: str, value: Any) -> Any:
+    try:
+        return converted(name, value)
+    except ValueError:
+        return None
+
+
+def _number_meant(name: str, words: str) -> Any:
+    plain = words.strip().upper().replace("_", "")
+    if name == "comm_type" and plain in _COLLECTIVES:
+        return _COLLECTIVES[plain]
+    if values.ACCEPTED_KINDS[name] == values.BOOL and plain in _TRUTH:
+        return _TRUTH[plain]
+    if parsed := quantity(words.strip()):
+        number, unit = parsed
+        if not unit:
+            return number
+        if name.endswith("_size") and unit in SIZE_UNITS:
+            return number * SIZE_UNITS[unit]
+    raise ValueError(words)
+
+
+def convertible(name: str, column: AttributeColumn) -> Array:
+    """A mask of the occurrences for which `converted` has a result."""
+    found, integer = np.zeros(len(column), bool), column.is_integer
+    # Integers can all differ, so they are compared at once.
+    is_unsigned = np.isin(column.kinds, values.UNSIGNED_64)
+    kind, raw = values.ACCEPTED_KINDS[name], column.raw
+    if kind == values.INT32:
+        fits = (raw < 2**31) & (raw >= np.where(is_unsigned, 0, -(2**31)))
+    elif kind in (values.INT64, values.UINT64):
+        fits = (raw >= 0) | (is_unsigned == (kind == values.UINT64))
+    else:
+        fits = integer
+    found[integer] = fits[integer]
+    stored, codes = column.take(~integer).distinct()
+    found[~integer] = np.array([converted_or_none(name, x) is not None for x in stored], bool)[
+        codes
+    ]
+    return found

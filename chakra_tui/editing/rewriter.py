@@ -1,0 +1,112 @@
+"""Applies operations to a trace. Records that none of them touches are copied as they are."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from chakra_tui.editing.operations import Layout, NodeEdit, Operation
+from chakra_tui.progress import Progress, silent
+from chakra_tui.reading.load import load
+from chakra_tui.schema import wire
+from chakra_tui.schema.messages import CURRENT_SCHEMA, Header, Node
+from chakra_tui.trace.edges import Edges, view
+from chakra_tui.trace.model import TraceModel, body
+from chakra_tui.trace.origin import Damage
+from chakra_tui.trace.rankset import Member
+from chakra_tui.trace.source import Spool
+
+_CHUNK = 1 << 20
+
+
+def layout_of(trace: TraceModel, operations: Iterable[Operation]) -> Layout:
+    layout = Layout(np.arange(len(trace)), trace.damage, needs_header=not trace.origin.is_native)
+    for operation in operations:
+        operation.lay_out(layout)
+    return layout
+
+
+def header_record(trace: TraceModel) -> bytes:
+    """The trace's header, or a new one: feeders discard the first record, whatever it is."""
+    own = trace.header_bytes
+    if not own and not trace.origin.form.holds_records:
+        own = None  # JSON says `{}` for none, and upstream's reader stops at an empty record
+    return wire.frame(Header(version=CURRENT_SCHEMA).SerializeToString() if own is None else own)
+
+
+def rewritten(
+    trace: TraceModel, operations: Iterable[Operation], progress: Progress = silent
+) -> Iterator[bytes]:
+    """The trace as plain schema 0.0.4 records. Only a native trace can keep its damaged bytes."""
+    layout = layout_of(trace, operations)
+    between = _Between(trace, layout)
+    # Damage at the very start stays in the header's place, where feeders discard it.
+    if trace.header_bytes is not None or (layout.needs_header and not between.starts_damaged):
+        yield header_record(trace)
+    yield from between.in_place_of_header()
+    edits = _edits_by_row(layout.edits, len(trace))
+    bounds, numbers = view(edits.bounds), view(edits.targets)
+    dropped = np.zeros(len(trace), bool)
+    for rows in layout.dropped:
+        dropped[rows] = True
+    is_dropped = view(dropped)
+    for row, record in trace.records(layout.order, progress):
+        if row in between.rows:
+            yield from between.before(row)
+        if is_dropped[row]:
+            continue
+        if bounds[row] < bounds[row + 1]:
+            node = Node.FromString(body(record))
+            for number in numbers[bounds[row] : bounds[row + 1]]:
+                layout.edits[number].apply(node, row)
+            record = wire.frame(node.SerializeToString())
+        yield record
+    yield from between.before(len(trace))
+
+
+def applied(
+    trace: TraceModel, operations: Iterable[Operation], progress: Progress = silent
+) -> TraceModel:
+    """The rewritten trace, read back from a temporary file."""
+    spool, pending = Spool(trace.path), bytearray()
+    for chunk in rewritten(trace, operations, progress):
+        pending += chunk
+        if len(pending) > _CHUNK:
+            spool.append(bytes(pending))
+            pending.clear()
+    spool.append(bytes(pending))
+    return load(Member(trace.path, opener=lambda: spool, schema=CURRENT_SCHEMA))
+
+
+def _edits_by_row(edits: list[NodeEdit], count: int) -> Edges:
+    """For each row, the numbers of the edits that touch it, in order."""
+    rows = [np.unique(edit.rows) for edit in edits]
+    numbers = np.repeat(np.arange(len(edits)), list(map(len, rows)) or 0)
+    return Edges.from_pairs(count, np.concatenate([np.zeros(0, np.int64), *rows]), numbers)
+
+
+class _Between:
+    """What stands between the records: damage that is kept, and new nodes."""
+
+    def __init__(self, trace: TraceModel, layout: Layout) -> None:
+        self._source, self._inserted = trace.source, layout.inserted
+        self._damage: dict[int, list[Damage]] = {}
+        kept = layout.damage if trace.origin.is_native else ()
+        for damage in kept:
+            self._damage.setdefault(damage.row, []).append(damage)
+        self.rows = {*self._damage, *self._inserted}
+        self.starts_damaged = bool(kept) and kept[0].start == 0
+
+    def before(self, row: int) -> Iterator[bytes]:
+        for node in self._inserted.get(row, ()):
+            yield wire.frame(node.SerializeToString())
+        # After the new nodes, so that those at the end are not lost behind a cut record.
+        for damage in self._damage.get(row, ()):
+            yield from self._bytes_of(damage)
+
+    def in_place_of_header(self) -> Iterator[bytes]:
+        if self.starts_damaged:
+            yield from self._bytes_of(self._damage[0].pop(0))
+
+    def _bytes_of(self, damage: Damage) -> Iterator[bytes]:
+        for start in range(damage.start, damage.end, _CHUNK):
+            yield self._source.read(start, min(_CHUNK, damage.end - start))

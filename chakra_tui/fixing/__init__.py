@@ -1,1 +1,0 @@
-"""Repairs, written to a new folder."""

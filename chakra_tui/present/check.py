@@ -1,0 +1,86 @@
+"""A check: its verdict for each consumer, and its JSON."""
+
+from chakra_tui import text
+from chakra_tui.consumers.roles import UPSTREAM_FEEDER
+from chakra_tui.present import Json, dry_run
+from chakra_tui.present.findings import finding_json
+from chakra_tui.rules import RULES
+from chakra_tui.rules.facts import RankReport
+from chakra_tui.rules.judging import SetReport
+from chakra_tui.service.check import CheckResult
+from chakra_tui.trace.finding import Consumer
+
+
+def verdicts(report: SetReport, only: Consumer | None = None) -> dict[Consumer, str]:
+    """A graph that is not meant for the consumers has none."""
+    read = [rank for rank in report.ranks if not rank.error]
+    if not read[0].form.is_for_consumers:
+        return {}
+    both = {
+        Consumer.ETFEEDER: _feeder_verdict(report, read),
+        Consumer.ASTRA_SIM: dry_run.summary(report.run),
+    }
+    before = dry_run.conversion(report)
+    return {
+        consumer: before + words for consumer, words in both.items() if only in (None, consumer)
+    }
+
+
+def _feeder_verdict(report: SetReport, read: list[RankReport]) -> str:
+    if troubled := [rank for rank in read if rank.feeder_trouble]:
+        first, *others = troubled
+        words = first.feeder_trouble
+        if len(report.ranks) > 1:
+            words = f"on rank {first.member.rank}, {words}"
+        if others:
+            words += f" (likewise {text.rank_list(rank.member.rank for rank in others)})"
+    else:
+        words = f"drains {text.plural(sum(rank.nodes for rank in read), 'node')}"
+        breaking = (each for each in report.findings if Consumer.ETFEEDER in each.breaks)
+        if any(RULES[each.rule].distorts for each in breaking):
+            words += ", but not as they were meant"
+    opens = ("", *UPSTREAM_FEEDER.decompresses)
+    if any(rank.form.holds_records and rank.compression not in opens for rank in read):
+        words = f"cannot undo this compression; decompressed, it {words}"
+    return words
+
+
+def check_json(result: CheckResult) -> Json:
+    reports = result.reports
+    beside = {each.rank_set.groups_beside for each in reports if each.rank_set.groups_beside}
+    return {
+        "files": [_file_json(rank) for report in reports for rank in report.ranks],
+        "findings": [finding_json(each) for each in result.findings],
+        "verdicts": [
+            _verdict_json(report, consumer, verdict)
+            for report in reports
+            for consumer, verdict in verdicts(report, result.shown.consumer).items()
+        ],
+        "ok": not (result.fails or result.unreadable),
+        "unreadable": result.unreadable,
+        "groups_beside": sorted(beside),
+    }
+
+
+def _file_json(rank: RankReport) -> Json:
+    result: Json = {
+        "path": rank.member.path,
+        "schema": None if rank.error else rank.schema,
+        "header": rank.has_header,
+        "nodes": rank.nodes,
+        "data_deps": rank.data_deps,
+        "ctrl_deps": rank.ctrl_deps,
+        "rank": rank.member.rank,
+        "format": None if rank.error else rank.form.name,
+    }
+    if rank.error:
+        result["error"] = rank.error
+    return result
+
+
+def _verdict_json(report: SetReport, consumer: Consumer, verdict: str) -> Json:
+    result: Json = {"path": report.rank_set.title, "consumer": consumer.value, "verdict": verdict}
+    if consumer is Consumer.ASTRA_SIM:
+        result["outcome"] = report.run.outcome.value
+        result["assumes"] = dry_run.assumptions(report.run.configuration)
+    return result

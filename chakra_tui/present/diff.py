@@ -1,0 +1,56 @@
+"""Differences."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from chakra_tui import text
+from chakra_tui.analysis.diff import DiffCounts, DifferenceKind, NodeDifference
+from chakra_tui.present import Json
+from chakra_tui.present.notices import notices_json
+from chakra_tui.present.paths import node_json
+from chakra_tui.service.diff import DiffResult, RankDiff
+
+MARKS = {DifferenceKind.ADDED: "+", DifferenceKind.REMOVED: "-", DifferenceKind.CHANGED: "~"}
+
+
+def summary(counts: DiffCounts) -> str:
+    if not counts.differing:
+        return f"No difference in {text.plural(counts.same, 'node')}."
+    added, removed, changed, same = counts
+    return f"{added:,} added, {removed:,} removed, {changed:,} changed, {same:,} the same"
+
+
+def _listed(result: DiffResult, top: int | None) -> Iterator[tuple[RankDiff, NodeDifference]]:
+    """The first differences, rank after rank."""
+    return islice(((rank, node) for rank in result.ranks for node in rank.nodes), top)
+
+
+def diff_json(result: DiffResult, top: int | None = None) -> Json:
+    return {
+        "same": result.is_same,
+        **_counts_json(result.counts),
+        "nodes": [_node_json(rank, node) for rank, node in _listed(result, top)],
+        "header": [
+            field._asdict() | {"rank": rank.rank} for rank in result.ranks for field in rank.header
+        ],
+        "ranks": [_rank_json(rank) for rank in result.ranks],
+    } | notices_json(result.notices)
+
+
+def _counts_json(counts: DiffCounts) -> Json:
+    return {"added": counts.added, "removed": counts.removed, "changed": counts.changed}
+
+
+def _rank_json(rank: RankDiff) -> Json:
+    a, b = rank.paths
+    return {"rank": rank.rank, "a": a, "b": b, "same": rank.is_same, **_counts_json(rank.counts)}
+
+
+def _node_json(rank: RankDiff, node: NodeDifference) -> Json:
+    return {
+        "kind": node.kind.value,
+        "a": node.a and node_json(node.a),
+        "b": node.b and node_json(node.b),
+        "changes": [field._asdict() for field in node.fields],
+        "rank": rank.rank,
+    }

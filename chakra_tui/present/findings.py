@@ -1,0 +1,48 @@
+"""Findings."""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import islice
+
+from chakra_tui import text
+from chakra_tui.present import Json
+from chakra_tui.trace.finding import Consumer, Finding, Place, Severity
+
+CONSUMER_TITLES = {Consumer.ETFEEDER: "ETFeeder", Consumer.ASTRA_SIM: "ASTRA-sim"}
+_LISTED_PLACES = 100
+
+
+def tally(findings: Iterable[Finding]) -> str:
+    """As in "1 error, 2 warnings"; "" for none."""
+    counts = Counter(each.severity for each in findings)
+    return ", ".join(text.plural(counts[each], each.value) for each in Severity if counts[each])
+
+
+def position(place: Place) -> list[str]:
+    """Its node and its byte, as far as it has them."""
+    words = []
+    if place.node is not None:
+        words.append(f"node {place.node}")
+    if place.offset is not None:
+        words.append(f"byte {place.offset:,}")
+    return words
+
+
+def finding_json(finding: Finding) -> Json:
+    return {
+        "rule": finding.rule,
+        "severity": finding.severity.value,
+        "consumers": [each.value for each in finding.consumers],
+        "count": finding.count,
+        "message": finding.message,
+        "places": [_place_json(place) for place in islice(finding.places, _LISTED_PLACES)],
+        "variant": finding.variant,
+        "fix": finding.advice,
+    }
+
+
+def _place_json(place: Place) -> Json:
+    result: Json = {"file": place.file, "node": place.node, "offset": place.offset}
+    if place.detail:
+        result["detail"] = place.detail
+    return result

@@ -1,0 +1,13 @@
+"""What was wrong with the files behind a result."""
+
+from collections.abc import Sequence
+
+from chakra_tui.present import Json
+from chakra_tui.service.opening import Notice
+
+
+def notices_json(notices: Sequence[Notice]) -> Json:
+    return {
+        "problems": [notice.text for notice in notices if notice.is_failure],
+        "warnings": [notice.text for notice in notices if not notice.is_failure],
+    }

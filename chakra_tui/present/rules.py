@@ -1,0 +1,14 @@
+"""A rule's texts."""
+
+from chakra_tui.present import Json
+from chakra_tui.rules.rule import Rule
+
+
+def rule_json(rule: Rule) -> Json:
+    return {
+        "rule": rule.name,
+        "section": rule.family.value,
+        "what": rule.what,
+        "why": rule.why,
+        "fix": rule.fix,
+    }

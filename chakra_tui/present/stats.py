@@ -1,0 +1,40 @@
+"""Statistics."""
+
+from chakra_tui import text
+from chakra_tui.analysis.stats import census_entries
+from chakra_tui.present import Json
+from chakra_tui.present.notices import notices_json
+from chakra_tui.schema.values import kind_name
+from chakra_tui.service.stats import StatsResult
+
+
+def size_class_label(bits: int) -> str:
+    return f"< {text.size(1 << bits)}" if bits > 1 else f"{bits} B"
+
+
+def stats_json(result: StatsResult) -> Json:
+    totals = result.totals
+    found: Json = {
+        "nodes": totals.by_type.total(),
+        "by_type": dict(totals.by_type.most_common()),
+        "data_deps": totals.data_deps,
+        "ctrl_deps": totals.ctrl_deps,
+        "duration_micros": sum(group.duration_micros for group in result.groups),
+        "bytes": sum(group.bytes for group in result.groups),
+        "by": result.by,
+        "groups": [group._asdict() for group in result.groups],
+        "message_sizes": [
+            {"below": 1 << bits, "nodes": count} for bits, count in sorted(totals.sizes.items())
+        ],
+    }
+    if totals.census:
+        found["attributes"] = [
+            {
+                "name": each.name,
+                "type": kind_name(each.kind),
+                "count": each.nodes,
+                "odd": each.is_odd,
+            }
+            for each in census_entries(totals.census)
+        ]
+    return found | notices_json(result.notices)

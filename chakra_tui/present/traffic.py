@@ -1,0 +1,36 @@
+"""Who talks to whom."""
+
+from dataclasses import asdict
+
+from chakra_tui import text
+from chakra_tui.analysis.traffic import Group
+from chakra_tui.present import Json
+from chakra_tui.present.glyphs import SHADES
+from chakra_tui.present.notices import notices_json
+from chakra_tui.service.traffic import TrafficResult
+
+
+def group_title(group: Group) -> str:
+    return group.name or "(default)"
+
+
+def member_list(group: Group) -> str:
+    return text.listing(text.spans(group.members), 8)
+
+
+def legend(busiest: float) -> str:
+    return f"{SHADES[0]} none, {SHADES[1:]} by quarters of {text.size(busiest)}"
+
+
+def traffic_json(result: TrafficResult) -> Json:
+    traffic = result.traffic
+    columns = (traffic.senders, traffic.receivers, traffic.bytes, traffic.messages)
+    pairs = zip(*(column.tolist() for column in columns), strict=True)
+    return {
+        "ranks": traffic.ranks,
+        "point_to_point": [
+            {"src": sender, "dst": receiver, "bytes": size, "messages": messages}
+            for sender, receiver, size, messages in pairs
+        ],
+        "groups": [asdict(group) for group in traffic.groups],
+    } | notices_json(result.notices)

@@ -1,0 +1,166 @@
+"""Rules about single communication nodes, and the types that ASTRA-sim cannot run."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from chakra_tui import text
+from chakra_tui.consumers.troubles import Trouble
+from chakra_tui.editing import operations
+from chakra_tui.progress import Progress
+from chakra_tui.rules.facts import RankFacts
+from chakra_tui.rules.repair import Repair, RepairWishes
+from chakra_tui.rules.rule import ASTRA_SIM, BOTH, Family, Rule, Variant
+from chakra_tui.schema import messages as m
+from chakra_tui.schema.bulk import Array
+from chakra_tui.trace.finding import Consumer, Finding
+from chakra_tui.trace.model import NCCL_KERNEL, NCCL_LAUNCHER, TraceModel
+
+_LAUNCHERS = {"send": m.SEND, "recv": m.RECV, "all_to_all": m.COLL, "alltoall": m.COLL}
+
+
+class CommOnCpu(Rule):
+    name = "comm-on-cpu"
+    family = Family.COMMUNICATION
+    what = "A communication node has `is_cpu_op` true."
+    why = "ASTRA-sim raises an error when it issues the node, and aborts or stalls."
+    fix = (
+        "Type the CPU launcher as COMP_NODE, and only its kernel as communication. `fix --unsafe` "
+        "does so."
+    )
+    explains = (Trouble.COMMUNICATION_ON_CPU,)
+
+    def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
+        yield from self.refused_at_issue(rank, self.general)
+
+    def repair(
+        self, trace: TraceModel, wishes: RepairWishes, progress: Progress
+    ) -> Iterator[Repair]:
+        if len(rows := (trace.on_cpu & trace.communicates).nonzero()[0]):
+            yield Repair(
+                "retype communication on the CPU as compute",
+                [operations.SetType(rows, m.COMP)],
+                unsafe=True,
+                only_for=Consumer.ASTRA_SIM,
+            )
+
+
+class MistypedComm(Rule):
+    name = "mistyped-comm"
+    family = Family.COMMUNICATION
+    what = "A node's name says communication, and its type says something else."
+    why = (
+        "The transfer is simulated as compute, or as the wrong operation, so the network has no "
+        "effect on the result."
+    )
+    fix = "Convert the trace again, with its device trace and a current converter."
+    KERNEL = Variant(
+        "kernel",
+        "Convert the trace again with a current converter, which types NCCL kernels as "
+        "communication.",
+    )
+    LAUNCHER = Variant(
+        "launcher",
+        "Link the host trace with its device trace, which holds the kernels, and convert it again.",
+    )
+    DIRECTION = Variant("direction", "Give the kernel the type that its launcher names.")
+
+    def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
+        trace, communicates = rank.trace, rank.trace.communicates
+        kernels = (trace.flags & NCCL_KERNEL != 0) & ~trace.on_cpu
+        launchers = ((trace.flags & NCCL_LAUNCHER != 0) & trace.on_cpu).nonzero()[0]
+        if len(as_compute := (kernels & (trace.types == m.COMP)).nonzero()[0]):
+            fault = "is an NCCL kernel typed COMP_NODE"
+            effect = "it is simulated as compute, off the network"
+            yield self._doubt(trace, as_compute, fault, effect, self.KERNEL)
+        elif len(launchers) and trace.complete and not communicates.any():
+            fault = "launches communication, but the file has no COMM_* node"
+            yield self._doubt(trace, launchers, fault, "none is simulated", self.LAUNCHER)
+        contradicted = {
+            row: launcher
+            for row, record in trace.records((kernels & communicates).nonzero()[0])
+            if b"SendRecv" in record
+            and "SendRecv" in trace.name(row)
+            and (launcher := _contradicting_launcher(trace, row))
+        }
+        if contradicted:
+            row, launcher = next(iter(contradicted.items()))
+            kind = m.type_name(int(trace.types[row]))
+            fault = f'is a {kind}, but "{text.clip(launcher, 40)}" launched it'
+            effect = "the wrong operation is simulated"
+            yield self._doubt(trace, np.array(list(contradicted)), fault, effect, self.DIRECTION)
+
+    def _doubt(
+        self, trace: TraceModel, rows: Array, fault: str, effect: str, variant: Variant
+    ) -> Finding:
+        node = f'node {trace.ids[rows[0]]} ("{text.clip(trace.name(int(rows[0])), 40)}")'
+        return self.finding(f"{node} {fault}", effect, trace.places(rows), variant, doubts=BOTH)
+
+
+def _contradicting_launcher(trace: TraceModel, kernel: int) -> str:
+    row = kernel
+    for _ in range(4):
+        parents = trace.graph.ctrl[row]
+        if not len(parents) or parents[0] < 0:
+            break
+        row = int(parents[0])
+        name = trace.name(row)
+        if not name.startswith("record_param_comms"):
+            meant = {kind for word, kind in _LAUNCHERS.items() if word in name.lower()}
+            return name if len(meant) == 1 and trace.types[kernel] not in meant else ""
+    return ""
+
+
+class UnsupportedNode(Rule):
+    name = "unsupported-node"
+    family = Family.COMMUNICATION
+    what = "A node has a type that ASTRA-sim cannot run."
+    why = (
+        "It aborts on METADATA_NODE, and on memory nodes unless remote memory is configured. An "
+        "INVALID_NODE can strand its dependents."
+    )
+    fix = (
+        "Leave such nodes out, or make them COMP_NODE. With remote memory, pass `--remote-memory`."
+    )
+    METADATA = Variant(
+        "metadata",
+        "Leave the node out, or make it a COMP_NODE without a duration.",
+        (Trouble.METADATA_NODE,),
+    )
+    MEMORY = Variant(
+        "memory",
+        "Configure remote memory in the simulator, and say so with `check --remote-memory`; or "
+        "make the node a COMP_NODE.",
+        (Trouble.MEMORY_NODE,),
+    )
+    INVALID = Variant(
+        "invalid",
+        "Give the node a type in the producer; COMP_NODE without a duration keeps its order.",
+        (Trouble.FREED_BY_INVALID_NODE,),
+    )
+
+    def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
+        yield from self.refused_at_issue(rank, self.METADATA, self.MEMORY)
+        trace = rank.trace
+        if len(invalid := (trace.types == m.INVALID).nonzero()[0]):
+            yield self.finding(
+                f"node {trace.ids[invalid[0]]} is an INVALID_NODE",
+                "ASTRA-sim skips it, and its dependents start only when some other node completes",
+                trace.places(invalid),
+                self.INVALID,
+                doubts=ASTRA_SIM,
+            )
+
+
+class UnsupportedCollective(Rule):
+    name = "unsupported-collective"
+    family = Family.COMMUNICATION
+    what = (
+        "A collective is none of ALL_REDUCE, ALL_GATHER, ALL_TO_ALL, REDUCE_SCATTER and BROADCAST."
+    )
+    why = "ASTRA-sim raises an error when it issues the node, and aborts or stalls."
+    fix = "Use the nearest of the five, such as a small ALL_REDUCE for a BARRIER."
+    explains = (Trouble.UNSUPPORTED_COLLECTIVE,)
+
+    def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
+        yield from self.refused_at_issue(rank, self.general)

@@ -1,0 +1,168 @@
+"""Rules about communicator groups."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import count
+
+import numpy as np
+
+from chakra_tui import text
+from chakra_tui.consumers.astra.dry_run import groups_refusal
+from chakra_tui.consumers.troubles import Trouble
+from chakra_tui.editing import operations
+from chakra_tui.editing.conversion import converted_or_none
+from chakra_tui.rules.facts import RankFacts, SetFacts
+from chakra_tui.rules.repair import Repair, RepairWishes, SetRepair, SetsToRepair
+from chakra_tui.rules.rule import ASTRA_SIM, Family, Rule, Variant
+from chakra_tui.schema.bulk import Array
+from chakra_tui.trace.finding import Consumer, Finding, Place
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.rankset import Groups, leading_integer
+
+
+class UnknownGroup(Rule):
+    name = "unknown-group"
+    family = Family.RANKS
+    what = "A collective names a group that the groups file lacks, or one without its rank."
+    why = "ASTRA-sim exits when it issues the node."
+    fix = "Pass the right file with `--groups`, or add the group or the rank to it."
+    UNLISTED = Variant(
+        "unlisted",
+        'Pass the groups file with `--groups`, and list the group in it, as in {"1": [0, 1]}.',
+        (Trouble.UNLISTED_GROUP,),
+    )
+    BESIDE = Variant("beside", "Use the groups file beside the traces: `check --groups SUBJECT`.")
+    OUTSIDE = Variant(
+        "outside",
+        "Add the rank to the group in the groups file, or check that the file belongs to this run.",
+        (Trouble.OUTSIDE_GROUP,),
+    )
+
+    def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
+        yield from self.refused_at_issue(rank, self.UNLISTED, self.OUTSIDE)
+
+    def reconsider(self, finding: Finding, ranks: SetFacts) -> Finding | None:
+        groups, beside = ranks.rank_set.groups, ranks.rank_set.groups_beside
+        if groups and not groups.readable:
+            # With no groups to look in, every name is unknown: an echo of the file's fault.
+            return None
+        if beside:
+            return self.BESIDE.applied_to(finding, beside)
+        return finding
+
+
+class BadGroup(Rule):
+    name = "bad-group"
+    family = Family.RANKS
+    what = (
+        "The groups file is malformed or has a key that ASTRA-sim refuses, or a group in use has "
+        "one member or absent ones."
+    )
+    why = (
+        "ASTRA-sim wants UTF-8 JSON whose keys start with an integer from 1 up, and ignores a "
+        "path that contains `empty`. A collective on a one-member group never completes."
+    )
+    fix = (
+        "`fix --groups FILE` rewrites the file and renumbers groups. Leave out collectives on "
+        "one-member groups."
+    )
+    IGNORED = Variant("ignored", "Move or rename the file, so that its path has no `empty` in it.")
+    UNREADABLE = Variant(
+        "unreadable",
+        'Write the file as UTF-8 JSON with a list of ranks for each group, as in {"1": [0, 1]}.',
+        (Trouble.MALFORMED_GROUPS,),
+    )
+    REWRITABLE = Variant("rewritable", "`fix --groups FILE` writes it as plain UTF-8 JSON.")
+    KEYS = Variant(
+        "keys",
+        "`fix --groups FILE` gives those groups new numbers, in the file and in the traces.",
+        (Trouble.REFUSED_GROUP_KEY,),
+    )
+    ALONE = Variant(
+        "alone",
+        "Leave out the collectives of one-member groups; they move no data.",
+        (Trouble.GROUP_OF_ONE,),
+    )
+    BEYOND = Variant(
+        "beyond",
+        "Add the files of those ranks, or take them out of the group.",
+        (Trouble.ABSENT_MEMBER,),
+    )
+
+    def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
+        yield from self.refused_at_issue(rank, self.ALONE)
+
+    def check_set(self, ranks: SetFacts) -> Iterator[Finding]:
+        simulator = ranks.assumptions.simulator
+        if (groups := simulator.groups) is None:
+            return
+        place = [Place(groups.path)]
+        if groups.ignored:
+            fault = "the path of the groups file contains `empty`, so ASTRA-sim ignores the file"
+            yield self.finding(fault, "", place, self.IGNORED, doubts=ASTRA_SIM)
+        if refusal := groups_refusal(simulator):
+            is_rewritable = groups.malformed and groups.readable
+            yield self.finding(
+                f"ASTRA-sim refuses the groups file and aborts (`{refusal.symptom}`): "
+                f"{refusal.reason}",
+                "",
+                place,
+                self.REWRITABLE if is_rewritable else self.variant_for(refusal.trouble),
+                breaks=ASTRA_SIM,
+                count=1 if groups.malformed else len(groups.refused_keys),
+            )
+        for number, keys in _colliding_keys(groups).items():
+            names = text.listing([f'"{text.clip(key)}"' for key in keys])
+            fault = f"ASTRA-sim reads the keys {names} as the same group, {number}"
+            yield self.finding(fault, "", place, self.KEYS, doubts=ASTRA_SIM)
+        for group in ranks.pairing.by_group:
+            present = range(simulator.ranks or 0)
+            if beyond := [rank for rank in ranks.pairing.members(group) if rank not in present]:
+                fault = (
+                    f"group {group} lists {text.rank_list(beyond)}, but the run has "
+                    f"{simulator.ranks}"
+                )
+                effect = "its collectives never complete"
+                yield self.finding(fault, effect, place, self.BEYOND, breaks=ASTRA_SIM)
+
+    def repair_set(self, sets: SetsToRepair, wishes: RepairWishes) -> SetRepair | None:
+        groups = sets.groups
+        if groups is None or not wishes.concerns(Consumer.ASTRA_SIM):
+            return None
+        confused = [key for keys in _colliding_keys(groups).values() for key in keys[1:]]
+        if not (keys := groups.refused_keys + confused):
+            return None
+        in_use = {name for trace in sets.traces() for name in _names(trace)[0] if name is not None}
+        taken = {leading_integer(name) for name in (*groups.members, *in_use)}
+        free = (str(number) for number in count(1) if number not in taken)
+        new_keys = dict(zip(keys, free, strict=False))
+        meant = {name: groups.key_for(name) for name in in_use}
+        new_names = {name: new_keys[key] for name, key in meant.items() if key in new_keys}
+        members = {new_keys.get(key, key): ranks for key, ranks in groups.members.items()}
+        return SetRepair(
+            replace(groups, members=members),
+            [f'renumber group "{text.clip(old)}" as "{new}"' for old, new in new_keys.items()],
+            partial(_renaming, new_names),
+        )
+
+
+def _colliding_keys(groups: Groups) -> dict[int, list[str]]:
+    keys: dict[int, list[str]] = {}
+    for key in groups.members:
+        keys.setdefault(leading_integer(key) or 0, []).append(key)
+    return {number: each for number, each in keys.items() if number > 0 and len(each) > 1}
+
+
+def _names(trace: TraceModel) -> tuple[list[str | None], Array]:
+    """The distinct values of `pg_name` as text, and each occurrence's index among them."""
+    stored, codes = trace.attributes["pg_name"].distinct()
+    return [converted_or_none("pg_name", value) for value in stored], codes
+
+
+def _renaming(new_names: dict[str, str], trace: TraceModel) -> Iterator[Repair]:
+    names, codes = _names(trace)
+    affected = np.array([name in new_names for name in names], bool)[codes]
+    if len(rows := np.unique(trace.attributes["pg_name"].rows[affected])):
+        renaming = operations.RenameGroups(rows, new_names)
+        yield Repair("give `pg_name` the group's new number", [renaming])

@@ -1,0 +1,172 @@
+"""Applies every rule: to each rank's file, then to the ranks together."""
+
+import os
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from chakra_tui.consumers.astra.dry_run import UnusableRank, predict
+from chakra_tui.consumers.astra.pairing import Pairing, order_of
+from chakra_tui.consumers.astra.simulator import RunOutcome
+from chakra_tui.consumers.feeder import narration
+from chakra_tui.consumers.feeder.run import FeedOutcome
+from chakra_tui.consumers.troubles import Trouble
+from chakra_tui.errors import TraceError
+from chakra_tui.progress import Progress, part, silent
+from chakra_tui.rules import RULES
+from chakra_tui.rules.facts import Assumptions, RankFacts, RankReport, SetFacts
+from chakra_tui.rules.rule import NEITHER, Rule, Variant
+from chakra_tui.schema import messages as m
+from chakra_tui.trace.finding import Consumer, Finding, fold
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.origin import Form
+from chakra_tui.trace.rankset import Member, RankSet
+
+# These are the simulator's own, so no fault of the trace accounts for them.
+_SIMULATOR_FAULTS = (Trouble.DEFAULT_GROUP_COUNTER, Trouble.STATISTICS_ERROR)
+
+
+@dataclass
+class SetReport(SetFacts):
+    findings: list[Finding]
+
+
+@cache
+def explanation_of(trouble: Trouble) -> tuple[Rule, Variant]:
+    return next((rule, each) for rule in RULES.values() if (each := rule.variant_for(trouble)))
+
+
+def in_order(findings: Iterable[Finding]) -> list[Finding]:
+    """Folded; the worst first, and then in the order of the rules."""
+    places = {name: place for place, name in enumerate(RULES)}
+    return fold(sorted(findings, key=lambda finding: places[finding.rule]))
+
+
+def _rules_for(form: Form) -> list[Rule]:
+    return [rule for rule in RULES.values() if form.is_for_consumers or rule.judges_any_graph]
+
+
+def _fitted(findings: Iterable[Finding], form: Form) -> list[Finding]:
+    """Of a graph that is not meant for the consumers, nothing is said about them."""
+    if form.is_for_consumers:
+        return list(findings)
+    return [
+        replace(each, effect="", breaks=NEITHER, doubts=NEITHER) if each.consumers else each
+        for each in findings
+    ]
+
+
+def judge_records(trace: TraceModel) -> list[Finding]:
+    """The findings that hold for any part of a file."""
+    form = trace.origin.form
+    return _fitted((each for rule in _rules_for(form) for each in rule.check_records(trace)), form)
+
+
+def judge_rank(
+    trace: TraceModel,
+    member: Member,
+    assumptions: Assumptions,
+    with_rules: bool = True,
+    progress: Progress = silent,
+) -> RankReport:
+    """Without the rules, it only prepares the rank for a dry run."""
+    facts = RankFacts(trace, member.rank, assumptions, part(progress, 0.6, 1))
+    progress(0.3)
+    report = _describe(facts, member)
+    if not with_rules:
+        return report
+    form = trace.origin.form
+    report.findings = judge_records(trace)
+    for rule in _rules_for(form):
+        progress(0.5)
+        report.findings += _fitted(rule.check_rank(facts), form)
+    if form.is_for_consumers and (run := facts.feeder_run):
+        issues_all = run.outcome is FeedOutcome.DRAINED and len(run.takes) == len(trace)
+        if facts.is_damaged or not issues_all:
+            report.feeder_trouble = narration.outcome(run)
+    return report
+
+
+def _describe(facts: RankFacts, member: Member) -> RankReport:
+    trace, origin, simulator = facts.trace, facts.trace.origin, facts.assumptions.simulator
+    sending = (trace.types == m.SEND) | (trace.types == m.COLL)
+    sizes = trace.attributes["comm_size"].first()
+    shape = 0
+    if simulator.ranks is not None:
+        for column in (trace.types, trace.graph.essential.targets, trace.comm_sizes):
+            shape = zlib.crc32(np.ascontiguousarray(column).data, shape)
+    return RankReport(
+        member,
+        form=origin.form,
+        schema=origin.schema,
+        compression=origin.source.compression,
+        is_native=origin.is_native,
+        has_header=origin.has_header,
+        is_damaged=facts.is_damaged,
+        nodes=len(trace),
+        data_deps=len(trace.data_deps.ids),
+        ctrl_deps=len(trace.ctrl_deps.ids),
+        bytes_sent=int(np.nansum(np.maximum(sizes.numbers(), 0)[sending[sizes.rows]])),
+        shape=shape,
+        program=facts.program,
+        order=order_of(facts.program, alone=simulator.ranks is None or simulator.replay),
+    )
+
+
+def judge_set(
+    rank_set: RankSet,
+    assumptions: Assumptions,
+    ranks: Sequence[RankReport],
+    with_rules: bool = True,
+    progress: Progress = silent,
+) -> SetReport:
+    if all(each.error for each in ranks):
+        raise TraceError(ranks[0].error)
+    programs = [each.program for each in ranks if each.program is not None]
+    orders = [each.order for each in ranks if each.order is not None]
+    pairing = Pairing(programs, orders, assumptions.simulator)
+    unusable = sorted(_unusable_ranks(rank_set, ranks), key=lambda each: each.rank)
+    run = predict(rank_set, assumptions.simulator, pairing, unusable, progress)
+    findings = [finding for each in ranks for finding in each.findings]
+    report = SetReport(rank_set, assumptions, ranks, unusable, pairing, run, [])
+    if with_rules and all(each.form.is_for_consumers for each in ranks):
+        reconsidered = (RULES[each.rule].reconsider(each, report) for each in findings)
+        findings = [each for each in reconsidered if each is not None]
+        findings += [each for rule in RULES.values() for each in rule.check_set(report)]
+        findings += list(_seen_only_in_the_run(report, findings))
+    report.findings = in_order(findings)
+    return report
+
+
+def _unusable_ranks(rank_set: RankSet, ranks: Sequence[RankReport]) -> Iterator[UnusableRank]:
+    if rank_set.is_lone:
+        return
+    for rank in rank_set.missing:
+        yield UnusableRank(rank, Trouble.NO_FILE, f"has no file {rank_set.expected_path(rank)}")
+    for report in ranks:
+        member = report.member
+        if report.error:
+            reason = f"cannot be read: {report.error}"
+            yield UnusableRank(member.rank, Trouble.UNREADABLE_FILE, reason)
+        elif report.is_native and not rank_set.is_well_named(member):
+            expected = os.path.basename(rank_set.expected_path(member.rank))
+            reason = f"has no file {expected}, only {os.path.basename(member.path)}"
+            yield UnusableRank(member.rank, Trouble.MISNAMED_FILE, reason)
+
+
+def _seen_only_in_the_run(facts: SetFacts, known: Sequence[Finding]) -> Iterator[Finding]:
+    """A run that fails always leaves a finding that breaks it, but none that echoes another."""
+    explained = {each.rule for each in known if Consumer.ASTRA_SIM in each.breaks}
+    if explained and len(facts.undamaged) < len(facts.ranks):
+        return
+    is_accounted_for = bool(explained) and facts.run.outcome is RunOutcome.ABORTS
+    for chain in facts.run.chains:
+        rule, variant = explanation_of(chain.trouble)
+        is_echo = rule.name in explained or (
+            is_accounted_for and chain.trouble not in _SIMULATOR_FAULTS
+        )
+        if not is_echo:
+            yield rule.check_chain(chain, variant)

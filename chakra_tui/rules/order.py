@@ -1,0 +1,202 @@
+"""Rules about a sound graph that is not run in the order, or with the work, that was meant."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from chakra_tui.consumers.feeder import narration
+from chakra_tui.consumers.feeder.causes import Causes
+from chakra_tui.consumers.feeder.run import FeedOutcome, Run, Settings, draining_window
+from chakra_tui.consumers.roles import UPSTREAM_FEEDER
+from chakra_tui.editing import operations
+from chakra_tui.progress import Progress
+from chakra_tui.rules.facts import RankFacts
+from chakra_tui.rules.graph import closing_control_edges
+from chakra_tui.rules.repair import Repair, RepairWishes
+from chakra_tui.rules.rule import BOTH, ETFEEDER, Family, Rule
+from chakra_tui.schema import bulk, values
+from chakra_tui.schema import messages as m
+from chakra_tui.schema.bulk import Array
+from chakra_tui.trace.edges import Edges, view
+from chakra_tui.trace.finding import Consumer, Finding, Place
+from chakra_tui.trace.graph import Dependency
+from chakra_tui.trace.model import HAS_IO, TraceModel
+
+# Edges to visit, in all, while looking for a data path behind each control edge.
+_PATH_BUDGET = 500_000
+
+
+class WindowStall(Rule):
+    name = "window-stall"
+    family = Family.GRAPH
+    what = "The trace is sound, but ETFeeder stalls on it at this window size."
+    why = (
+        "The feeder forgets a node once it is finished. A dependent that is read later waits for "
+        "it forever. A larger window can stall where a smaller one drains."
+    )
+    fix = "Use the window size in the message. `fix` orders the records so that any size drains."
+    repairs_last = True
+
+    def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
+        trace, run, window = rank.trace, rank.feeder_run, rank.assumptions.window
+        if run is None or run.outcome is not FeedOutcome.STALLED or not rank.is_sound_for_etfeeder:
+            return
+        [cause], _ = Causes(run).ranked(1)
+        row = run.records.row(cause.record)
+        yield self.finding(
+            f"with a window of {window:,}, ETFeeder {narration.outcome(run)}: {cause.message}",
+            f"a window of {draining_window(trace, window, rank.progress)} drains it",
+            [Place(trace.path)] if row is None else trace.places([row]),
+            breaks=ETFEEDER,
+        )
+
+    def repair(
+        self, trace: TraceModel, wishes: RepairWishes, progress: Progress
+    ) -> Iterator[Repair]:
+        """The feeder then reads on until it has the parents, so none is gone when a child comes."""
+        if len(trace) < wishes.window or not wishes.concerns(Consumer.ETFEEDER):
+            return
+        if trace.damage or not trace.graph.has_sound_data_edges:
+            return
+        order = trace.graph.data.pruned.topological_order()
+        if len(order) < len(trace):
+            return
+        run = Run(trace, Settings(UPSTREAM_FEEDER, wishes.window), progress)
+        if run.outcome is FeedOutcome.STALLED:
+            description = "put dependents before their parents, so that any window drains"
+            yield Repair(description, [operations.Reorder(order[::-1])])
+
+
+class CtrlOnly(Rule):
+    name = "ctrl-only"
+    family = Family.GRAPH
+    what = "Some order between nodes is given by `ctrl_deps` alone."
+    why = "ETFeeder follows only `data_deps`, so it issues these nodes too early."
+    fix = "List the parents in `data_deps`. `fix --unsafe` copies them there."
+    distorts = True
+
+    def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
+        trace = rank.trace
+        if not trace.complete or trace.damage:
+            return
+        rows, parents = _unbacked_control_edges(trace)
+        if len(rows):
+            yield self.finding(
+                f"node {trace.ids[rows[0]]} follows node {trace.ids[parents[0]]} by `ctrl_deps` "
+                "alone",
+                "ETFeeder ignores that list, and may issue it first",
+                trace.places(np.unique(rows)),
+                breaks=ETFEEDER,
+            )
+
+    def repair(
+        self, trace: TraceModel, wishes: RepairWishes, progress: Progress
+    ) -> Iterator[Repair]:
+        if not wishes.unsafe or not len(unbacked := _unbacked_control_edges(trace)[0]):
+            return
+        sound = trace.graph.ctrl.select(~closing_control_edges(trace)).present
+        chosen = np.isin(sound.sources, unbacked)
+        rows, parents = sound.sources[chosen], sound.targets[chosen]
+        if (missing := ~_is_edge(trace.graph.data, rows, parents)).any():
+            rows, ids = rows[missing], trace.ids[parents[missing]]
+            yield Repair(
+                "copy control dependencies into `data_deps`",
+                [operations.AddDependencies(rows, ids, Dependency.DATA)],
+                unsafe=True,
+                only_for=Consumer.ETFEEDER,
+            )
+
+
+def _is_call_hierarchy(trace: TraceModel) -> bool:
+    """PyTorch's converter stores the call stack in `ctrl_deps`, and the order in `data_deps`."""
+    from_pytorch = 2 * np.count_nonzero(trace.flags & HAS_IO) > len(trace)
+    return bool(from_pytorch and len(trace.data_deps.ids))
+
+
+def _is_edge(edges: Edges, sources: Array, targets: Array) -> Array:
+    """Whether each source points to its target."""
+    counts = edges.degrees[sources]
+    # All edges of each source in a row, beside that source's target repeated as often.
+    hits = edges.targets[bulk.ranges(edges.bounds[sources], counts)] == np.repeat(targets, counts)
+    found = np.zeros(len(sources), bool)
+    found[np.repeat(np.arange(len(sources)), counts)[hits]] = True
+    return found
+
+
+def _unbacked_control_edges(trace: TraceModel) -> tuple[Array, Array]:
+    """Rows and parents of the control edges whose order no path of data edges gives."""
+    ctrl, data = trace.graph.ctrl.present, trace.graph.data.pruned
+    if _is_call_hierarchy(trace) or not len(ctrl.targets):
+        return ctrl.targets[:0], ctrl.targets[:0]
+    # The two quick tests settle most edges; the rest get a search each.
+    open_edges = ~data.forest.contains(ctrl.targets, ctrl.sources)
+    rows, parents = ctrl.sources[open_edges], ctrl.targets[open_edges]
+    backed = _is_edge(data, rows, parents)
+    has_children = np.bincount(data.targets, minlength=len(data)) > 0
+    could_be_backed = (data.degrees[rows] > 0) & has_children[parents]
+    bounds, targets, budget = view(data.bounds), view(data.targets), _PATH_BUDGET
+    for edge in (~backed & could_be_backed).nonzero()[0].tolist():
+        goal, stack = int(parents[edge]), [int(rows[edge])]
+        floor, seen = goal if data.points_backwards else 0, set(stack)
+        while stack and goal not in seen and budget > 0:
+            node = stack.pop()
+            fresh = [
+                n for n in targets[bounds[node] : bounds[node + 1]] if n >= floor and n not in seen
+            ]
+            seen.update(fresh)
+            stack += fresh
+            budget -= 1 + len(fresh)
+        # An edge that the budget leaves undecided raises no alarm.
+        backed[edge] = goal in seen or bool(stack)
+    return rows[~backed], parents[~backed]
+
+
+class GpuLeaves(Rule):
+    name = "gpu-leaves"
+    family = Family.GRAPH
+    what = "A stream has several kernels, yet no node depends on any kernel."
+    why = (
+        "Nothing keeps the kernels in stream order or makes the CPU wait for them, so "
+        "communication and compute overlap more than they did."
+    )
+    fix = (
+        "Link and convert the trace again with tools that record stream order and synchronisation."
+    )
+
+    def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
+        trace = rank.trace
+        if not trace.complete or not len(trace.attributes["stream"]) or not trace.on_cpu.any():
+            return
+        is_kernel = ~trace.on_cpu & (trace.types >= m.COMP)
+        streams = trace.attributes["stream"].first()
+        streams = streams.take(is_kernel[streams.rows] & streams.is_integer)
+        numbers, counts = np.unique(streams.raw, return_counts=True)
+        if counts.max(initial=0) < 2 or is_kernel[trace.graph.essential.targets].any():
+            return
+        busiest = numbers[counts.argmax()]
+        yield self.finding(
+            f"stream {busiest} has {counts.max():,} kernels, yet no node depends on any kernel",
+            "nothing keeps them in order or makes the CPU wait",
+            trace.places(streams.rows[streams.raw == busiest][:1]),
+            doubts=BOTH,
+        )
+
+
+class NoWork(Rule):
+    name = "no-work"
+    family = Family.GRAPH
+    what = "No node has a duration, `num_ops` or a size."
+    why = "A run reports next to 0 cycles."
+    fix = "For PyTorch, link the host trace with the device trace before converting it."
+
+    def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
+        trace = rank.trace
+        if not trace.complete or not len(trace) or trace.damage or trace.durations.any():
+            return
+        for name in ("num_ops", "comm_size", "tensor_size"):
+            column = trace.attributes[name]
+            is_no_number = ~column.is_number & (column.kinds != values.NO_VALUE)
+            if column.raw.any() or is_no_number.any():
+                return
+        fault = "no node has a duration, `num_ops` or a size"
+        yield self.finding(fault, "a run reports next to 0 cycles", trace.places([0]), doubts=BOTH)

@@ -1,0 +1,104 @@
+"""Rules about the run as a whole."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from chakra_tui import text
+from chakra_tui.consumers.astra.diagnosis import Chain
+from chakra_tui.consumers.troubles import Trouble
+from chakra_tui.rules.facts import SetFacts
+from chakra_tui.rules.rule import ASTRA_SIM, BOTH, Family, Rule, Variant
+from chakra_tui.trace.finding import Finding, Place
+
+
+class MissingRank(Rule):
+    name = "missing-rank"
+    family = Family.RANKS
+    what = (
+        "A rank has no usable file under the name PREFIX.RANK.et, or there are fewer than two "
+        "ranks."
+    )
+    why = "ASTRA-sim opens exactly PREFIX.0.et to PREFIX.(N-1).et, and exits if one is missing."
+    fix = "Add the file, or correct `--ranks`. `fix` gives files the expected names."
+    TOO_FEW = Variant("too-few", "Write traces for two ranks or more.", (Trouble.TOO_FEW_RANKS,))
+    ABSENT = Variant(
+        "absent", "Add the rank's file, or correct the number of ranks.", (Trouble.NO_FILE,)
+    )
+    MISNAMED = Variant(
+        "misnamed", "`fix` writes the files under the expected names.", (Trouble.MISNAMED_FILE,)
+    )
+    UNREADABLE = Variant(
+        "unreadable", "Write or copy the rank's file again.", (Trouble.UNREADABLE_FILE,)
+    )
+
+    def check_set(self, ranks: SetFacts) -> Iterator[Finding]:
+        rank_set = ranks.rank_set
+        if rank_set.ranks is not None and rank_set.ranks < 2:
+            yield self.finding(
+                f"the run has {text.plural(rank_set.ranks, 'rank')}",
+                "ASTRA-sim needs at least two",
+                [Place(rank_set.title)],
+                self.TOO_FEW,
+                breaks=ASTRA_SIM,
+            )
+        paths = {member.rank: member.path for member in rank_set.members}
+        for rank, trouble, reason in ranks.unusable:
+            fault = f"rank {rank} {reason}"
+            yield self.finding(
+                fault,
+                "ASTRA-sim exits at the start",
+                [Place(paths.get(rank) or rank_set.expected_path(rank), detail=fault)],
+                self.variant_for(trouble),
+                breaks=BOTH if trouble is Trouble.UNREADABLE_FILE else ASTRA_SIM,
+            )
+
+
+class Deadlock(Rule):
+    name = "deadlock"
+    family = Family.RANKS
+    what = "Ranks wait for each other in a loop."
+    why = (
+        "A rank has one slot for sends and collectives, and gives it to the lowest ready id. The "
+        "simulator exits with status 0."
+    )
+    fix = (
+        "Order the nodes of the loop alike on all ranks: send before receiving, and chain "
+        "collectives by dependencies."
+    )
+    explains = (Trouble.DEADLOCK,)
+
+    def check_chain(self, chain: Chain, variant: Variant) -> Finding:
+        found = super().check_chain(chain, variant)
+        return replace(found, fault=f"ranks wait in a loop: {found.fault}")
+
+
+class SimulatorFault(Rule):
+    name = "simulator-fault"
+    family = Family.RANKS
+    what = "The trace is sound, but a fault of ASTRA-sim stops it, or network timing decides."
+    why = (
+        "The simulator counts default-group collectives across all groups, and its statistics "
+        "fail on a rank with CPU nodes that ends on a send or a receive."
+    )
+    fix = (
+        "List a group of all ranks and name it in `pg_name`; end such a rank with a compute node; "
+        "chain communication by dependencies."
+    )
+    COUNTER = Variant(
+        "counter",
+        "To get around it, name a listed group of all ranks instead of the default group.",
+        (Trouble.DEFAULT_GROUP_COUNTER,),
+    )
+    STATISTICS = Variant(
+        "statistics",
+        "To get around it, end the rank with a compute node.",
+        (Trouble.STATISTICS_ERROR,),
+    )
+    TIMING = Variant(
+        "timing", "Chain the communication of each rank by dependencies, so that one order is left."
+    )
+
+    def check_set(self, ranks: SetFacts) -> Iterator[Finding]:
+        if (run := ranks.run).race:
+            fault = f"under the assumed delay the run {run.outcome}. {run.race}"
+            yield self.finding(fault, "", [Place(run.path)], self.TIMING, doubts=ASTRA_SIM)

@@ -1,0 +1,53 @@
+"""What a rule offers as a repair, and what the user allows."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from chakra_tui.consumers.feeder import DEFAULT_WINDOW
+from chakra_tui.editing.operations import Operation
+from chakra_tui.errors import TraceError
+from chakra_tui.trace.finding import Consumer
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.rankset import Groups
+
+
+@dataclass(frozen=True)
+class Repair:
+    description: str
+    operations: Sequence[Operation]
+    unsafe: bool = False  # it loses or guesses something
+    only_for: Consumer | None = None  # the one consumer that needs it
+
+
+@dataclass(frozen=True)
+class RepairWishes:
+    consumer: Consumer | None = None
+    unsafe: bool = False
+    # Values for missing attributes, in the types that consumers accept.
+    assignments: Mapping[str, Any] = field(default_factory=dict)
+    window: int = DEFAULT_WINDOW
+    rule: str | None = None  # repair only what this rule finds
+
+    def __post_init__(self) -> None:
+        if self.assignments and not self.unsafe:
+            raise TraceError("--set guesses a value, so it needs --unsafe")
+
+    def concerns(self, consumer: Consumer | None) -> bool:
+        return consumer is None or self.consumer in (None, consumer)
+
+    def allows(self, repair: Repair) -> bool:
+        return self.concerns(repair.only_for) and (self.unsafe or not repair.unsafe)
+
+
+@dataclass(frozen=True)
+class SetsToRepair:
+    groups: Groups | None
+    traces: Callable[[], Iterator[TraceModel]]  # reads every rank that can be read
+
+
+@dataclass(frozen=True)
+class SetRepair:
+    groups: Groups  # as they are to be written
+    descriptions: Sequence[str]
+    in_trace: Callable[[TraceModel], Iterable[Repair]]  # what must change with them

@@ -1,0 +1,170 @@
+"""What is wrong with some traces, and what will each consumer do?"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from chakra_tui.consumers.astra.configuration import Configuration
+from chakra_tui.consumers.astra.simulator import RunOutcome
+from chakra_tui.errors import LimitError, TraceError, naming
+from chakra_tui.progress import Progress, part, share, silent
+from chakra_tui.reading.load import load
+from chakra_tui.rules import RULES, require_known
+from chakra_tui.rules.facts import Assumptions, RankReport
+from chakra_tui.rules.judging import SetReport, in_order, judge_rank, judge_records, judge_set
+from chakra_tui.service.opening import ConsumerSetup
+from chakra_tui.service.workers import SERIAL, Workers
+from chakra_tui.trace.finding import Consumer, Finding, Severity, for_consumer
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.rankset import Member, RankSet
+
+
+@dataclass(frozen=True)
+class FindingFilter:
+    """Which findings to show, and which of them fail the check."""
+
+    consumer: Consumer | None = None
+    select: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    strict: bool = False
+
+    def __post_init__(self) -> None:
+        require_known([*self.select, *self.ignore])
+
+    def apply(self, findings: Iterable[Finding]) -> list[Finding]:
+        wanted = set(self.select or RULES) - set(self.ignore)
+        chosen = (each for each in findings if each.rule in wanted)
+        return in_order(for_consumer(chosen, self.consumer))
+
+    def fails(self, finding: Finding) -> bool:
+        is_warning = finding.severity is Severity.WARNING
+        return finding.severity is Severity.ERROR or (self.strict and is_warning)
+
+
+@dataclass(frozen=True)
+class CheckRequest:
+    sets: Sequence[RankSet]
+    setup: ConsumerSetup = field(default_factory=ConsumerSetup)
+    shown: FindingFilter = field(default_factory=FindingFilter)
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """Each set is judged apart. `findings` are those of all sets that pass the filter."""
+
+    reports: list[SetReport]
+    unreadable: list[str]  # why each input that is no trace is none
+    shown: FindingFilter
+    findings: list[Finding]
+
+    @property
+    def fails(self) -> bool:
+        return any(map(self.shown.fails, self.findings))
+
+
+@dataclass(frozen=True)
+class DryRunRequest:
+    sets: Sequence[RankSet]
+    setup: ConsumerSetup = field(default_factory=ConsumerSetup)
+    replay: bool = False
+
+
+@dataclass(frozen=True)
+class DryRunResult:
+    reports: list[SetReport]  # without findings
+    unreadable: list[str]
+
+    @property
+    def worst(self) -> SetReport:
+        return max(self.reports, key=lambda report: list(RunOutcome).index(report.run.outcome))
+
+    @property
+    def fails(self) -> bool:
+        return self.worst.run.outcome is not RunOutcome.FINISHES
+
+
+@dataclass(frozen=True)
+class RankCheck:
+    findings: list[Finding]
+    report: SetReport | None  # if this file is the whole set
+
+
+def check(
+    request: CheckRequest, progress: Progress = silent, workers: Workers = SERIAL
+) -> CheckResult:
+    judged = [(each, _assumptions(each, request.setup)) for each in request.sets]
+    reports, unreadable = _judge_sets(judged, True, progress, workers)
+    findings = request.shown.apply(each for report in reports for each in report.findings)
+    return CheckResult(reports, unreadable, request.shown, findings)
+
+
+def dry_run(
+    request: DryRunRequest, progress: Progress = silent, workers: Workers = SERIAL
+) -> DryRunResult:
+    judged = [(each, _assumptions(each, request.setup, request.replay)) for each in request.sets]
+    return DryRunResult(*_judge_sets(judged, False, progress, workers))
+
+
+def check_so_far(trace: TraceModel) -> list[Finding]:
+    """Of a file that is still being read."""
+    return in_order(judge_records(trace))
+
+
+def check_open_rank(
+    trace: TraceModel,
+    member: Member,
+    rank_set: RankSet,
+    setup: ConsumerSetup,
+    progress: Progress = silent,
+) -> RankCheck:
+    """All that can be said without reading the other ranks."""
+    assumptions = _assumptions(rank_set, setup)
+    rank = judge_rank(trace, member, assumptions, progress=part(progress, 0, 0.7))
+    if len(rank_set.members) > 1 or not trace.complete:
+        return RankCheck(in_order(rank.findings), None)
+    report = judge_set(rank_set, assumptions, [rank], progress=part(progress, 0.7, 1))
+    return RankCheck(report.findings, report)
+
+
+def _assumptions(rank_set: RankSet, setup: ConsumerSetup, replay: bool = False) -> Assumptions:
+    groups = None if rank_set.is_lone else rank_set.groups
+    return Assumptions(
+        Configuration(rank_set.ranks, groups, replay, setup.remote_memory), setup.window
+    )
+
+
+def _judge_sets(
+    sets: Sequence[tuple[RankSet, Assumptions]],
+    with_rules: bool,
+    progress: Progress,
+    workers: Workers,
+) -> tuple[list[SetReport], list[str]]:
+    reports: list[SetReport] = []
+    unreadable: list[str] = []
+    for index, (rank_set, assumptions) in enumerate(sets):
+        stage = share(progress, index, len(sets))
+        tasks = [
+            (member, partial(_read_and_judge, member, assumptions, with_rules))
+            for member in rank_set.members
+        ]
+        try:
+            ranks = workers.run(tasks, part(stage, 0, 0.8))
+            reports.append(judge_set(rank_set, assumptions, ranks, with_rules, part(stage, 0.8, 1)))
+        except TraceError as error:
+            if len(unreadable) + 1 == len(sets):
+                raise
+            unreadable.append(str(error))
+    return reports, unreadable
+
+
+def _read_and_judge(
+    member: Member, assumptions: Assumptions, with_rules: bool, progress: Progress
+) -> RankReport:
+    try:
+        with naming(member.path):
+            trace = load(member, part(progress, 0, 0.6))
+            return judge_rank(trace, member, assumptions, with_rules, part(progress, 0.6, 1))
+    except LimitError:
+        raise
+    except TraceError as error:
+        return RankReport(member, str(error))

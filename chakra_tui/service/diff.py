@@ -1,0 +1,127 @@
+"""What differs between two traces, or between each rank of two sets?"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from chakra_tui.analysis import diff as differences
+from chakra_tui.analysis.diff import Diff, DiffCounts, FieldDifference, NodeDifference
+from chakra_tui.errors import LimitError, TraceError
+from chakra_tui.progress import Progress, part, silent
+from chakra_tui.reading.load import load
+from chakra_tui.service.opening import Notice, member_of, notices_of
+from chakra_tui.service.workers import SERIAL, Workers
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.rankset import Member, RankSet
+
+Side = RankSet | TraceModel
+
+
+@dataclass(frozen=True)
+class DiffRequest:
+    """Two sets are compared rank by rank. A single trace meets one rank, by default the first."""
+
+    a: Side
+    b: Side
+    rank: int | None = None
+    top: int | None = None  # how many of a rank's differences are wanted
+
+
+@dataclass(frozen=True)
+class RankDiff:
+    rank: int
+    paths: tuple[str | None, str | None]  # None for the side that lacks the rank
+    counts: DiffCounts = DiffCounts()  # noqa: RUF009
+    nodes: Iterable[NodeDifference] = ()  # to be gone through once
+    header: tuple[FieldDifference, ...] = ()
+    notices: tuple[Notice, ...] = ()
+    is_compared: bool = False
+
+    @property
+    def is_same(self) -> bool:
+        return self.is_compared and not self.counts.differing
+
+
+@dataclass(frozen=True)
+class DiffResult:
+    ranks: list[RankDiff]
+    leaves_out_ranks: bool  # a single trace met one rank of a set, and the user did not choose it
+
+    @property
+    def counts(self) -> DiffCounts:
+        return DiffCounts(*map(sum, zip(*(each.counts for each in self.ranks), strict=True)))
+
+    @property
+    def is_same(self) -> bool:
+        return all(each.is_same for each in self.ranks)
+
+    @property
+    def notices(self) -> list[Notice]:
+        return [notice for each in self.ranks for notice in each.notices]
+
+
+def diff(
+    request: DiffRequest, progress: Progress = silent, workers: Workers = SERIAL
+) -> DiffResult:
+    a, b, rank = request.a, request.b, request.rank
+    several = [side for side in (a, b) if isinstance(side, RankSet) and len(side.members) > 1]
+    if len(several) == 2 and rank is None:
+        return DiffResult(_each_rank(several[0], several[1], request.top, progress, workers), False)
+    if rank is None:
+        rank = several[0].members[0].rank if several else 0
+    compared = compare(a, b, rank, progress)
+    return DiffResult(
+        [_rank_diff(rank, compared, request.top)], bool(several) and request.rank is None
+    )
+
+
+def compare(a: Side, b: Side, rank: int, progress: Progress = silent) -> Diff:
+    """One trace of each side: that rank of a set, or the only one that there is."""
+    first, second = (
+        _trace(a, rank, part(progress, 0, 0.15)),
+        _trace(b, rank, part(progress, 0.15, 0.3)),
+    )
+    return differences.diff(first, second, part(progress, 0.3, 1))
+
+
+def _trace(side: Side, rank: int, progress: Progress) -> TraceModel:
+    if isinstance(side, TraceModel):
+        return side
+    return load(member_of(side, rank if len(side.members) > 1 else None), progress)
+
+
+def _rank_diff(rank: int, found: Diff, top: int | None) -> RankDiff:
+    return RankDiff(
+        rank,
+        (found.a.path, found.b.path),
+        found.counts,
+        map(found.node, range(len(found))[:top]),
+        tuple(found.header),
+        (*notices_of(found.a), *notices_of(found.b)),
+        is_compared=True,
+    )
+
+
+def _each_rank(
+    a: RankSet, b: RankSet, top: int | None, progress: Progress, workers: Workers
+) -> list[RankDiff]:
+    in_a, in_b = ({member.rank: member for member in side.members} for side in (a, b))
+    pairs = [(member, in_b[rank]) for rank, member in in_a.items() if rank in in_b]
+    # A pair stays in this process if either of its files cannot leave it.
+    tasks = [(y if y.opener else x, partial(_pair, x, y, top)) for x, y in pairs]
+    ranks = workers.run(tasks, progress)
+    ranks += [RankDiff(rank, (each.path, None)) for rank, each in in_a.items() if rank not in in_b]
+    ranks += [RankDiff(rank, (None, each.path)) for rank, each in in_b.items() if rank not in in_a]
+    return sorted(ranks, key=lambda each: each.rank)
+
+
+def _pair(a: Member, b: Member, top: int | None, progress: Progress) -> RankDiff:
+    """Its differences are listed here, so that the files of a thousand ranks need not stay open."""
+    try:
+        first, second = load(a, part(progress, 0, 0.15)), load(b, part(progress, 0.15, 0.3))
+    except LimitError:
+        raise
+    except TraceError as error:
+        return RankDiff(a.rank, (a.path, b.path), notices=(Notice(str(error)),))
+    found = _rank_diff(a.rank, differences.diff(first, second, part(progress, 0.3, 1)), top)
+    return replace(found, nodes=list(found.nodes))

@@ -1,0 +1,155 @@
+"""Repair whole rank sets: their files' names, their groups, and each trace."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from chakra_tui.errors import LimitError, TraceError
+from chakra_tui.progress import Progress, part, share, silent
+from chakra_tui.reading.containers.discover import family_of
+from chakra_tui.reading.json.groups import read_groups
+from chakra_tui.reading.load import load
+from chakra_tui.rules import RULES
+from chakra_tui.rules.repair import RepairWishes, SetRepair, SetsToRepair
+from chakra_tui.rules.repairing import Change, repaired
+from chakra_tui.service.check import CheckRequest, CheckResult, FindingFilter, check
+from chakra_tui.service.opening import ConsumerSetup
+from chakra_tui.service.workers import SERIAL, Workers
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.rankset import Groups, Member, RankSet
+from chakra_tui.writing.atomic import Outputs
+from chakra_tui.writing.groups import groups_file
+
+
+@dataclass(frozen=True)
+class FixRequest:
+    sets: Sequence[RankSet]
+    wishes: RepairWishes = field(default_factory=RepairWishes)
+    remote_memory: bool = False
+
+
+@dataclass
+class Changes:
+    by_file: dict[str, list[Change]] = field(default_factory=dict)  # as it is named when written
+    skipped: list[str] = field(default_factory=list)  # why, for each input that is left out
+
+
+@dataclass(frozen=True)
+class FixResult:
+    folder: str
+    changes: Changes
+    remaining: CheckResult
+
+    @property
+    def fails(self) -> bool:
+        return self.remaining.fails or bool(self.changes.skipped)
+
+
+def preview(request: FixRequest, progress: Progress = silent) -> Changes:
+    fixer = _Fixer(request, "", None)
+    fixer.run(progress)
+    return fixer.changes
+
+
+def fix(
+    request: FixRequest, folder: str, progress: Progress = silent, workers: Workers = SERIAL
+) -> FixResult:
+    with Outputs(request.sets) as outputs:
+        outputs.make_folder(folder)
+        fixer = _Fixer(request, folder, outputs)
+        fixer.run(part(progress, 0, 0.7))
+    groups = read_groups(fixer.groups_path) if fixer.groups_path else request.sets[0].groups
+    written = [replace(each, groups=groups) for each in fixer.sets]
+    setup = ConsumerSetup(request.wishes.window, request.remote_memory)
+    recheck = CheckRequest(written, setup, FindingFilter(request.wishes.consumer))
+    return FixResult(folder, fixer.changes, check(recheck, part(progress, 0.7, 1), workers))
+
+
+class _Fixer:
+    """Without outputs it only lists the changes."""
+
+    def __init__(self, request: FixRequest, folder: str, outputs: Outputs | None) -> None:
+        self._request, self._folder, self._outputs = request, folder, outputs
+        self.changes = Changes()
+        self.sets: list[RankSet] = []  # as they will lie on disk
+        self.groups_path = ""
+        self._inputs = sum(len(each.members) for each in request.sets)
+
+    def run(self, progress: Progress) -> None:
+        groups, of_set = self._repair_groups(progress)
+        done = 0
+        for rank_set in self._request.sets:
+            members = []
+            for member in rank_set.members:
+                stage = share(progress, done, self._inputs)
+                if written := self._repair_rank(rank_set, member, of_set, stage):
+                    members.append(written)
+                done += 1
+            if members:
+                prefix = os.path.join(self._folder, os.path.basename(rank_set.prefix))
+                self.sets.append(RankSet(prefix, tuple(members), rank_set.ranks))
+        if groups and groups.readable:
+            self._write_groups(groups, of_set)
+        elif groups:
+            self.changes.skipped.append(f"{groups.path}: {groups.malformed}")
+
+    def _repair_groups(self, progress: Progress) -> tuple[Groups | None, list[SetRepair]]:
+        sets, wishes = self._request.sets, self._request.wishes
+        groups, repairs = sets[0].groups, []
+        for rule in RULES.values():
+            whole = SetsToRepair(groups, partial(_readable_traces, sets, progress))
+            if rule.is_wanted(wishes) and (repair := rule.repair_set(whole, wishes)):
+                groups = repair.groups
+                repairs.append(repair)
+        return groups, repairs
+
+    def _repair_rank(
+        self, rank_set: RankSet, member: Member, of_set: list[SetRepair], progress: Progress
+    ) -> Member | None:
+        try:
+            trace = load(member, part(progress, 0, 0.3))
+        except TraceError as error:
+            if isinstance(error, LimitError) or len(self.changes.skipped) + 1 == self._inputs:
+                raise
+            self.changes.skipped.append(str(error))
+            return None
+        changes, chunks = repaired(trace, self._request.wishes, of_set, part(progress, 0.3, 1))
+        name = _expected_name(rank_set, member)
+        if name != os.path.basename(member.path):
+            changes.append(Change("use the name that ASTRA-sim expects"))
+        path = os.path.join(self._folder, name)
+        self.changes.by_file[path] = changes
+        if self._outputs:
+            self._outputs.write(path, chunks)
+        return Member(path, member.rank)
+
+    def _write_groups(self, groups: Groups, of_set: list[SetRepair]) -> None:
+        name = os.path.basename(groups.path)
+        if Groups(name).ignored:
+            name = "comm_groups.json"
+        self.groups_path = os.path.join(self._folder, name)
+        changes = [Change(words) for repair in of_set for words in repair.descriptions]
+        if groups.malformed:
+            changes.append(Change("write the groups as plain UTF-8 JSON"))
+        self.changes.by_file[self.groups_path] = changes
+        if self._outputs:
+            self._outputs.write(self.groups_path, [groups_file(groups)])
+
+
+def _readable_traces(sets: Sequence[RankSet], progress: Progress) -> Iterator[TraceModel]:
+    for rank_set in sets:
+        for member in rank_set.members:
+            # One that cannot be read is reported when its turn comes to be repaired.
+            with suppress(TraceError):
+                yield load(member, part(progress, 0, 0))
+
+
+def _expected_name(rank_set: RankSet, member: Member) -> str:
+    if not rank_set.is_lone:
+        return os.path.basename(rank_set.expected_path(member.rank))
+    if family := family_of(member.path):
+        prefix, _, rank = family
+        return f"{os.path.basename(prefix)}.{rank}.et"
+    return os.path.basename(rank_set.prefix) + ".et"

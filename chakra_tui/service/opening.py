@@ -1,0 +1,105 @@
+"""From paths to rank sets, and from a rank to its trace."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from chakra_tui.consumers.feeder import DEFAULT_WINDOW
+from chakra_tui.errors import TraceError
+from chakra_tui.progress import Progress, silent
+from chakra_tui.reading.containers.discover import ReadOptions, discover, groups_of
+from chakra_tui.reading.load import snapshots
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.origin import Oddity
+from chakra_tui.trace.rankset import Member, RankSet
+
+
+@dataclass(frozen=True)
+class OpenRequest:
+    """Each path is a file, `-`, a folder, a glob, an archive or a rank prefix."""
+
+    paths: Sequence[str]
+    options: ReadOptions = field(default_factory=ReadOptions)
+
+
+@dataclass(frozen=True)
+class ConsumerSetup:
+    """What the user has said of the consumers. Findings depend on it."""
+
+    window: int = DEFAULT_WINDOW
+    remote_memory: bool = False
+
+
+@dataclass(frozen=True)
+class Notice:
+    """What was wrong with a file behind a result."""
+
+    text: str
+    is_failure: bool = True  # the result lacks something for it
+
+
+def find_sets(request: OpenRequest, progress: Progress = silent) -> list[RankSet]:
+    return discover(request.paths, request.options, progress)
+
+
+def only_set(sets: Sequence[RankSet]) -> RankSet:
+    if len(sets) > 1:
+        raise TraceError(
+            f"{len(sets)} traces or sets were found; name one, such as {sets[0].title}"
+        )
+    return sets[0]
+
+
+def member_of(rank_set: RankSet, rank: int | None) -> Member:
+    """By default the first."""
+    for member in rank_set.members:
+        if rank in (None, member.rank):
+            return member
+    raise TraceError(f"{rank_set.title}: there is no rank {rank}")
+
+
+def with_groups_beside(rank_set: RankSet) -> RankSet:
+    if rank_set.groups_beside is None:
+        raise TraceError("No unused groups file lies beside the traces.")
+    groups = groups_of(rank_set, rank_set.groups_beside)
+    return replace(rank_set, groups=groups, groups_beside=None)
+
+
+def notices_of(trace: TraceModel) -> list[Notice]:
+    notices = [
+        Notice(f"{trace.path}: {remark.evidence}; save the file as UTF-8", is_failure=False)
+        for remark in trace.origin.remarks_on(Oddity.NOT_UTF8)
+    ]
+    if trace.damage:
+        reason = trace.damage[0].reason
+        notices.append(Notice(f"{trace.path}: damaged ({reason}); only its sound records are used"))
+    return notices
+
+
+def any_failure(notices: Sequence[Notice]) -> bool:
+    return any(notice.is_failure for notice in notices)
+
+
+class Reading:
+    """A file that is being read. One caller can begin, and another go on from there."""
+
+    def __init__(self, member: Member) -> None:
+        self.member = member
+        self._progress: Progress = silent
+        self._snapshots = snapshots(member, lambda fraction: self._progress(fraction))
+        self._latest: TraceModel | None = None
+
+    def until_first_node(self, progress: Progress) -> None:
+        """Raises TraceError if the file is no trace."""
+        self._progress = progress
+        for trace in self._snapshots:
+            self._latest = trace
+            if len(trace):
+                return
+
+    def snapshots(self, progress: Progress) -> Iterator[TraceModel]:
+        """Ever longer ones; the last is complete."""
+        self._progress = progress
+        if self._latest is not None:
+            yield self._latest
+            self._latest = None
+        yield from self._snapshots

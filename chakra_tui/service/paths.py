@@ -1,0 +1,68 @@
+"""What lies on the critical path, why does one node wait for another, and what is next to it?"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+from chakra_tui.analysis import paths
+from chakra_tui.analysis.paths import CriticalPath, NodeBrief, brief, row_of
+from chakra_tui.progress import Progress, silent
+from chakra_tui.trace.graph import Dependency
+from chakra_tui.trace.model import TraceModel
+
+
+@dataclass(frozen=True)
+class CriticalPathResult:
+    trace: TraceModel
+    path: CriticalPath
+
+    def steps(self) -> list[tuple[NodeBrief, int]]:
+        """Each node on the path, with the time at which it ends."""
+        finishes = self.path.finishes
+        return [(brief(self.trace, row), int(finishes[row])) for row in self.path.rows.tolist()]
+
+    def slack(self) -> list[tuple[int, int]]:
+        """Every node's id and slack; none where there is no path."""
+        return list(zip(self.trace.ids.tolist(), self.path.slack.tolist(), strict=False))
+
+
+def critical_path(trace: TraceModel, progress: Progress = silent) -> CriticalPathResult:
+    return CriticalPathResult(trace, paths.critical_path(trace, progress))
+
+
+@dataclass(frozen=True)
+class WhyRequest:
+    trace: TraceModel
+    waiter: int  # an id, like the other
+    awaited: int
+
+
+@dataclass(frozen=True)
+class WaitStep:
+    row: int
+    node: NodeBrief
+    through: Dependency | None  # by which it waits for the step before
+
+
+def why(request: WhyRequest) -> list[WaitStep]:
+    """From the awaited node to the waiter; empty if that does not wait for it."""
+    trace = request.trace
+    waiter, awaited = row_of(trace, request.waiter), row_of(trace, request.awaited)
+    rows = paths.dependency_path(trace, waiter, awaited)
+    links = [None, *(paths.link_between(trace, *pair) for pair in pairwise(rows))]
+    return [WaitStep(row, brief(trace, row), link) for row, link in zip(rows, links, strict=False)]
+
+
+@dataclass(frozen=True)
+class NeighboursResult:
+    node: NodeBrief
+    parents: list[NodeBrief]
+    dependents: list[NodeBrief]
+
+
+def neighbours(trace: TraceModel, node_id: int) -> NeighboursResult:
+    row, graph = row_of(trace, node_id), trace.graph
+    return NeighboursResult(
+        brief(trace, row),
+        [brief(trace, each) for each in graph.parents(row).tolist()],
+        [brief(trace, each) for each in graph.dependents(row).tolist()],
+    )

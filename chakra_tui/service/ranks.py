@@ -1,0 +1,178 @@
+"""The ranks that a question is about, and the nodes that a query selects in each."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from chakra_tui.errors import LimitError, TraceError
+from chakra_tui.progress import Progress, part, silent
+from chakra_tui.reading.load import load
+from chakra_tui.schema.bulk import Array
+from chakra_tui.service.opening import ConsumerSetup, Notice, member_of, notices_of
+from chakra_tui.service.workers import SERIAL, Workers
+from chakra_tui.trace.finding import Finding, by_file
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.rankset import Member, RankSet
+
+T = TypeVar("T")
+FindingsOf = Callable[[TraceModel, Progress], Sequence[Finding]]
+
+
+class OpenRank:
+    """A rank's trace. Its findings are those of its whole set, and are sought only when needed."""
+
+    def __init__(self, member: Member, trace: TraceModel, findings_of: FindingsOf) -> None:
+        self.member, self.trace, self._findings_of = member, trace, findings_of
+        self._findings: Sequence[Finding] | None = None
+
+    @staticmethod
+    def judged(member: Member, trace: TraceModel, findings: Sequence[Finding]) -> "OpenRank":
+        return OpenRank(member, trace, partial(_known, findings))
+
+    @staticmethod
+    def alone(trace: TraceModel) -> "OpenRank":
+        rank_set = RankSet(trace.path, (Member(trace.path),), None)
+        findings_of = partial(_of_sole_rank, rank_set, ConsumerSetup())
+        return OpenRank(rank_set.members[0], trace, findings_of)
+
+    def findings(self, progress: Progress = silent) -> Sequence[Finding]:
+        if self._findings is None:
+            self._findings = self._findings_of(self.trace, progress)
+        return self._findings
+
+    @cached_property
+    def findings_alone(self) -> Sequence[Finding]:
+        """Those of the file judged by itself, whatever set it belongs to."""
+        return OpenRank.alone(self.trace).findings()
+
+    def mask(self, where: str | None, progress: Progress = silent) -> Array | None:
+        """The rows that match a query; None without one."""
+        if not where:
+            return None
+        from chakra_tui.analysis.query import select
+
+        return select(self.trace, where, partial(self.findings, progress), progress)
+
+    def rows(self, where: str | None, progress: Progress = silent) -> Array:
+        mask = self.mask(where, progress)
+        return np.arange(len(self.trace)) if mask is None else mask.nonzero()[0]
+
+
+@dataclass(frozen=True)
+class ChosenRank:
+    """A rank that is yet to be read, here or in another process."""
+
+    member: Member
+    findings_of: FindingsOf
+
+    def open(self, progress: Progress = silent) -> OpenRank:
+        return OpenRank(self.member, load(self.member, progress), self.findings_of)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Some sets, or one rank of each, and the nodes there that match a query."""
+
+    sets: Sequence[RankSet]
+    rank: int | None = None
+    where: str | None = None
+    setup: ConsumerSetup = field(default_factory=ConsumerSetup)
+
+    def ranks(
+        self, progress: Progress = silent, workers: Workers = SERIAL, with_findings: bool = False
+    ) -> list[ChosenRank]:
+        """If their findings will be needed, each set is checked here, once for all its ranks."""
+        if self.where:
+            from chakra_tui.analysis.syntax import asks_about_findings
+
+            with_findings |= asks_about_findings(self.where)
+        chosen = []
+        for rank_set in self.sets:
+            members = rank_set.members if self.rank is None else [member_of(rank_set, self.rank)]
+            if len(rank_set.members) == 1:
+                chosen.append(_sole_rank(rank_set, self.setup))
+                continue
+            known = (
+                by_file(_of_set(rank_set, self.setup, progress, workers)) if with_findings else {}
+            )
+            chosen += [
+                ChosenRank(each, partial(_known, known.get(each.path, []))) for each in members
+            ]
+        return chosen
+
+
+def open_rank(
+    rank_set: RankSet, rank: int | None, setup: ConsumerSetup, progress: Progress = silent
+) -> OpenRank:
+    """By default the first rank."""
+    member = member_of(rank_set, rank)
+    if len(rank_set.members) == 1:
+        return _sole_rank(rank_set, setup).open(progress)
+    return ChosenRank(member, partial(_of_other_ranks_too, rank_set, setup)).open(progress)
+
+
+def _sole_rank(rank_set: RankSet, setup: ConsumerSetup) -> ChosenRank:
+    return ChosenRank(rank_set.members[0], partial(_of_sole_rank, rank_set, setup))
+
+
+def _known(findings: Sequence[Finding], trace: TraceModel, progress: Progress) -> Sequence[Finding]:
+    return findings
+
+
+# The rules are imported only by the questions that need them.
+def _of_sole_rank(
+    rank_set: RankSet, setup: ConsumerSetup, trace: TraceModel, progress: Progress
+) -> Sequence[Finding]:
+    from chakra_tui.service.check import check_open_rank
+
+    return check_open_rank(trace, rank_set.members[0], rank_set, setup, progress).findings
+
+
+def _of_other_ranks_too(
+    rank_set: RankSet, setup: ConsumerSetup, trace: TraceModel, progress: Progress
+) -> Sequence[Finding]:
+    return _of_set(rank_set, setup, progress, SERIAL)
+
+
+def _of_set(
+    rank_set: RankSet, setup: ConsumerSetup, progress: Progress, workers: Workers
+) -> Sequence[Finding]:
+    from chakra_tui.service.check import CheckRequest, check
+
+    return check(CheckRequest([rank_set], setup), progress, workers).findings
+
+
+@dataclass
+class OverRanks(Generic[T]):
+    results: list[T]
+    notices: list[Notice]
+
+
+def over_ranks(
+    ranks: Sequence[ChosenRank],
+    work: Callable[[OpenRank, Progress], T],
+    progress: Progress,
+    workers: Workers,
+) -> OverRanks[T]:
+    """`work` on each rank that can be read. One that cannot gets a notice, unless none can."""
+    found = workers.run([(each.member, partial(_on_rank, each, work)) for each in ranks], progress)
+    results = [result for each in found for result in each.results]
+    notices = [notice for each in found for notice in each.notices]
+    if not results:
+        raise TraceError(notices[0].text)
+    return OverRanks(results, notices)
+
+
+def _on_rank(
+    rank: ChosenRank, work: Callable[[OpenRank, Progress], T], progress: Progress
+) -> OverRanks[T]:
+    try:
+        opened = rank.open(part(progress, 0, 0.8))
+    except LimitError:
+        raise
+    except TraceError as error:
+        return OverRanks([], [Notice(str(error))])
+    return OverRanks([work(opened, part(progress, 0.8, 1))], notices_of(opened.trace))

@@ -1,0 +1,45 @@
+"""How many nodes, how much time and how many bytes, by any field?"""
+
+from dataclasses import dataclass
+from functools import partial, reduce
+
+from chakra_tui.analysis.stats import GroupTotal, SortBy, Totals, totals
+from chakra_tui.progress import Progress, silent
+from chakra_tui.service.opening import Notice
+from chakra_tui.service.ranks import OpenRank, Scope, over_ranks
+from chakra_tui.service.workers import SERIAL, Workers
+
+
+@dataclass(frozen=True)
+class StatsRequest:
+    scope: Scope
+    by: str = "type"
+    sort: SortBy = SortBy.NODES
+    with_census: bool = False
+
+
+@dataclass(frozen=True)
+class StatsResult:
+    by: str
+    sort: SortBy
+    totals: Totals
+    groups: list[GroupTotal]  # sorted
+    notices: list[Notice]
+
+
+def stats(
+    request: StatsRequest, progress: Progress = silent, workers: Workers = SERIAL
+) -> StatsResult:
+    scope = request.scope
+    work = partial(_totals, request.by, scope.where, request.with_census)
+    found = over_ranks(scope.ranks(progress, workers), work, progress, workers)
+    summed = reduce(Totals.add, found.results)
+    groups = summed.sorted_groups(request.sort)
+    return StatsResult(request.by, request.sort, summed, groups, found.notices)
+
+
+def _totals(
+    by: str, where: str | None, with_census: bool, rank: OpenRank, progress: Progress
+) -> Totals:
+    mask = rank.mask(where, progress)
+    return totals(rank.trace, rank.member.rank, by, mask, with_census, progress)

@@ -1,0 +1,35 @@
+"""Who talks to whom?"""
+
+from dataclasses import dataclass
+
+from chakra_tui.analysis.traffic import RankTraffic, Traffic, rank_traffic
+from chakra_tui.progress import Progress, silent
+from chakra_tui.service.opening import Notice
+from chakra_tui.service.ranks import OpenRank, Scope, over_ranks
+from chakra_tui.service.workers import SERIAL, Workers
+from chakra_tui.trace.rankset import RankSet
+
+
+@dataclass(frozen=True)
+class TrafficRequest:
+    rank_set: RankSet
+
+
+@dataclass(frozen=True)
+class TrafficResult:
+    traffic: Traffic
+    notices: list[Notice]
+
+
+def traffic(
+    request: TrafficRequest, progress: Progress = silent, workers: Workers = SERIAL
+) -> TrafficResult:
+    rank_set = request.rank_set
+    found = over_ranks(Scope([rank_set]).ranks(), _traffic_of, progress, workers)
+    if (groups := rank_set.groups) and not groups.readable:
+        found.notices.append(Notice(f"{groups.path}: {groups.malformed}; its groups are not used"))
+    return TrafficResult(Traffic(rank_set, found.results), found.notices)
+
+
+def _traffic_of(rank: OpenRank, progress: Progress) -> RankTraffic:
+    return rank_traffic(rank.trace, rank.member.rank, progress)
