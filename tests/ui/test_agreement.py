@@ -95,6 +95,7 @@ async def test_totals_times_and_differences(browse, cli, folder, groups):
     assert answer(cli, "stats", folder, "--rank", 2, "--by", "stream", "--sort", "value") == totals
     assert answer(cli, "timeline", folder) == chakra_tui.timeline(folder)
     assert answer(cli, "traffic", folder) == chakra_tui.traffic(folder)
+    times = cli("timeline", folder).out
     pair = folder / "train.2.et", folder / "train.3.et"
     differences = chakra_tui.diff(*pair)
     assert answer(cli, "diff", *pair) == differences
@@ -106,10 +107,7 @@ async def test_totals_times_and_differences(browse, cli, folder, groups):
             assert any({group["value"], str(group["nodes"])} <= set(row) for row in rows)
         await user.press("6")
         figures = user.browser.view.timeline.figures
-        assert (
-            describe_figures(figures) in user.screen
-            and describe_figures(figures) in cli("timeline", folder).out
-        )
+        assert describe_figures(figures) in user.screen and describe_figures(figures) in times
         await user.press("0")
         assert (
             "{added} added, {removed} removed, {changed} changed".format(**differences)
