@@ -77,8 +77,8 @@ def _node(message: Message) -> Node:
 class Trace:
     """An indexed trace, made by `open`. Nodes are read from the file on demand."""
 
-    def __init__(self, rank: OpenRank) -> None:
-        self._rank, self._model = rank, rank.trace
+    def __init__(self, rank: OpenRank, alone: OpenRank) -> None:
+        self._rank, self._alone, self._model = rank, alone, rank.trace
 
     def __len__(self) -> int:
         return len(self._model)
@@ -118,7 +118,7 @@ class Trace:
 
     def findings(self) -> list[dict[str, Any]]:
         """What `check` finds in this file, judged by itself."""
-        return [finding_json(each) for each in self._rank.findings_alone]
+        return [finding_json(each) for each in self._alone.findings()]
 
     def columns(self, where: str | None = None, attributes: Iterable[str] = ()) -> dict[str, Array]:
         """Equally long arrays, for `pandas.DataFrame`. An absent attribute is None."""
@@ -192,7 +192,9 @@ def open(
     gets those of the whole set, under `groups`, `window` and `remote_memory`.
     """
     rank_set = only_set(sets_of(path, ranks, groups, schema, passes))
-    return Trace(open_rank(rank_set, rank, ConsumerSetup(window, remote_memory)))
+    setup = ConsumerSetup(window, remote_memory)
+    opened = open_rank(rank_set, rank, setup)
+    return Trace(opened, OpenRank.alone(opened.trace, setup) if rank_set.has_ranks else opened)
 
 
 def diff(a: Trace | Path, b: Trace | Path, *, rank: int | None = None) -> dict[str, Any]:

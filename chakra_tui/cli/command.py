@@ -34,10 +34,20 @@ class Command(click.Command):
             if word == "--" and not is_value:
                 return result + words[index:]
             start, equals, value = word.partition("=")
-            fitting = [flag for flag in takes_value if flag.startswith(start)]
-            is_shortened = start.startswith("--") and len(fitting) == 1 and not is_value
-            result.append(fitting[0] + equals + value if is_shortened else word)
+            if start.startswith("--") and not is_value:
+                word = _flag_meant(ctx, start, list(takes_value)) + equals + value
+            result.append(word)
         return result
+
+
+def _flag_meant(ctx: click.Context, start: str, flags: list[str]) -> str:
+    fitting = [flag for flag in flags if flag.startswith(start)]
+    # `--rank` is a flag of other commands, and means something else than `--ranks`.
+    if start in (*flags, "--rank") or not fitting or ctx.resilient_parsing:
+        return start
+    if len(fitting) > 1:
+        raise click.UsageError(f"{start} is ambiguous: it could be {' or '.join(fitting)}", ctx)
+    return fitting[0]
 
 
 def command(name: str, *examples: str) -> Callable[[Callable[..., int]], Command]:

@@ -7,16 +7,15 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-from chakra_tui.cli.terminal import progress_bar, warn
+from chakra_tui.cli.terminal import progress_bar
 from chakra_tui.consumers.feeder import DEFAULT_WINDOW
 from chakra_tui.reading.containers.discover import ReadOptions
 from chakra_tui.reading.protobuf.generations import SCHEMAS
 from chakra_tui.rules import RULES
-from chakra_tui.service.opening import ConsumerSetup, OpenRequest, find_sets, notices_of, only_set
+from chakra_tui.service.opening import ConsumerSetup, OpenRequest, find_sets, only_set
 from chakra_tui.service.ranks import Scope, open_rank
 from chakra_tui.service.workers import Workers
 from chakra_tui.trace.finding import Consumer
-from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.rankset import MAX_PASSES
 from chakra_tui.words import Word
 
@@ -127,11 +126,6 @@ def one_trace(function: Function) -> Function:
     return _with(
         opened, [path, rank("The rank of a set; by default its first."), reading(groups=False)]
     )
-
-
-def status_after_warning(trace: TraceModel) -> int:
-    """Tells what was wrong with the file, and gives 1 if the result lacks something for it."""
-    return int(warn(notices_of(trace)))
 
 
 window = click.option(

@@ -82,9 +82,16 @@ def tell(words: str) -> None:
 
 def warn(notices: Sequence[Notice]) -> bool:
     """Returns whether any of them is a failure."""
-    for notice in notices:
+    for notice in dict.fromkeys(notices):
         tell(f"chakra-tui: warning: {text.safe(notice.text)}")
     return any_failure(notices)
+
+
+def room_for(wanted: int, beside: int) -> int:
+    """The width of a drawing that shares its line with `beside` other cells."""
+    if not sys.stdout.isatty():
+        return wanted
+    return max(min(wanted, shutil.get_terminal_size().columns - beside), 4)
 
 
 def wrapped(words: str, first: str = "", rest: str = "") -> list[str]:

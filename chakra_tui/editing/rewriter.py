@@ -80,7 +80,7 @@ def applied(
 def _edits_by_row(edits: list[NodeEdit], count: int) -> Edges:
     """For each row, the numbers of the edits that touch it, in order."""
     rows = [np.unique(edit.rows) for edit in edits]
-    numbers = np.repeat(np.arange(len(edits)), list(map(len, rows)) or 0)
+    numbers = np.repeat(np.arange(len(edits)), np.array(list(map(len, rows)), np.int64))
     return Edges.from_pairs(count, np.concatenate([np.zeros(0, np.int64), *rows]), numbers)
 
 

@@ -7,7 +7,8 @@ from chakra_tui.service.opening import Notice
 
 
 def notices_json(notices: Sequence[Notice]) -> Json:
+    distinct = dict.fromkeys(notices)  # the ranks of a text workload are one file
     return {
-        "problems": [notice.text for notice in notices if notice.is_failure],
-        "warnings": [notice.text for notice in notices if not notice.is_failure],
+        "problems": [notice.text for notice in distinct if notice.is_failure],
+        "warnings": [notice.text for notice in distinct if not notice.is_failure],
     }

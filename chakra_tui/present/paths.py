@@ -1,11 +1,10 @@
 """Paths and neighbours."""
 
-from collections.abc import Sequence
-
 from chakra_tui.analysis.paths import NodeBrief
 from chakra_tui.present import Json
+from chakra_tui.present.notices import notices_json
 from chakra_tui.schema.messages import type_name
-from chakra_tui.service.paths import CriticalPathResult, NeighboursResult, WaitStep
+from chakra_tui.service.paths import CriticalPathResult, NeighboursResult, WhyResult
 
 
 def node_json(node: NodeBrief) -> Json:
@@ -25,16 +24,16 @@ def critical_path_json(result: CriticalPathResult, with_slack: bool) -> Json:
     }
     if with_slack:
         found["slack"] = [{"id": node, "slack_micros": slack} for node, slack in result.slack()]
-    return found
+    return found | notices_json(result.notices)
 
 
-def why_json(steps: Sequence[WaitStep]) -> Json:
+def why_json(result: WhyResult) -> Json:
     path = []
-    for step in steps:
+    for step in result.steps:
         path.append(node_json(step.node))
         if step.through:
             path[-1]["through"] = step.through.value
-    return {"waits": bool(steps), "path": path}
+    return {"waits": bool(path), "path": path} | notices_json(result.notices)
 
 
 def neighbours_json(result: NeighboursResult) -> Json:
@@ -42,4 +41,4 @@ def neighbours_json(result: NeighboursResult) -> Json:
         "node": node_json(result.node),
         "parents": list(map(node_json, result.parents)),
         "dependents": list(map(node_json, result.dependents)),
-    }
+    } | notices_json(result.notices)

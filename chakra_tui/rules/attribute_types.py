@@ -34,13 +34,13 @@ class AttrType(Rule):
         "Store `comm_size`, `comm_type` and `num_ops` as int64, `tensor_size` as uint64, other "
         "`comm_*` as int32, `is_cpu_op` as bool and `pg_name` as string. `fix` retypes them."
     )
+    explains = (Trouble.MISTYPED_ATTRIBUTE,)
     distorts = True
     CONVERTIBLE = Variant("convertible", "`fix` stores `SUBJECT` in the type that consumers read.")
     INCONVERTIBLE = Variant(
         "inconvertible",
         "This value has no equal in the type that consumers read; write a value of that type for "
         "`SUBJECT` in the producer.",
-        (Trouble.MISTYPED_ATTRIBUTE,),
     )
     INTEGER_DIMENSIONS = Variant("integer-dimensions", "`fix` stores the list as bools.")
     OTHER_DIMENSIONS = Variant(

@@ -71,11 +71,11 @@ class AttrMissing(Rule):
         "the node unfinished and exits with status 0."
     )
     fix = "Write the attribute in the producer, or run `fix --unsafe --set NAME=VALUE`."
+    explains = (Trouble.MISSING_ATTRIBUTE,)
     distorts = True
     ABSENT = Variant(
         "absent",
         "Write `SUBJECT` in the producer, or run `fix --unsafe --set SUBJECT=VALUE`.",
-        (Trouble.MISSING_ATTRIBUTE,),
     )
 
     def check_records(self, trace: TraceModel) -> Iterator[Finding]:

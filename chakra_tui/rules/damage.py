@@ -46,7 +46,7 @@ class _DamageRule(Rule):
 
     def dropping(self, found: list[Damage]) -> Repair:
         size = text.plural(sum(each.end - each.start for each in found), "damaged byte")
-        return Repair(f"drop {size}", [operations.DropDamage(self.kind)], unsafe=True)
+        return Repair(f"drop {size} ({self.name})", [operations.DropDamage(self.kind)], unsafe=True)
 
     def _damage_in(self, trace: TraceModel) -> list[Damage]:
         return [damage for damage in trace.damage if damage.kind is self.kind]

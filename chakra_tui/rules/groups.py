@@ -96,6 +96,7 @@ class BadGroup(Rule):
     def check_set(self, ranks: SetFacts) -> Iterator[Finding]:
         simulator = ranks.assumptions.simulator
         if (groups := simulator.groups) is None:
+            yield from self._unused(ranks.rank_set.groups)
             return
         place = [Place(groups.path)]
         if groups.ignored:
@@ -126,11 +127,23 @@ class BadGroup(Rule):
                 effect = "its collectives never complete"
                 yield self.finding(fault, effect, place, self.BEYOND, breaks=ASTRA_SIM)
 
+    def _unused(self, groups: Groups | None) -> Iterator[Finding]:
+        """A lone file is judged without its groups, but a run of all ranks would read them."""
+        if groups and groups.malformed:
+            fault = f"ASTRA-sim would refuse the groups file: {groups.malformed}"
+            variant = self.REWRITABLE if groups.readable else self.UNREADABLE
+            yield self.finding(fault, "", [Place(groups.path)], variant, doubts=ASTRA_SIM)
+
     def repair_set(self, sets: SetsToRepair, wishes: RepairWishes) -> SetRepair | None:
         groups = sets.groups
         if groups is None or not wishes.concerns(Consumer.ASTRA_SIM):
             return None
-        confused = [key for keys in _colliding_keys(groups).values() for key in keys[1:]]
+        confused = [
+            key
+            for number, keys in _colliding_keys(groups).items()
+            for key in keys
+            if key != groups.key_for(str(number))
+        ]
         if not (keys := groups.refused_keys + confused):
             return None
         in_use = {name for trace in sets.traces() for name in _names(trace)[0] if name is not None}

@@ -42,7 +42,7 @@ class Variant:
     explains: tuple[Trouble, ...] = ()
 
     def advice_on(self, subject: str) -> str:
-        return self.advice.replace("SUBJECT", subject or "NAME")
+        return self.advice.replace("SUBJECT", subject)
 
     def applied_to(self, finding: Finding, subject: str = "") -> Finding:
         """The same finding, as one of this variant."""
@@ -109,7 +109,8 @@ class Rule:
 
     @cached_property
     def variants(self) -> list[Variant]:
-        declared = [each for each in vars(type(self)).values() if isinstance(each, Variant)]
+        members = (each for kind in type(self).__mro__ for each in vars(kind).values())
+        declared = [each for each in members if isinstance(each, Variant)]
         return [*declared, self.general] if self.explains or not declared else declared
 
     def variant_for(self, trouble: Trouble) -> Variant | None:

@@ -6,13 +6,13 @@ from functools import partial
 
 from chakra_tui.consumers.astra.configuration import Configuration
 from chakra_tui.consumers.astra.simulator import RunOutcome
-from chakra_tui.errors import LimitError, TraceError, naming
+from chakra_tui.errors import TraceError, naming
 from chakra_tui.progress import Progress, part, share, silent
 from chakra_tui.reading.load import load
 from chakra_tui.rules import RULES, require_known
 from chakra_tui.rules.facts import Assumptions, RankReport
 from chakra_tui.rules.judging import SetReport, in_order, judge_rank, judge_records, judge_set
-from chakra_tui.service.opening import ConsumerSetup
+from chakra_tui.service.opening import ConsumerSetup, Notice, noting_unreadable
 from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.finding import Consumer, Finding, Severity, for_consumer
 from chakra_tui.trace.model import TraceModel
@@ -160,11 +160,8 @@ def _judge_sets(
 def _read_and_judge(
     member: Member, assumptions: Assumptions, with_rules: bool, progress: Progress
 ) -> RankReport:
-    try:
-        with naming(member.path):
-            trace = load(member, part(progress, 0, 0.6))
-            return judge_rank(trace, member, assumptions, with_rules, part(progress, 0.6, 1))
-    except LimitError:
-        raise
-    except TraceError as error:
-        return RankReport(member, str(error))
+    unreadable: list[Notice] = []
+    with noting_unreadable(unreadable), naming(member.path):
+        trace = load(member, part(progress, 0, 0.6))
+        return judge_rank(trace, member, assumptions, with_rules, part(progress, 0.6, 1))
+    return RankReport(member, unreadable[0].text)

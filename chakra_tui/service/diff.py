@@ -6,10 +6,9 @@ from functools import partial
 
 from chakra_tui.analysis import diff as differences
 from chakra_tui.analysis.diff import Diff, DiffCounts, FieldDifference, NodeDifference
-from chakra_tui.errors import LimitError, TraceError
 from chakra_tui.progress import Progress, part, silent
 from chakra_tui.reading.load import load
-from chakra_tui.service.opening import Notice, member_of, notices_of
+from chakra_tui.service.opening import Notice, member_of, notices_of, noting_unreadable
 from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.rankset import Member, RankSet
@@ -19,7 +18,7 @@ Side = RankSet | TraceModel
 
 @dataclass(frozen=True)
 class DiffRequest:
-    """Two sets are compared rank by rank. A single trace meets one rank, by default the first."""
+    """Two sets are compared rank by rank. A single trace meets one rank, by default its own."""
 
     a: Side
     b: Side
@@ -64,15 +63,25 @@ def diff(
     request: DiffRequest, progress: Progress = silent, workers: Workers = SERIAL
 ) -> DiffResult:
     a, b, rank = request.a, request.b, request.rank
-    several = [side for side in (a, b) if isinstance(side, RankSet) and len(side.members) > 1]
-    if len(several) == 2 and rank is None:
-        return DiffResult(_each_rank(several[0], several[1], request.top, progress, workers), False)
+    sets = [side for side in (a, b) if isinstance(side, RankSet)]
+    several = [each for each in sets if len(each.members) > 1]
+    if rank is None and several and sum(each.has_ranks for each in sets) == 2:
+        return DiffResult(_each_rank(sets[0], sets[1], request.top, progress, workers), False)
     if rank is None:
-        rank = several[0].members[0].rank if several else 0
+        rank = _rank_to_meet(sets)
+    leaves_out_ranks = bool(several) and request.rank is None
     compared = compare(a, b, rank, progress)
-    return DiffResult(
-        [_rank_diff(rank, compared, request.top)], bool(several) and request.rank is None
-    )
+    return DiffResult([_rank_diff(rank, compared, request.top)], leaves_out_ranks)
+
+
+def _rank_to_meet(sets: list[RankSet]) -> int:
+    """A single file's own rank, if the other side has it; else that side's first."""
+    if not sets:
+        return 0
+    largest = max(sets, key=lambda each: len(each.members))
+    ranks = [member.rank for member in largest.members]
+    own = [each.members[0].rank for each in sets if len(each.members) == 1]
+    return own[0] if own and own[0] in ranks else ranks[0]
 
 
 def compare(a: Side, b: Side, rank: int, progress: Progress = silent) -> Diff:
@@ -117,11 +126,9 @@ def _each_rank(
 
 def _pair(a: Member, b: Member, top: int | None, progress: Progress) -> RankDiff:
     """Its differences are listed here, so that the files of a thousand ranks need not stay open."""
-    try:
+    unreadable: list[Notice] = []
+    with noting_unreadable(unreadable):
         first, second = load(a, part(progress, 0, 0.15)), load(b, part(progress, 0.15, 0.3))
-    except LimitError:
-        raise
-    except TraceError as error:
-        return RankDiff(a.rank, (a.path, b.path), notices=(Notice(str(error)),))
-    found = _rank_diff(a.rank, differences.diff(first, second, part(progress, 0.3, 1)), top)
-    return replace(found, nodes=list(found.nodes))
+        found = _rank_diff(a.rank, differences.diff(first, second, part(progress, 0.3, 1)), top)
+        return replace(found, nodes=list(found.nodes))
+    return RankDiff(a.rank, (a.path, b.path), notices=tuple(unreadable))

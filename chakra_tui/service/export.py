@@ -46,7 +46,11 @@ def export(
 ) -> ExportResult:
     scope, form = request.scope, format_for(request.output, request.to)
     rank_set = only_set(scope.sets)
-    ranks = scope.ranks(progress, workers, form.marks_findings)
+    if form.marks_findings:
+        checking, progress = part(progress, 0, 0.5), part(progress, 0.5, 1)
+        ranks = scope.ranks(checking, workers, with_findings=True)
+    else:
+        ranks = scope.ranks(progress, workers)
     is_one_graph = ranks[0].member.path == ranks[-1].member.path  # as a text workload's ranks are
     if is_one_graph and not (form.is_for_simulator or form.write_set):
         ranks = ranks[:1]

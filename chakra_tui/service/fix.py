@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from chakra_tui.errors import LimitError, TraceError
+from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, part, share, silent
 from chakra_tui.reading.containers.discover import family_of
 from chakra_tui.reading.json.groups import read_groups
@@ -15,7 +15,7 @@ from chakra_tui.rules import RULES
 from chakra_tui.rules.repair import RepairWishes, SetRepair, SetsToRepair
 from chakra_tui.rules.repairing import Change, repaired
 from chakra_tui.service.check import CheckRequest, CheckResult, FindingFilter, check
-from chakra_tui.service.opening import ConsumerSetup
+from chakra_tui.service.opening import ConsumerSetup, Notice, noting_unreadable
 from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.rankset import Groups, Member, RankSet
@@ -108,12 +108,13 @@ class _Fixer:
     def _repair_rank(
         self, rank_set: RankSet, member: Member, of_set: list[SetRepair], progress: Progress
     ) -> Member | None:
-        try:
+        unreadable: list[Notice] = []
+        with noting_unreadable(unreadable):
             trace = load(member, part(progress, 0, 0.3))
-        except TraceError as error:
-            if isinstance(error, LimitError) or len(self.changes.skipped) + 1 == self._inputs:
-                raise
-            self.changes.skipped.append(str(error))
+        if unreadable:
+            self.changes.skipped.append(unreadable[0].text)
+            if len(self.changes.skipped) == self._inputs:
+                raise TraceError(unreadable[0].text)
             return None
         changes, chunks = repaired(trace, self._request.wishes, of_set, part(progress, 0.3, 1))
         name = _expected_name(rank_set, member)

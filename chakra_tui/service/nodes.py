@@ -1,15 +1,16 @@
 """Which nodes are there? They are given as they are read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
 
-from chakra_tui.errors import QueryError, TraceError
 from chakra_tui.reading.load import snapshots
-from chakra_tui.service.opening import Notice, notices_of
+from chakra_tui.service.opening import Notice, notices_of, noting_unreadable
 from chakra_tui.service.ranks import ChosenRank, Scope
 from chakra_tui.service.workers import SERIAL, Workers
+from chakra_tui.trace.rankset import RankSet
 from chakra_tui.writing.selection import Selection
 
 
@@ -20,6 +21,7 @@ class NodesResult:
     batches: Iterator[Selection]
     notices: list[Notice]
     files: int
+    sets: Sequence[RankSet]
 
 
 def nodes(scope: Scope, workers: Workers = SERIAL) -> NodesResult:
@@ -28,14 +30,10 @@ def nodes(scope: Scope, workers: Workers = SERIAL) -> NodesResult:
 
     def batches() -> Iterator[Selection]:
         for rank in ranks:
-            try:
+            with noting_unreadable(notices) if len(ranks) > 1 else nullcontext():
                 yield from _batches(rank, scope.where, notices)
-            except TraceError as error:
-                if len(ranks) == 1 or isinstance(error, QueryError):
-                    raise
-                notices.append(Notice(str(error)))
 
-    return NodesResult(batches(), notices, len(ranks))
+    return NodesResult(batches(), notices, len(ranks), scope.sets)
 
 
 def _batches(rank: ChosenRank, where: str | None, notices: list[Notice]) -> Iterator[Selection]:

@@ -1,10 +1,11 @@
 """From paths to rank sets, and from a rank to its trace."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from chakra_tui.consumers.feeder import DEFAULT_WINDOW
-from chakra_tui.errors import TraceError
+from chakra_tui.errors import LimitError, QueryError, TraceError
 from chakra_tui.progress import Progress, silent
 from chakra_tui.reading.containers.discover import ReadOptions, discover, groups_of
 from chakra_tui.reading.load import snapshots
@@ -73,6 +74,20 @@ def notices_of(trace: TraceModel) -> list[Notice]:
         reason = trace.damage[0].reason
         notices.append(Notice(f"{trace.path}: damaged ({reason}); only its sound records are used"))
     return notices
+
+
+@contextmanager
+def noting_unreadable(notices: list[Notice]) -> Iterator[None]:
+    """A rank that cannot be read gets a notice, and the others go on.
+
+    A limit, or a fault in the query, stops them all.
+    """
+    try:
+        yield
+    except (LimitError, QueryError):
+        raise
+    except TraceError as error:
+        notices.append(Notice(str(error)))
 
 
 def any_failure(notices: Sequence[Notice]) -> bool:

@@ -6,6 +6,7 @@ from itertools import pairwise
 from chakra_tui.analysis import paths
 from chakra_tui.analysis.paths import CriticalPath, NodeBrief, brief, row_of
 from chakra_tui.progress import Progress, silent
+from chakra_tui.service.opening import Notice, notices_of
 from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import TraceModel
 
@@ -14,6 +15,7 @@ from chakra_tui.trace.model import TraceModel
 class CriticalPathResult:
     trace: TraceModel
     path: CriticalPath
+    notices: list[Notice]
 
     def steps(self) -> list[tuple[NodeBrief, int]]:
         """Each node on the path, with the time at which it ends."""
@@ -26,7 +28,7 @@ class CriticalPathResult:
 
 
 def critical_path(trace: TraceModel, progress: Progress = silent) -> CriticalPathResult:
-    return CriticalPathResult(trace, paths.critical_path(trace, progress))
+    return CriticalPathResult(trace, paths.critical_path(trace, progress), notices_of(trace))
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,19 @@ class WaitStep:
     through: Dependency | None  # by which it waits for the step before
 
 
-def why(request: WhyRequest) -> list[WaitStep]:
-    """From the awaited node to the waiter; empty if that does not wait for it."""
+@dataclass(frozen=True)
+class WhyResult:
+    steps: list[WaitStep]  # from the awaited node to the waiter; none if that does not wait for it
+    notices: list[Notice]
+
+
+def why(request: WhyRequest) -> WhyResult:
     trace = request.trace
     waiter, awaited = row_of(trace, request.waiter), row_of(trace, request.awaited)
     rows = paths.dependency_path(trace, waiter, awaited)
     links = [None, *(paths.link_between(trace, *pair) for pair in pairwise(rows))]
-    return [WaitStep(row, brief(trace, row), link) for row, link in zip(rows, links, strict=False)]
+    steps = [WaitStep(row, brief(trace, row), link) for row, link in zip(rows, links, strict=False)]
+    return WhyResult(steps, notices_of(trace))
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,7 @@ class NeighboursResult:
     node: NodeBrief
     parents: list[NodeBrief]
     dependents: list[NodeBrief]
+    notices: list[Notice]
 
 
 def neighbours(trace: TraceModel, node_id: int) -> NeighboursResult:
@@ -65,4 +74,5 @@ def neighbours(trace: TraceModel, node_id: int) -> NeighboursResult:
         brief(trace, row),
         [brief(trace, each) for each in graph.parents(row).tolist()],
         [brief(trace, each) for each in graph.dependents(row).tolist()],
+        notices_of(trace),
     )

@@ -2,16 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
 
-from chakra_tui.errors import LimitError, TraceError
+from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, part, silent
 from chakra_tui.reading.load import load
 from chakra_tui.schema.bulk import Array
-from chakra_tui.service.opening import ConsumerSetup, Notice, member_of, notices_of
+from chakra_tui.service.opening import (
+    ConsumerSetup,
+    Notice,
+    member_of,
+    notices_of,
+    noting_unreadable,
+)
 from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.finding import Finding, by_file
 from chakra_tui.trace.model import TraceModel
@@ -33,20 +39,16 @@ class OpenRank:
         return OpenRank(member, trace, partial(_known, findings))
 
     @staticmethod
-    def alone(trace: TraceModel) -> "OpenRank":
+    def alone(trace: TraceModel, setup: ConsumerSetup | None = None) -> "OpenRank":
+        """The file judged by itself, whatever set it belongs to."""
         rank_set = RankSet(trace.path, (Member(trace.path),), None)
-        findings_of = partial(_of_sole_rank, rank_set, ConsumerSetup())
+        findings_of = partial(_of_sole_rank, rank_set, setup or ConsumerSetup())
         return OpenRank(rank_set.members[0], trace, findings_of)
 
     def findings(self, progress: Progress = silent) -> Sequence[Finding]:
         if self._findings is None:
             self._findings = self._findings_of(self.trace, progress)
         return self._findings
-
-    @cached_property
-    def findings_alone(self) -> Sequence[Finding]:
-        """Those of the file judged by itself, whatever set it belongs to."""
-        return OpenRank.alone(self.trace).findings()
 
     def mask(self, where: str | None, progress: Progress = silent) -> Array | None:
         """The rows that match a query; None without one."""
@@ -95,9 +97,9 @@ class Scope:
             if len(rank_set.members) == 1:
                 chosen.append(_sole_rank(rank_set, self.setup))
                 continue
-            known = (
-                by_file(_of_set(rank_set, self.setup, progress, workers)) if with_findings else {}
-            )
+            known = {}
+            if with_findings:
+                known = by_file(_of_set(rank_set, self.setup, progress, workers))
             chosen += [
                 ChosenRank(each, partial(_known, known.get(each.path, []))) for each in members
             ]
@@ -169,10 +171,8 @@ def over_ranks(
 def _on_rank(
     rank: ChosenRank, work: Callable[[OpenRank, Progress], T], progress: Progress
 ) -> OverRanks[T]:
-    try:
+    unreadable: list[Notice] = []
+    with noting_unreadable(unreadable):
         opened = rank.open(part(progress, 0, 0.8))
-    except LimitError:
-        raise
-    except TraceError as error:
-        return OverRanks([], [Notice(str(error))])
-    return OverRanks([work(opened, part(progress, 0.8, 1))], notices_of(opened.trace))
+        return OverRanks([work(opened, part(progress, 0.8, 1))], notices_of(opened.trace))
+    return OverRanks([], unreadable)

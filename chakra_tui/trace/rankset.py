@@ -70,6 +70,7 @@ class RankSet:
     ranks: int | None  # how many the run has; None for a lone file
     groups: Groups | None = None
     groups_beside: str | None = None  # a groups file that was seen but not asked for
+    is_sole_rank: bool = False  # a folder, a prefix or an archive had this rank and no other
     # Every file of the archive that the set lies in, by path.
     archived: Mapping[str, Callable[[], Source]] = field(default_factory=dict, repr=False)
     # Every file that came with the set, whether or not it is read. No output may replace one.
@@ -78,6 +79,10 @@ class RankSet:
     @property
     def is_lone(self) -> bool:
         return self.ranks is None
+
+    @property
+    def has_ranks(self) -> bool:
+        return not self.is_lone or self.is_sole_rank
 
     @property
     def title(self) -> str:

@@ -37,7 +37,9 @@ class Outputs:
             self._folders.append(folder)
 
     def write(self, path: str, chunks: Iterable[bytes]) -> None:
-        if identity_of(1 if path == STDOUT else path) in self._inputs:
+        # The system finds nothing at `absent/../a.et` or `a.et/`, yet they resolve to a file.
+        files: list[str | int] = [1] if path == STDOUT else [path, os.path.realpath(path)]
+        if any(identity_of(file) in self._inputs for file in files):
             name = "stdout" if path == STDOUT else path
             raise TraceError(f"{name}: it belongs to the input, and inputs are never changed")
         self.paths.append(path)

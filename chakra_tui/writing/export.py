@@ -14,17 +14,15 @@ def format_for(path: str, wanted: str | None = None) -> OutputFormat:
     """The one that is wanted, by its name or a suffix; else that of the path's longest suffix."""
     if wanted and wanted.lower() in OUTPUT_FORMATS:
         return OUTPUT_FORMATS[wanted.lower()]
-    name = f".{wanted}" if wanted else path
-    fitting = {
-        suffix: each
-        for each in OUTPUT_FORMATS.values()
-        for suffix in each.suffixes
-        if name.lower().endswith(suffix)
-    }
+    by_suffix = {suffix: each for each in OUTPUT_FORMATS.values() for suffix in each.suffixes}
+    if wanted:
+        fitting = [suffix for suffix in by_suffix if suffix == "." + wanted.lower().lstrip(".")]
+    else:
+        fitting = [suffix for suffix in by_suffix if path.lower().endswith(suffix)]
     if not fitting:
         choices = ", ".join(OUTPUT_FORMATS)
         raise TraceError(f"{path}: cannot tell the format; choose one of {choices} with --to")
-    return fitting[max(fitting, key=len)]
+    return by_suffix[max(fitting, key=len)]
 
 
 def write(

@@ -267,3 +267,32 @@ def test_tables_on_a_terminal_fit_it_and_keep_names_as_text(tmp_path):
         assert "[/x] [bold red]" in terminal.text and b"]52;c;aGk=\x07" not in terminal.received
         table = terminal.text.partition("The critical path")[0]
         assert all(line.startswith("  ") for line in table.splitlines()[1:])
+
+
+def test_a_file_meets_its_own_rank_and_a_folder_of_one_is_a_set(cli, sample, tmp_path):
+    sound = sample("sound")
+    result = cli("diff", sound / "train.5.et", sound, "--format", "json")
+    assert (result.status, result.json["ranks"][0]["rank"]) == (0, 5)
+    (tmp_path / "one").mkdir()
+    (tmp_path / "one/train.0.et").write_bytes((sound / "train.0.et").read_bytes())
+    result = cli("diff", sound, tmp_path / "one")
+    assert result.status == 1 and "They differ on ranks 1-7 of 8" in result.out
+    assert '"rank": 0' in cli("print", tmp_path / "one", "--format", "json").out
+
+
+def test_a_shortened_flag_never_means_another(cli, sample):
+    sound = sample("sound")
+    assert cli("check", sound, "--rank", 3).status == 2
+    assert "--s is ambiguous" in cli("check", sound, "--s").err
+
+
+def test_a_dry_run_gives_advice_that_fits_any_mistyped_attribute(cli):
+    causes = cli("dry-run", CASES / "astra/attr-size-is-double", "--format", "json").json["causes"]
+    assert "`fix` retypes them" in causes[0]["fix"]
+
+
+def test_a_lone_file_is_told_of_a_malformed_groups_file(cli, sample):
+    sound = sample("sound")
+    (sound / "g.json").write_bytes(b'{"caf\xe9": [0, 1]}')
+    result = cli("check", sound / "train.0.et", "--groups", sound / "g.json")
+    assert "warning[bad-group]" in result.out and "not UTF-8" in result.out

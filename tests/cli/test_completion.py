@@ -17,6 +17,7 @@ TYPED = {
     "explain unmatched-r": "unmatched-recv",
     "export --to graphm": "--to graphml",
     "check --format git": "--format github",
+    "check --format=git": "--format=github",
     "feed trai": "training.0.et",
     "trai": "chakra-tui training.0.et",
     "training.0.et --asc": "--ascii",
@@ -25,7 +26,7 @@ SHELLS = {
     "bash": (["bash", "--norc", "-i"], 'eval "$(chakra-tui completion bash)"'),
     "zsh": (
         ["zsh", "-f"],
-        'autoload compinit; compinit -u -D; eval "$(chakra-tui completion zsh)"',
+        'eval "$(chakra-tui completion zsh)"',
     ),
 }
 

@@ -92,3 +92,14 @@ def test_safe_fixes_keep_the_meaning(ranks, groups, header):
         (folder / "g.json").write_text(json.dumps(groups))
         chakra_tui.fix(folder / "t", folder / "out", groups=folder / "g.json", window=1)
         assert meaning(folder / "out") == meaning(folder)
+
+
+def test_of_two_keys_with_one_number_the_simulators_choice_keeps_it(tmp_path):
+    for rank in range(2):
+        write(
+            tmp_path / f"t.{rank}.et", [collective(1, pg_name="1"), collective(2, pg_name="1_dp")]
+        )
+    (tmp_path / "g.json").write_text('{"1_dp": [0, 1], "1_tp": [1, 0]}')
+    chakra_tui.fix(tmp_path / "t", tmp_path / "out", groups=tmp_path / "g.json")
+    assert json.loads((tmp_path / "out/g.json").read_text()) == {"2": [0, 1], "1_tp": [1, 0]}
+    assert [each.attributes["pg_name"] for each in chakra_tui.open(tmp_path / "out")] == ["1", "2"]

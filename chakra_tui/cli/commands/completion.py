@@ -6,10 +6,16 @@ from chakra_tui.cli.command import COMPLETION_VARIABLE, PROGRAM, command
 from chakra_tui.cli.commands import COMMANDS
 from chakra_tui.cli.terminal import write
 
-_SCRIPTS = {
+_SHELLS = {
     "bash": shell_completion.BashComplete,
     "zsh": shell_completion.ZshComplete,
     "fish": shell_completion.FishComplete,
+}
+_MENDINGS = {
+    # Click's script for fish cuts a value at its first comma, and lists of rules have commas.
+    'string split ","': 'string split -m 1 ","',
+    # Its script for zsh fails where the start-up file has not switched completion on.
+    " compdef ": " whence compdef >/dev/null || { autoload compinit; compinit -i; }; compdef ",
 }
 
 
@@ -44,9 +50,25 @@ class _Program(click.Group):
 
 def complete(instruction: str) -> int:
     """Answers the shell."""
-    return shell_completion.shell_complete(
-        _Program(), {}, PROGRAM, COMPLETION_VARIABLE, instruction
-    )
+    name, _, request = instruction.partition("_")
+    if name not in _SHELLS or request != "complete":
+        return shell_completion.shell_complete(
+            _Program(), {}, PROGRAM, COMPLETION_VARIABLE, instruction
+        )
+    shell = _shell(name)
+    words, typed = shell.get_completion_args()
+    # Bash splits `--flag=value` into three words. The others keep one, and replace all of it.
+    items = shell.get_completions([word for word in words if word != "="], typed)
+    flag, equals, _ = typed.partition("=")
+    for item in items:
+        if flag.startswith("--") and equals:
+            item.value = f"{flag}={item.value}"
+        write([shell.format_completion(item), "\n"])
+    return 0
+
+
+def _shell(name: str) -> shell_completion.ShellComplete:
+    return _SHELLS[name](_Program(), {}, PROGRAM, COMPLETION_VARIABLE)
 
 
 @command(
@@ -55,10 +77,11 @@ def complete(instruction: str) -> int:
     "completion zsh >> ~/.zshrc",
     "completion fish > ~/.config/fish/completions/chakra-tui.fish",
 )
-@click.argument("shell", type=click.Choice(list(_SCRIPTS)))
+@click.argument("shell", type=click.Choice(list(_SHELLS)))
 def run(shell: str) -> int:
     """Print a script that completes commands, rules, formats and paths."""
-    script = _SCRIPTS[shell](_Program(), {}, PROGRAM, COMPLETION_VARIABLE).source()
-    # Click's script for fish cuts a value at its first comma, and lists of rules have commas.
-    write([script.replace('string split ","', 'string split -m 1 ","')])
+    script = _shell(shell).source()
+    for original, mended in _MENDINGS.items():
+        script = script.replace(original, mended)
+    write([script])
     return 0

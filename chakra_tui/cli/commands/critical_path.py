@@ -10,6 +10,7 @@ from chakra_tui.cli.terminal import (
     progress_bar,
     show,
     show_json,
+    warn,
 )
 from chakra_tui.present.paths import critical_path_json
 from chakra_tui.service.paths import CriticalPathResult, critical_path
@@ -30,7 +31,7 @@ def run(trace: TraceModel, slack: bool, form: str) -> int:
         show_json(critical_path_json(result, slack))
     else:
         show(_lines(result, slack))
-    return common.status_after_warning(trace)
+    return int(warn(result.notices))
 
 
 def _lines(result: CriticalPathResult, with_slack: bool) -> Iterator[str]:

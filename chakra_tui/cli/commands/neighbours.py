@@ -4,7 +4,7 @@ from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
 from chakra_tui.cli.options import WholeNumber
 from chakra_tui.cli.tables import node_table
-from chakra_tui.cli.terminal import show, show_json
+from chakra_tui.cli.terminal import show, show_json, warn
 from chakra_tui.present.paths import neighbours_json
 from chakra_tui.service.paths import neighbours
 from chakra_tui.trace.model import TraceModel
@@ -22,4 +22,4 @@ def run(trace: TraceModel, node: int, form: str) -> int:
     else:
         roles = ["parent"] * len(result.parents) + ["→"] + ["dependent"] * len(result.dependents)
         show(node_table([*result.parents, result.node, *result.dependents], "", roles))
-    return common.status_after_warning(trace)
+    return int(warn(result.notices))

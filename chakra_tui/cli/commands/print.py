@@ -1,5 +1,3 @@
-from collections.abc import Iterator
-
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
 from chakra_tui.cli.options import WORKERS
@@ -7,10 +5,9 @@ from chakra_tui.cli.terminal import (
     warn,
     write,
 )
+from chakra_tui.present.nodes import json_lines, text_lines
 from chakra_tui.service.nodes import nodes
 from chakra_tui.service.ranks import Scope
-from chakra_tui.writing.lines import node_lines
-from chakra_tui.writing.selection import Selection
 
 
 @command(
@@ -23,24 +20,10 @@ from chakra_tui.writing.selection import Selection
 def run(scope: Scope, form: str) -> int:
     """Print one line for each node."""
     result = nodes(scope, WORKERS)
+    lines = json_lines if form == "json" else text_lines
     is_read = True
     # Reading goes on after a reader has had enough, since damage further on decides the status.
     for batch in result.batches:
-        if not is_read:
-            continue
-        if form == "json":
-            is_read = write(_json_lines(batch, scope))
-        else:
-            is_read = write(node_lines(batch, f"{batch.trace.path}: " if result.files > 1 else ""))
+        if is_read:
+            is_read = write(lines(result, batch))
     return int(warn(result.notices))
-
-
-def _json_lines(batch: Selection, scope: Scope) -> Iterator[str]:
-    from chakra_tui.writing.json_text import node_objects, with_members
-
-    origin: dict[str, int | str] = {}
-    if len(scope.sets) > 1 or not scope.sets[0].is_lone:
-        origin["rank"] = batch.rank
-    if len(scope.sets) > 1:
-        origin["path"] = batch.trace.path
-    return (each + "\n" for each in with_members(node_objects(batch), origin))

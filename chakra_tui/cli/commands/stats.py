@@ -10,6 +10,7 @@ from chakra_tui.cli.options import WORKERS, WholeNumber, WordChoice
 from chakra_tui.cli.tables import table
 from chakra_tui.cli.terminal import (
     progress_bar,
+    room_for,
     show,
     show_json,
     warn,
@@ -63,7 +64,7 @@ def stats_lines(result: StatsResult, top: int) -> Iterator[str]:
     if totals.sizes:
         most = max(totals.sizes.values())
         histogram = [
-            (size_class_label(bits), f"{count:,}", bar(count / most, 30))
+            (size_class_label(bits), f"{count:,}", bar(count / most, room_for(30, beside=26)))
             for bits, count in sorted(totals.sizes.items())
         ]
         yield from ("", *table(("message size", "nodes", ""), histogram, left=(2,)))
@@ -84,7 +85,7 @@ def _groups(result: StatsResult, top: int) -> Iterator[str]:
             f"{group.nodes:,}",
             text.duration(group.duration_micros),
             text.size(group.bytes),
-            bar(group.measure(result.sort) / largest, 10),
+            bar(group.measure(result.sort) / largest, room_for(10, beside=50)),
         )
         for group in groups[:top]
     ]

@@ -9,6 +9,7 @@ from chakra_tui.cli.terminal import (
     BOLD,
     paint,
     progress_bar,
+    room_for,
     show,
     show_json,
     warn,
@@ -35,12 +36,13 @@ def run(inputs: OpenRequest, form: str) -> int:
 
 
 def _lines(result: TimelineResult) -> Iterator[str]:
+    width = room_for(48, beside=28)
     for times in result.ranks:
         length = times.figures.length_micros
         label = f"rank {times.rank}: " if len(result.ranks) > 1 else ""
         yield paint(label + text.duration(length), BOLD)
         rows = [
-            (lane.title, text.duration(lane.busy.total), busy_glyphs(lane.busy, 0, length, 48))
+            (lane.title, text.duration(lane.busy.total), busy_glyphs(lane.busy, 0, length, width))
             for lane in times.lanes
         ]
         yield from table(("lane", "busy", ""), rows, left=(0, 2))

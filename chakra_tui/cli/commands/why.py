@@ -4,7 +4,7 @@ from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
 from chakra_tui.cli.options import WholeNumber
 from chakra_tui.cli.tables import node_table
-from chakra_tui.cli.terminal import show, show_json
+from chakra_tui.cli.terminal import show, show_json, warn
 from chakra_tui.present.paths import why_json
 from chakra_tui.service.paths import WhyRequest, why
 from chakra_tui.trace.model import TraceModel
@@ -17,12 +17,13 @@ from chakra_tui.trace.model import TraceModel
 @common.output_format()
 def run(trace: TraceModel, waiter: int, awaited: int, form: str) -> int:
     """Show the dependencies by which node B waits for node A."""
-    steps = why(WhyRequest(trace, waiter, awaited))
+    result = why(WhyRequest(trace, waiter, awaited))
+    steps = result.steps
     if form == "json":
-        show_json(why_json(steps))
+        show_json(why_json(result))
     elif steps:
         links = [step.through.value if step.through else "" for step in steps]
         show(node_table([step.node for step in steps], "through", links))
     else:
         show([f"Node {waiter} does not wait for node {awaited}."])
-    return common.status_after_warning(trace)
+    return int(warn(result.notices))

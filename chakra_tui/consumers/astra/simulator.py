@@ -57,8 +57,8 @@ class Rank:
         positions[comms.nodes] = np.arange(len(comms.nodes))
         self.comm, self.sizes, self.peers = view(positions), view(comms.sizes), view(comms.peers)
         self.tags, self.collectives = view(comms.tags), view(comms.collectives)
-        self.ready: list[list[int]] = [[] for _ in range(5)]
-        self.holders = [-1] * 5  # the node in each slot; the last two are never taken
+        self.ready: list[list[int]] = [[] for _ in p.SLOTS]
+        self.holders = [-1] * len(p.SLOTS)  # the node in each slot; the last two are never taken
         self.running = self.done = self.time = self.collective_count = 0
         self.group_counts: dict[int, int] = defaultdict(int)
         self.errors: list[int] = []  # nodes whose error was swallowed

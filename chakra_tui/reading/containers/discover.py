@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -166,9 +167,8 @@ class _Finder:
         if family and self._alone and self._options.ranks and path not in self._for_every_rank:
             # The simulator would find the file's siblings, so they are not missing.
             prefix, suffix, _ = family
-            for sibling in _with_prefix(prefix):
-                if sibling.endswith(suffix) and sibling != path:
-                    self._members[sibling] = self._member(sibling)
+            for sibling in _ranks_of(prefix, suffix):
+                self._members.setdefault(sibling, self._member(sibling))
 
     def _add_archive(self, path: str, source: Source, kind: streams.ArchiveKind) -> None:
         from chakra_tui.reading.containers import archives
@@ -223,7 +223,9 @@ class _Finder:
         elif ranks is not None:
             members = [member for member in members if member.rank < ranks] or members[:1]
         archived = {path: m.opener for path, m in self._archived.items() if m.opener}
-        return RankSet(prefix, tuple(members), ranks, archived=archived)
+        first = members[0].path
+        is_sole_rank = ranks is None and first not in self._named and bool(family_of(first))
+        return RankSet(prefix, tuple(members), ranks, is_sole_rank=is_sole_rank, archived=archived)
 
     def read_groups(self, path: str) -> Groups:
         from chakra_tui.reading.json.groups import read_groups
@@ -247,8 +249,13 @@ class _Finder:
             return False
 
     def inputs(self, sets: Sequence[RankSet]) -> frozenset[FileIdentity]:
-        """What was named, every rank found, and every groups file that lies with them."""
+        """What was named, every rank of its set, and every groups file that lies with them."""
         paths = [*self._named, *self._members]
+        families = {family[:2] for path in self._named if (family := family_of(path))}
+        for prefix, suffix in families:
+            # A folder that cannot be listed hides the other ranks, but not the one that was named.
+            with suppress(TraceError):
+                paths += _ranks_of(prefix, suffix)
         nearby = {path for found in sets for path in _usual_groups_paths(found)}
         nearby.update(path for path in self._passed_over if path.endswith(".json"))
         for path in nearby:
@@ -290,3 +297,7 @@ def _with_prefix(prefix: str) -> list[str]:
         for path in _files_in(folder)
         if (family := family_of(path)) and os.path.basename(family[0]) == wanted
     ]
+
+
+def _ranks_of(prefix: str, suffix: str) -> list[str]:
+    return [path for path in _with_prefix(prefix) if path.endswith(suffix)]

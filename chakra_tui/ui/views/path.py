@@ -80,7 +80,7 @@ class PathView(View):
 
         def ask(awaited: int) -> None:
             def find(trace: TraceModel, progress: Progress) -> list[WaitStep]:
-                return why(WhyRequest(trace, int(trace.ids[waiter]), awaited))
+                return why(WhyRequest(trace, int(trace.ids[waiter]), awaited)).steps
 
             self.compute("why", "searching", find, partial(self._show_wait, trace, waiter, awaited))
 
