@@ -46,5 +46,6 @@ def _lines(result: TimelineResult) -> Iterator[str]:
             for lane in times.lanes
         ]
         yield from table(("lane", "busy", ""), rows, left=(0, 2))
-        yield describe_figures(times.figures) + "\n"
+        yield from wrapped(describe_figures(times.figures))
+        yield ""
     yield from wrapped(result.ranks[0].statement)
