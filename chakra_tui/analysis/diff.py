@@ -1,25 +1,29 @@
-"""What differs between two traces. Nodes are paired by name and place, so ids do not count."""
+"""What differs between two traces. Ids help to pair nodes, but other ids are no difference."""
 
-from collections import defaultdict, deque
-from dataclasses import dataclass
-from difflib import SequenceMatcher
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from chakra_tui.analysis.alignment import align, pair_leftovers, scattered
+from chakra_tui.analysis.changes import (
+    FieldDifference,
+    Weight,
+    canonical,
+    header_changes,
+    node_changes,
+)
 from chakra_tui.analysis.paths import NodeBrief, brief, longest_chains, usable_edges
 from chakra_tui.progress import Progress, part, silent
-from chakra_tui.schema import values
+from chakra_tui.schema import storage, values
 from chakra_tui.schema.bulk import Array
-from chakra_tui.schema.messages import Header, Message, SlimNode, type_name
-from chakra_tui.trace.edges import Edges
+from chakra_tui.schema.messages import Header
+from chakra_tui.trace.edges import Edges, view
 from chakra_tui.trace.graph import Dependency
-from chakra_tui.trace.model import TraceModel, body
+from chakra_tui.trace.model import HAS_OP_INFO, TraceModel, body
 from chakra_tui.words import Word
-
-# Two runs of names are in step again once this many agree.
-_ANCHOR = 4
 
 
 class DifferenceKind(Word):
@@ -28,18 +32,13 @@ class DifferenceKind(Word):
     CHANGED = "changed"
 
 
-class FieldDifference(NamedTuple):
-    field: str
-    before: str | None
-    after: str | None
-
-
 @dataclass(frozen=True)
 class NodeDifference:
     kind: DifferenceKind
     a: NodeBrief | None
     b: NodeBrief | None
     fields: list[FieldDifference]
+    weight: Weight
 
 
 class DiffCounts(NamedTuple):
@@ -47,6 +46,8 @@ class DiffCounts(NamedTuple):
     removed: int = 0
     changed: int = 0
     same: int = 0
+    incidental: int = 0  # of the changed, those with other tensor ids or device numbers
+    only_incidental: int = 0
 
     @property
     def differing(self) -> int:
@@ -55,11 +56,17 @@ class DiffCounts(NamedTuple):
 
 @dataclass
 class Diff:
+    """The differences come in the order of b, until `by_weight` sorts them."""
+
     a: TraceModel
     b: TraceModel
     partners: Array  # for each row of a, its row of b or -1
     rows_a: Array  # of each difference; -1 for an added node
     rows_b: Array
+    relinked: dict[Dependency, Array]  # by row of a, whether its partner has other parents
+    # Of each difference, once it is weighed.
+    weights: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    has_incidental: Array = field(default_factory=lambda: np.zeros(0, bool))
 
     def __len__(self) -> int:
         return len(self.rows_a)
@@ -73,25 +80,56 @@ class Diff:
     def counts(self) -> DiffCounts:
         added, removed = int((self.rows_a < 0).sum()), int((self.rows_b < 0).sum())
         changed = len(self) - added - removed
-        return DiffCounts(added, removed, changed, len(self.a) - removed - changed)
+        same, incidental = len(self.a) - removed - changed, int(self.has_incidental.sum())
+        only = int((self.weights == Weight.INCIDENTAL).sum())
+        return DiffCounts(added, removed, changed, same, incidental, only)
 
     def fields(self, index: int) -> list[FieldDifference]:
         row_a, row_b = int(self.rows_a[index]), int(self.rows_b[index])
         if min(row_a, row_b) < 0:
             return []
-        found = _differences(_fields(self.a.node(row_a)), _fields(self.b.node(row_b)))
-        for dependency in Dependency:
-            mine = _mapped(self.partners, self.a.graph.edges(dependency)[row_a])
-            theirs = self.b.graph.edges(dependency)[row_b]
-            if not np.array_equal(np.sort(mine), np.sort(theirs)):
+        return self._changes(row_a, row_b, self.a.record(row_a), self.b.record(row_b))
+
+    def _changes(self, row_a: int, row_b: int, old: bytes, new: bytes) -> list[FieldDifference]:
+        has_op_info = bool((self.a.flags[row_a] | self.b.flags[row_b]) & HAS_OP_INFO)
+        found = node_changes(body(old), body(new), has_op_info)
+        for dependency, differs in self.relinked.items():
+            if differs[row_a]:
                 lists = self.a.deps(dependency).of(row_a), self.b.deps(dependency).of(row_b)
                 before, after = (values.literal(ids[:200].tolist()) for ids in lists)
-                found.append(FieldDifference(dependency.value, before, after))
-        return found or [FieldDifference("encoding", "other bytes", "the same values")]
+                found.append(FieldDifference(dependency.value, before, after, Weight.STRUCTURE))
+        return found
+
+    def weighed(self, progress: Progress) -> "Diff":
+        """Also without the pairs whose bytes differ, but not their values."""
+        weights, incidental = np.full(len(self), Weight.PRESENCE), np.zeros(len(self), bool)
+        pairs = ((self.rows_a >= 0) & (self.rows_b >= 0)).nonzero()[0]
+        records = self.a.records(self.rows_a[pairs], progress), self.b.records(self.rows_b[pairs])
+        for index, (row_a, old), (row_b, new) in zip(pairs.tolist(), *records, strict=True):
+            found = [each.weight for each in self._changes(row_a, row_b, old, new)]
+            weights[index], incidental[index] = min(found, default=0), Weight.INCIDENTAL in found
+        return replace(self, weights=weights, has_incidental=incidental)._taking(weights > 0)
+
+    def _taking(self, which: Array) -> "Diff":
+        return replace(
+            self,
+            rows_a=self.rows_a[which],
+            rows_b=self.rows_b[which],
+            weights=self.weights[which],
+            has_incidental=self.has_incidental[which],
+        )
+
+    def by_weight(self) -> "Diff":
+        """The same, with the differences that matter most first."""
+        timed = (self.weights == Weight.DURATION).nonzero()[0]
+        old, new = self.a.durations[self.rows_a[timed]], self.b.durations[self.rows_b[timed]]
+        change = np.zeros(len(self))
+        change[timed] = np.maximum(old, new) - np.minimum(old, new)
+        return self._taking(np.lexsort((-change, self.weights)))
 
     @property
     def header(self) -> list[FieldDifference]:
-        return _differences(*(_fields(trace.header or Header()) for trace in (self.a, self.b)))
+        return header_changes(self.a.header or Header(), self.b.header or Header())
 
     def node(self, index: int) -> NodeDifference:
         row_a, row_b = int(self.rows_a[index]), int(self.rows_b[index])
@@ -100,46 +138,8 @@ class Diff:
             brief(self.a, row_a) if row_a >= 0 else None,
             brief(self.b, row_b) if row_b >= 0 else None,
             self.fields(index),
+            Weight(self.weights[index]),
         )
-
-
-def _fields(message: Message) -> dict[str, tuple[object, str]]:
-    """By name: what to compare, and what to show."""
-    found: dict[str, tuple[object, str]] = {}
-
-    def add(name: str, value: Any, shown: str = "") -> None:
-        while name in found:
-            name += " (again)"
-        found[name] = value, shown or values.literal(value)
-
-    if isinstance(message, Header):
-        add("version", message.version)
-    else:
-        add("type", message.type, type_name(message.type))
-        add("name", message.name)
-        add("start_time_micros", message.start_time_micros)
-        add("duration_micros", message.duration_micros)
-        for side, info in (("inputs", message.inputs), ("outputs", message.outputs)):
-            add(f"{side}.values", info.values)
-            add(f"{side}.shapes", info.shapes)
-            add(f"{side}.types", info.types)
-    for attribute in message.attr:
-        kind, value = values.stored(attribute)
-        words = (
-            values.kind_name(kind),
-            values.literal(value),
-            values.meaning(attribute.name, value),
-        )
-        add(attribute.name, attribute.SerializeToString(), " ".join(filter(None, words)))
-    return found
-
-
-def _differences(
-    a: dict[str, tuple[object, str]], b: dict[str, tuple[object, str]]
-) -> list[FieldDifference]:
-    absent = (None, None)
-    pairs = ((name, a.get(name, absent), b.get(name, absent)) for name in a | b)
-    return [FieldDifference(name, old[1], new[1]) for name, old, new in pairs if old[0] != new[0]]
 
 
 def _mapped(partners: Array, rows: Array) -> Array:
@@ -156,14 +156,20 @@ class _Side:
     def __init__(self, trace: TraceModel, progress: Progress) -> None:
         self.trace = trace
         names, contents = bytearray(), bytearray()
-        for _, record in trace.records(progress=progress):
-            n = SlimNode.FromString(body(record))
+        flags = view(trace.flags)
+        for row, record in trace.records(progress=progress):
+            n = canonical(body(record))
             name = n.name.encode()
             numbers = b"%d %d %d" % (n.type, n.start_time_micros, n.duration_micros)
             parts = (name, numbers, b"".join(n.inputs), b"".join(n.outputs), *sorted(n.attr))
+            if flags[row] & HAS_OP_INFO:
+                parts += (storage.op_info(body(record)).SerializeToString(),)
             names += _digest(name)
             contents += _digest(b"\xff\0".join(parts))
         self.names, self.contents = (np.frombuffer(each, np.int64) for each in (names, contents))
+
+    def ids_and_types(self) -> Array:
+        return scattered(scattered(self.trace.ids) + self.trace.types.astype(np.uint64))
 
     def structural_order(self) -> Array:
         """An order that follows from the graph alone, whatever the order in the file."""
@@ -173,129 +179,105 @@ class _Side:
         colours, graph = self.contents, self.trace.graph
         for _ in range(4):
             for each in (graph.data.present, graph.data.reversed, graph.ctrl.present):
-                colours = (_mixed(colours) + _set_hashes(each, colours[each.targets])).view(
+                colours = (scattered(colours) + _set_hashes(each, colours[each.targets])).view(
                     np.int64
                 )
         return np.lexsort((colours, self.names, depths))
 
 
-def _mixed(numbers: Array) -> Array:
-    """Scatters the bits, so that sums of different numbers hardly ever agree."""
-    mixed = (numbers.astype(np.int64).view(np.uint64) + np.uint64(3)) * np.uint64(
-        0x9E3779B97F4A7C15
-    )
-    found: Array = (mixed ^ mixed >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
-    return found
-
-
 def _set_hashes(edges: Edges, labels: Array) -> Array:
     """For each node, a hash of its edges' labels that ignores their order."""
-    totals = np.append(np.uint64(0), np.cumsum(_mixed(labels)))
+    totals = np.append(np.uint64(0), np.cumsum(scattered(labels)))
     return np.diff(totals[edges.bounds])
 
 
 def diff(a: TraceModel, b: TraceModel, progress: Progress = silent) -> Diff:
-    sides = _Side(a, part(progress, 0, 0.4)), _Side(b, part(progress, 0.4, 0.8))
-    stage = part(progress, 0.8, 1)
-    result = _compared(*sides, np.arange(len(a)), np.arange(len(b)), stage)
+    """Of up to three pairings, the one that leaves the fewest differences."""
+    sides = _Side(a, part(progress, 0, 0.3)), _Side(b, part(progress, 0.3, 0.6))
     # How many nodes could pair with an equal one, whatever their order.
     counts = [np.unique(side.contents, return_counts=True) for side in sides]
     in_both = np.intersect1d(counts[0][0], counts[1][0], True, True)
     equal = np.minimum(counts[0][1][in_both[1]], counts[1][1][in_both[2]]).sum()
-    if len(result) > max(len(a), len(b)) - equal:
-        # More differ than their contents explain: perhaps the records were reordered.
-        other = _compared(*sides, sides[0].structural_order(), sides[1].structural_order(), stage)
-        result = min(result, other, key=len)
-    return result
+    found = []
+    for partners in _pairings(*sides, part(progress, 0.6, 0.7)):
+        found.append(_compared(*sides, partners))
+        if len(found[-1]) <= max(len(a), len(b)) - equal:
+            break  # no more differ than their contents explain
+    return min(found, key=len).weighed(part(progress, 0.7, 1))
 
 
-def _compared(a: _Side, b: _Side, order_a: Array, order_b: Array, progress: Progress) -> Diff:
-    aligned = _align(
+def _pairings(a: _Side, b: _Side, progress: Progress) -> Iterator[Array]:
+    rows_a, rows_b = np.arange(len(a.trace)), np.arange(len(b.trace))
+    by_id = _same_id_and_name(a, b)
+    if (by_id >= 0).any():
+        yield _completed(a, b, by_id, rows_a[by_id < 0], np.setdiff1d(rows_b, by_id), progress)
+    # Where an insertion has shifted the ids, they agree only by chance.
+    yield _completed(a, b, np.full(len(rows_a), -1), rows_a, rows_b, progress)
+    orders = a.structural_order(), b.structural_order()
+    yield _completed(a, b, np.full(len(rows_a), -1), *orders, progress)
+
+
+def _same_id_and_name(a: _Side, b: _Side) -> Array:
+    partners = b.trace.graph.index.rows_of(a.trace.ids).astype(np.int64)
+    # Of records with one id, only the last is paired this way.
+    is_last = a.trace.graph.index.rows[a.trace.graph.index.keys] == np.arange(len(partners))
+    found = ((partners >= 0) & is_last).nonzero()[0]
+    found = found[a.names[found] == b.names[partners[found]]]
+    agreed = np.full(len(partners), -1)
+    agreed[found] = partners[found]
+    return agreed
+
+
+def _completed(
+    a: _Side, b: _Side, partners: Array, order_a: Array, order_b: Array, progress: Progress
+) -> Array:
+    """Pairs the rows that are left, which come in these orders."""
+    aligned = align(
         a.names[order_a], b.names[order_b], a.contents[order_a], b.contents[order_b], progress
     )
-    partners = np.full(len(order_a), -1)
     partners[order_a[aligned >= 0]] = order_b[aligned[aligned >= 0]]
     # What is left has moved, or has been renamed under its old id.
-    _pair_leftovers(partners, a.contents, b.contents)
-    _pair_leftovers(partners, a.names, b.names)
-    _pair_leftovers(
-        partners, *(_mixed(_mixed(s.trace.ids) + s.trace.types.astype(np.uint64)) for s in (a, b))
+    pair_leftovers(partners, a.contents, b.contents)
+    pair_leftovers(partners, a.names, b.names)
+    pair_leftovers(partners, a.ids_and_types(), b.ids_and_types())
+    return partners
+
+
+def _relinked(a: TraceModel, b: TraceModel, partners: Array, dependency: Dependency) -> Array:
+    """A mask of the rows of a whose partners have other parents."""
+    mine, theirs = a.graph.edges(dependency), b.graph.edges(dependency)
+    paired = (partners >= 0).nonzero()[0]
+
+    def differ(before: Array, after: Array) -> Array:
+        found = np.zeros(len(a), bool)
+        old, new = _set_hashes(mine, before), _set_hashes(theirs, after)
+        found[paired] = old[paired] != new[partners[paired]]
+        return found
+
+    before, after = _mapped(partners, mine.targets), theirs.targets
+    relinked = differ(before, after)
+    if not relinked.any():
+        return relinked
+    # A parent that one side lacks is still the same parent, if both name it by the same id.
+    is_paired = np.zeros(len(b) + 1, bool)
+    is_paired[partners[paired]] = True
+    ids_a, ids_b = (scattered(each.deps(dependency).ids).view(np.int64) for each in (a, b))
+    relinked &= differ(
+        np.where(before < 0, ids_a, before), np.where(is_paired[after], after, ids_b)
     )
+    return relinked
+
+
+def _compared(a: _Side, b: _Side, partners: Array) -> Diff:
+    relinked = {each: _relinked(a.trace, b.trace, partners, each) for each in Dependency}
     paired = (partners >= 0).nonzero()[0]
     differs = np.ones(len(partners), bool)
     differs[paired] = a.contents[paired] != b.contents[partners[paired]]
-    for dependency in Dependency:
-        mine, theirs = a.trace.graph.edges(dependency), b.trace.graph.edges(dependency)
-        before = _set_hashes(mine, _mapped(partners, mine.targets))
-        differs[paired] |= before[paired] != _set_hashes(theirs, theirs.targets)[partners[paired]]
-    added = np.setdiff1d(np.arange(len(order_b)), partners)
+    for mask in relinked.values():
+        differs |= mask
+    added = np.setdiff1d(np.arange(len(b.trace)), partners)
     rows = differs.nonzero()[0]
     rows_a, rows_b = np.append(rows, np.full(len(added), -1)), np.append(partners[rows], added)
     # In the order of b; a removed node stands after the partner of the node before it.
     order = np.argsort(np.append(np.maximum.accumulate(partners)[rows], added), kind="stable")
-    return Diff(a.trace, b.trace, partners, rows_a[order], rows_b[order])
-
-
-def _pair_leftovers(partners: Array, keys_a: Array, keys_b: Array) -> None:
-    free = np.ones(len(keys_b), bool)
-    free[partners[partners >= 0]] = False
-    waiting: dict[int, deque[int]] = defaultdict(deque)
-    for row, key in zip(free.nonzero()[0].tolist(), keys_b[free].tolist(), strict=True):
-        waiting[key].append(row)
-    lonely = (partners < 0).nonzero()[0]
-    for row, key in zip(lonely.tolist(), keys_a[lonely].tolist(), strict=True):
-        if waiting.get(key):
-            partners[row] = waiting[key].popleft()
-
-
-def _agreeing(a: Array, b: Array) -> int:
-    """The length of the common prefix, in time proportional to it."""
-    length, size, limit = 0, 64, min(len(a), len(b))
-    while length < limit:
-        stop = min(length + size, limit)
-        differs = a[length:stop] != b[length:stop]
-        if differs.any():
-            return length + int(differs.argmax())
-        length, size = stop, size * 4
-    return length
-
-
-def _align(a: Array, b: Array, contents_a: Array, contents_b: Array, progress: Progress) -> Array:
-    """For each name of a, its position in b or -1, keeping their order."""
-    partners = np.full(len(a), -1)
-    head = _agreeing(contents_a, contents_b)
-    tail = _agreeing(contents_a[head:][::-1], contents_b[head:][::-1])
-    partners[len(a) - tail :] = np.arange(len(b) - tail, len(b))
-    a, b, i, j = a[: len(a) - tail], b[: len(b) - tail], 0, 0
-    while i < len(a) and j < len(b):
-        progress(i / len(a))
-        run = _agreeing(a[i:], b[j:])
-        partners[i : i + run] = np.arange(j, j + run)
-        i, j = i + run, j + run
-        skip_a, skip_b = _next_anchor(a[i:], b[j:])
-        if skip_a * skip_b <= 250_000:
-            gap = SequenceMatcher(
-                None, a[i : i + skip_a].tolist(), b[j : j + skip_b].tolist(), False
-            )
-            for at_a, at_b, size in gap.get_matching_blocks():
-                partners[i + at_a : i + at_a + size] = np.arange(size) + j + at_b
-        i, j = i + skip_a, j + skip_b
-    return partners
-
-
-def _next_anchor(a: Array, b: Array) -> tuple[int, int]:
-    def windows(names: Array) -> Array:
-        hashes = np.zeros(max(len(names) - _ANCHOR + 1, 0), np.uint64)
-        for shift in range(_ANCHOR):
-            hashes = _mixed(hashes + names[shift : shift + len(hashes)].view(np.uint64))
-        return hashes
-
-    size = 32
-    while True:
-        _, at_a, at_b = np.intersect1d(windows(a[:size]), windows(b[:size]), return_indices=True)
-        if len(at_a):
-            best = int((at_a + at_b).argmin())
-            return int(at_a[best]), int(at_b[best])
-        if size >= max(len(a), len(b)):
-            return len(a), len(b)
-        size *= 4
+    return Diff(a.trace, b.trace, partners, rows_a[order], rows_b[order], relinked)

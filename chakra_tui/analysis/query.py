@@ -3,7 +3,6 @@
 import math
 import operator
 import re
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from functools import reduce
@@ -18,7 +17,7 @@ from chakra_tui.errors import QueryError
 from chakra_tui.progress import Progress, silent
 from chakra_tui.rules import RULES
 from chakra_tui.schema import messages as m
-from chakra_tui.schema import values
+from chakra_tui.schema import storage, values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace import scan
 from chakra_tui.trace.finding import SEVERITIES, Finding, rows_in
@@ -38,7 +37,12 @@ ALIASES = {
 }
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _TYPES = {name: number for number, name in enumerate(m.NODE_TYPES)}
-_TYPE_WORDS = _TYPES | {m.short_type_name(number): number for number in _TYPES.values()}
+_TYPE_WORDS = {
+    word: number
+    for name, number in _TYPES.items()
+    for word in (name, m.short_type_name(number), name.removesuffix("_NODE"))
+}
+_KNOWN_NAMES = (*INDEXED_ATTRIBUTES, *scan.INNER_FIELDS)
 _COLLECTIVES = {name: number for number, name in enumerate(m.COLLECTIVES)}
 _HUGE = Fraction(10**308)
 _TRUTH = {"true": 1, "false": 0}
@@ -168,14 +172,14 @@ class _Evaluator:
 
     def _attribute(self, token: "Token", name: str, shift: int = 0) -> Any:
         column = scan.attribute(self._trace, name, self._progress)
-        if len(column) or name in INDEXED_ATTRIBUTES:
+        if len(column) or name in _KNOWN_NAMES:
             return column.first()
         stored = {each for each, _ in scan.census(self._trace, self._progress)}
-        for known in sorted(stored | set(INDEXED_ATTRIBUTES)):
+        for known in sorted(stored | set(_KNOWN_NAMES)):
             if known.lower() == name.lower():
                 return scan.attribute(self._trace, known, self._progress).first()
         # Another rank may have the attribute, so only a likely slip is an error.
-        if hint := suggestion(name, [*stored, *INDEXED_ATTRIBUTES, *FIELDS[1:]]):
+        if hint := suggestion(name, [*stored, *INDEXED_ATTRIBUTES, *scan.IO_FIELDS, *FIELDS[1:]]):
             raise self._error(token, f"no node has `{text.clip(name)}`{hint}", shift)
         return column
 
@@ -259,7 +263,7 @@ class _Evaluator:
         hint = "use ns, us, ms or s for a time, and KB or KiB upward for a size"
         if name in ("duration", "start"):
             units, hint = TIME_UNITS, "a time takes ns, us, ms or s"
-        elif name.endswith("_size"):
+        elif name.endswith(("_size", "size_bytes")):
             units, hint = SIZE_UNITS, "a size takes B, KB, KiB, MB, MiB and upward"
         elif name in ("id", "type"):
             units, hint = {}, f"{name} takes no unit"
@@ -271,15 +275,19 @@ class _Evaluator:
         word = syntax.unquoted(value)
         if op == "=":
             return word.__eq__ if word != word.lower() else lambda each: each.lower() == word
-        # `\S` and the like are no capitals.
-        plain = re.sub(r"\\.", "", word)
+        from chakra_tui.analysis.patterns import Pattern, PatternError
+
+        def is_in(candidate: str) -> bool:
+            try:
+                return pattern.is_in(candidate)
+            except PatternError as error:
+                raise self._error(value, str(error)) from None
+
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                return re.compile(word, 0 if plain != plain.lower() else re.IGNORECASE).search
-        except (re.error, OverflowError, RecursionError, ValueError) as error:
-            reason = f"this is no regular expression ({getattr(error, 'msg', error)})"
-            raise self._error(value, f"{reason}; a bare word matches as it stands") from None
+            pattern = Pattern(word)
+        except PatternError as error:
+            raise self._error(value, str(error)) from None
+        return is_in
 
 
 def _texts(value: Any) -> list[str]:
@@ -287,6 +295,8 @@ def _texts(value: Any) -> list[str]:
         return [each for item in value for each in _texts(item)]
     if isinstance(value, bytes):
         return [value.decode(errors="replace")]
+    if value in storage.SHORT_WORDS:
+        return [value, storage.SHORT_WORDS[value]]
     return [value if isinstance(value, str) else values.literal(value)]
 
 
@@ -298,6 +308,7 @@ def completions(trace: TraceModel, query: str) -> list[str]:
     field, prefix, stem = match.groups()
     census = trace.scanned.census or ()
     attributes = sorted({name for name, _ in census} | set(INDEXED_ATTRIBUTES))
+    attributes += scan.INNER_FIELDS
     if prefix:
         choices = attributes if prefix == "has:" else _FINDING_WORDS
     elif field:

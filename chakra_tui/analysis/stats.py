@@ -1,5 +1,6 @@
 """Counts, time and bytes by any field, and the sizes of messages."""
 
+import operator
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -35,7 +36,12 @@ class GroupTotal(NamedTuple):
     value: str
     nodes: int
     duration_micros: int
-    bytes: int
+    bytes: int  # `comm_size` and `size_bytes`
+    size_bytes: int
+    num_ops: int
+
+    def plus(self, other: "GroupTotal") -> "GroupTotal":
+        return GroupTotal(self.value, *map(operator.add, self[1:], other[1:]))
 
     def measure(self, sort: SortBy) -> int:
         """What it is sorted by; where that is its value, its nodes."""
@@ -55,7 +61,7 @@ def labelled(
     """The distinct values of a field as text, and each row's index among them."""
     if field == "name":
         return scan.names(trace, progress)
-    if field == "type" and len(trace) and trace.types.min() >= 0 and trace.types.max() <= m.COLL:
+    if field == "type" and ((trace.types >= 0) & (trace.types < len(m.NODE_TYPES))).all():
         return m.NODE_TYPES, trace.types
     own = {"type": trace.types, "id": trace.ids, "duration": trace.durations, "start": trace.starts}
     if field in own:
@@ -103,10 +109,15 @@ class Table:
     nodes: Array
     durations: Array
     bytes: Array
+    storage_bytes: Array
+    operations: Array
+
+    @property
+    def _figures(self) -> tuple[Array, ...]:
+        return self.nodes, self.durations, self.bytes, self.storage_bytes, self.operations
 
     def group(self, code: int) -> GroupTotal:
-        figures = (self.nodes[code], self.durations[code], self.bytes[code])
-        return GroupTotal(self.labels[code], *map(int, figures))
+        return GroupTotal(self.labels[code], *(int(column[code]) for column in self._figures))
 
     def measure(self, sort: SortBy) -> Array:
         return {SortBy.TIME: self.durations, SortBy.BYTES: self.bytes}.get(sort, self.nodes)
@@ -123,7 +134,7 @@ class Table:
     def groups(self) -> dict[str, GroupTotal]:
         used = self.nodes.nonzero()[0]
         labels = [self.labels[code] for code in used.tolist()]
-        columns = (column[used].tolist() for column in (self.nodes, self.durations, self.bytes))
+        columns = (column[used].tolist() for column in self._figures)
         return dict(zip(labels, map(GroupTotal, labels, *columns), strict=True))
 
 
@@ -136,12 +147,21 @@ def table(
 ) -> Table:
     labels, codes = labelled(trace, field, progress, rank)
     chosen = slice(None) if mask is None else mask
+
+    def total(amounts: Array) -> Array:
+        if not amounts.any():
+            return np.zeros(len(labels), np.int64)
+        return sums(codes[chosen], amounts[chosen], len(labels))
+
+    sent, stored = total(trace.comm_sizes), total(scan.storage_sizes(trace, progress))
     return Table(
         labels,
         codes if mask is None else np.where(mask, codes, -1),
         nodes=np.bincount(codes[chosen], minlength=len(labels)),
-        durations=sums(codes[chosen], trace.durations[chosen], len(labels)),
-        bytes=sums(codes[chosen], trace.comm_sizes[chosen], len(labels)),
+        durations=total(trace.durations),
+        bytes=sent.astype(object) + stored if stored.any() else sent,
+        storage_bytes=stored,
+        operations=total(np.maximum(trace.attributes["num_ops"].dense(len(trace)), 0)),
     )
 
 
@@ -173,13 +193,8 @@ class Totals:
         self.data_deps += other.data_deps
         self.ctrl_deps += other.ctrl_deps
         for label, theirs in other.groups.items():
-            mine = self.groups.get(label, GroupTotal(label, 0, 0, 0))
-            self.groups[label] = GroupTotal(
-                label,
-                mine.nodes + theirs.nodes,
-                mine.duration_micros + theirs.duration_micros,
-                mine.bytes + theirs.bytes,
-            )
+            mine = self.groups.get(label)
+            self.groups[label] = theirs if mine is None else mine.plus(theirs)
         return self
 
     def sorted_groups(self, sort: SortBy) -> list[GroupTotal]:

@@ -16,8 +16,8 @@ from chakra_tui.present.diff import diff_json
 from chakra_tui.present.feed import feed_json
 from chakra_tui.present.findings import finding_json
 from chakra_tui.present.paths import critical_path_json, neighbours_json, why_json
-from chakra_tui.present.timeline import times_json
-from chakra_tui.schema import values
+from chakra_tui.present.timeline import trace_times_json
+from chakra_tui.schema import storage, values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import Message, type_name
 from chakra_tui.service import diff as comparing
@@ -27,6 +27,8 @@ from chakra_tui.service.opening import ConsumerSetup, only_set
 from chakra_tui.service.ranks import OpenRank, open_rank
 from chakra_tui.service.timeline import times_of
 from chakra_tui.trace import scan
+from chakra_tui.trace.model import HAS_OP_INFO, TraceModel
+from chakra_tui.trace.notices import notices_of
 from chakra_tui.writing.selection import Selection
 
 
@@ -45,6 +47,8 @@ class Node:
     outputs: dict[str, str]
     attributes: dict[str, Any]
     attribute_types: dict[str, str]
+    storage: dict[str, Any] | None = None  # `level`, and the fields of its file, page or block
+    data_op: str | None = None
 
 
 def _stored(message: Message) -> dict[str, tuple[int, Any]]:
@@ -54,7 +58,9 @@ def _stored(message: Message) -> dict[str, tuple[int, Any]]:
     return found
 
 
-def _node(message: Message) -> Node:
+def _node(trace: TraceModel, row: int, message: Message) -> Node:
+    held = storage.values_of(message) if trace.flags[row] & HAS_OP_INFO else {}
+    data_op = held.pop("data_op", None)
     stored = _stored(message)
     inputs, outputs = (
         {f.name: v for f, v in io.ListFields()} for io in (message.inputs, message.outputs)
@@ -71,6 +77,8 @@ def _node(message: Message) -> Node:
         outputs,
         {name: value for name, (_, value) in stored.items()},
         {name: values.kind_name(kind) for name, (kind, _) in stored.items()},
+        {path.rpartition(".")[2]: value for path, value in held.items()} or None,
+        None if data_op is None else str(data_op),
     )
 
 
@@ -110,18 +118,22 @@ class Trace:
     def nodes(self, where: str | None = None) -> Iterator[Node]:
         """The nodes that match a query, or all, in file order."""
         selection = Selection(self._model, self._rank.rows(where))
-        return (_node(message) for _, message in selection.nodes())
+        return (_node(self._model, row, message) for row, message in selection.nodes())
 
     def node(self, node_id: int) -> Node:
         """The node with this id; of several, the last."""
-        return _node(self._model.node(row_of(self._model, node_id)))
+        row = row_of(self._model, node_id)
+        return _node(self._model, row, self._model.node(row))
 
     def findings(self) -> list[dict[str, Any]]:
         """What `check` finds in this file, judged by itself."""
         return [finding_json(each) for each in self._alone.findings()]
 
     def columns(self, where: str | None = None, attributes: Iterable[str] = ()) -> dict[str, Array]:
-        """Equally long arrays, for `pandas.DataFrame`. An absent attribute is None."""
+        """Equally long arrays, for `pandas.DataFrame`. An absent attribute is None.
+
+        `attributes` may also name inner fields, such as `inputs.shapes` or `size_bytes`.
+        """
         model, rows = self._model, self._rank.rows(where)
 
         def labels(field: str) -> Array:
@@ -160,7 +172,7 @@ class Trace:
 
     def timeline(self) -> dict[str, Any]:
         """Compute, communication and their overlap, in all and by lane."""
-        return times_json(times_of(self._rank))
+        return trace_times_json(times_of(self._rank), notices_of(self._model))
 
     def critical_path(self, *, slack: bool = False) -> dict[str, Any]:
         """The longest chain by duration; with `slack`, also every node's slack."""
@@ -197,12 +209,18 @@ def open(
     return Trace(opened, OpenRank.alone(opened.trace, setup) if rank_set.has_ranks else opened)
 
 
-def diff(a: Trace | Path, b: Trace | Path, *, rank: int | None = None) -> dict[str, Any]:
-    """The nodes added, removed and changed from `a` to `b`; of two sets, on every rank."""
+def diff(
+    a: Trace | Path, b: Trace | Path, *, rank: int | None = None, in_file_order: bool = False
+) -> dict[str, Any]:
+    """The nodes added, removed and changed from `a` to `b`, those that matter most first.
+
+    Two sets are compared on every rank.
+    """
     first, second = (
         each._model if isinstance(each, Trace) else only_set(sets_of(each)) for each in (a, b)
     )
-    return diff_json(comparing.diff(comparing.DiffRequest(first, second, rank)))
+    listing = comparing.Listing(in_file_order=in_file_order)
+    return diff_json(comparing.diff(comparing.DiffRequest(first, second, rank, listing)))
 
 
 class ETFeeder(HandFeeder):

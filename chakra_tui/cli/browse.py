@@ -113,5 +113,4 @@ def _summarise(sets: Sequence[RankSet]) -> int:
             "feed, dry-run or export; `chakra-tui --help` lists them all.",
         ]
     )
-    warn(result.notices)
-    return 0
+    return int(warn(result.notices))

@@ -10,7 +10,7 @@ from click.shell_completion import CompletionItem
 from chakra_tui.cli.terminal import progress_bar
 from chakra_tui.consumers.feeder import DEFAULT_WINDOW
 from chakra_tui.reading.containers.discover import ReadOptions
-from chakra_tui.reading.protobuf.generations import SCHEMAS
+from chakra_tui.reading.formats import SCHEMAS
 from chakra_tui.rules import RULES
 from chakra_tui.service.opening import ConsumerSetup, OpenRequest, find_sets, only_set
 from chakra_tui.service.ranks import Scope, open_rank
@@ -40,6 +40,16 @@ class WholeNumber(click.types.IntParamType):
             end = "up" if self._maximum is None else f"to {self._maximum:,}"
             self.fail(f"expected a whole number from {self._minimum} {end}, not {value!r}")
         return number
+
+
+class _OutputPath(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "":
+            self.fail("the name is empty")
+        return super().convert(value, param, ctx)
+
+
+OUTPUT = _OutputPath(readable=False, allow_dash=True)
 
 
 class WordChoice(click.Choice[str]):

@@ -5,7 +5,7 @@ from itertools import islice
 
 from chakra_tui import text
 from chakra_tui.cli.terminal import BOLD, DIM, ERROR, NOTE, WARNING, paint, wrapped
-from chakra_tui.present.check import verdicts
+from chakra_tui.present.check import caveat, verdicts
 from chakra_tui.present.dry_run import brief_assumptions
 from chakra_tui.present.findings import CONSUMER_TITLES, position, tally
 from chakra_tui.rules.judging import SetReport
@@ -17,12 +17,19 @@ _STYLES = {Severity.ERROR: ERROR, Severity.WARNING: WARNING, Severity.NOTE: NOTE
 
 
 def report_lines(result: CheckResult) -> Iterator[str]:
+    for hint in result.passed_over[:_SHOWN_PLACES]:
+        yield from wrapped(hint, "Passed over ", "  ")
+    if (more := len(result.passed_over) - _SHOWN_PLACES) > 0:
+        yield f"Passed over {text.plural(more, 'more file')}; see --format json"
     for index, report in enumerate(result.reports):
-        if index:
+        if index or result.passed_over:
             yield ""
         for finding in result.shown.apply(report.findings):
             yield from _finding(finding)
         yield from _verdicts(report, result.shown)
+    if words := caveat(result):
+        # On one line, for whoever reads only the last.
+        yield paint(text.safe(words), WARNING)
 
 
 def _finding(finding: Finding) -> Iterator[str]:

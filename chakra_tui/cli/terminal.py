@@ -13,7 +13,7 @@ from chakra_tui import text
 from chakra_tui.present import Json
 from chakra_tui.present.glyphs import to_ascii
 from chakra_tui.progress import Progress, silent
-from chakra_tui.service.opening import Notice, any_failure
+from chakra_tui.trace.notices import Notice, any_failure
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bars

@@ -14,6 +14,7 @@ from chakra_tui.schema import bulk, wire
 from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import Message, Node
 from chakra_tui.trace.graph import DepList, Graph
+from chakra_tui.trace.losses import lost_to_damage
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.origin import Origin
 from chakra_tui.trace.source import zero_run
@@ -79,6 +80,14 @@ class Records:
         real = self.rows < len(self.trace)
         records[self.rows[real]] = real.nonzero()[0]
         return records
+
+    def why_absent(self, parent: int) -> str | None:
+        """What damage has to do with a parent that is among no records; it follows "which "."""
+        if self.trace.graph.index.row_of(parent) is not None:
+            return "the feeder never reads"
+        if self.trace.damage and lost_to_damage(self.trace, np.array([parent], np.uint64))[0]:
+            return "was lost to damage"
+        return None
 
     def row(self, record: int) -> int | None:
         row = int(self.rows[record])

@@ -2,8 +2,17 @@
 
 from enum import Enum, auto
 
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.origin import DamageKind
+
 
 class Trouble(Enum):
+    # Whatever comes of damage.
+    CUT_RECORD = auto()
+    UNDECODABLE_BYTES = auto()
+    ZERO_BYTES = auto()
+    EXTRA_HEADER = auto()
+    NO_HEADER = auto()
     # At the start.
     TOO_FEW_RANKS = auto()
     NO_FILE = auto()
@@ -17,6 +26,7 @@ class Trouble(Enum):
     ABSENT_CONTROL_PARENT = auto()
     # When a node is issued.
     UNKNOWN_TYPE = auto()
+    STORAGE_NODE = auto()
     METADATA_NODE = auto()
     MEMORY_NODE = auto()
     COMMUNICATION_ON_CPU = auto()
@@ -44,3 +54,19 @@ class Trouble(Enum):
     DEADLOCK = auto()
     DEFAULT_GROUP_COUNTER = auto()
     STATISTICS_ERROR = auto()
+
+
+_OF_DAMAGE = {
+    DamageKind.CUT: Trouble.CUT_RECORD,
+    DamageKind.UNDECODABLE: Trouble.UNDECODABLE_BYTES,
+    DamageKind.ZEROS: Trouble.ZERO_BYTES,
+    DamageKind.EXTRA_HEADER: Trouble.EXTRA_HEADER,
+}
+
+
+def damage_trouble(trace: TraceModel) -> Trouble | None:
+    """The first reason why a feeder gets other records than the producer meant."""
+    if trace.damage:
+        return _OF_DAMAGE[trace.damage[0].kind]
+    lacks_header = trace.origin.is_native and not trace.origin.has_header and len(trace) > 0
+    return Trouble.NO_HEADER if lacks_header else None

@@ -20,6 +20,9 @@ def verdicts(report: SetReport, only: Consumer | None = None) -> dict[Consumer, 
         Consumer.ETFEEDER: _feeder_verdict(report, read),
         Consumer.ASTRA_SIM: dry_run.summary(report.run),
     }
+    if report.rank_set.is_sole_rank:
+        words = both[Consumer.ASTRA_SIM]
+        both[Consumer.ASTRA_SIM] = f"needs two ranks or more; judged alone, this one {words}"
     before = dry_run.conversion(report)
     return {
         consumer: before + words for consumer, words in both.items() if only in (None, consumer)
@@ -45,6 +48,17 @@ def _feeder_verdict(report: SetReport, read: list[RankReport]) -> str:
     return words
 
 
+def caveat(result: CheckResult) -> str:
+    """What a check that passes must not leave unsaid; "" if there is nothing."""
+    if result.fails or not result.unfinished:
+        return ""
+    which = "this run"
+    if len(result.reports) > 1:
+        which = text.listing([report.rank_set.title for report in result.unfinished], 3)
+    narrowed = " without --select or --ignore" if result.shown.select or result.shown.ignore else ""
+    return f"ASTRA-sim would not finish {which}; `--for astra-sim`{narrowed} makes that an error."
+
+
 def check_json(result: CheckResult) -> Json:
     reports = result.reports
     beside = {each.rank_set.groups_beside for each in reports if each.rank_set.groups_beside}
@@ -57,7 +71,8 @@ def check_json(result: CheckResult) -> Json:
             for consumer, verdict in verdicts(report, result.shown.consumer).items()
         ],
         "ok": not (result.fails or result.unreadable),
-        "unreadable": result.unreadable,
+        "unreadable": [each.reason for each in result.unreadable],
+        "passed_over": result.passed_over,
         "groups_beside": sorted(beside),
     }
 

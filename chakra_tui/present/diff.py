@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from chakra_tui import text
+from chakra_tui.analysis.changes import FieldDifference
 from chakra_tui.analysis.diff import DiffCounts, DifferenceKind, NodeDifference
 from chakra_tui.present import Json
 from chakra_tui.present.notices import notices_json
@@ -16,8 +17,19 @@ MARKS = {DifferenceKind.ADDED: "+", DifferenceKind.REMOVED: "-", DifferenceKind.
 def summary(counts: DiffCounts) -> str:
     if not counts.differing:
         return f"No difference in {text.plural(counts.same, 'node')}."
-    added, removed, changed, same = counts
+    added, removed, changed, same, *_ = counts
     return f"{added:,} added, {removed:,} removed, {changed:,} changed, {same:,} the same"
+
+
+def folded(counts: DiffCounts) -> str:
+    """What a listing leaves out; "" if nothing."""
+    if not counts.incidental:
+        return ""
+    nodes = text.plural(counts.incidental, "node")
+    return (
+        f"Tensor ids or device numbers differ in {nodes}, and in {counts.only_incidental:,} of "
+        "them nothing else does"
+    )
 
 
 def _listed(result: DiffResult, top: int | None) -> Iterator[tuple[RankDiff, NodeDifference]]:
@@ -29,9 +41,12 @@ def diff_json(result: DiffResult, top: int | None = None) -> Json:
     return {
         "same": result.is_same,
         **_counts_json(result.counts),
+        "incidental": result.counts.incidental,
         "nodes": [_node_json(rank, node) for rank, node in _listed(result, top)],
         "header": [
-            field._asdict() | {"rank": rank.rank} for rank in result.ranks for field in rank.header
+            _field_json(field) | {"rank": rank.rank}
+            for rank in result.ranks
+            for field in rank.header
         ],
         "ranks": [_rank_json(rank) for rank in result.ranks],
     } | notices_json(result.notices)
@@ -39,6 +54,10 @@ def diff_json(result: DiffResult, top: int | None = None) -> Json:
 
 def _counts_json(counts: DiffCounts) -> Json:
     return {"added": counts.added, "removed": counts.removed, "changed": counts.changed}
+
+
+def _field_json(field: FieldDifference) -> Json:
+    return {"field": field.field, "before": field.before, "after": field.after}
 
 
 def _rank_json(rank: RankDiff) -> Json:
@@ -51,6 +70,7 @@ def _node_json(rank: RankDiff, node: NodeDifference) -> Json:
         "kind": node.kind.value,
         "a": node.a and node_json(node.a),
         "b": node.b and node_json(node.b),
-        "changes": [field._asdict() for field in node.fields],
+        "changes": list(map(_field_json, node.fields)),
+        "weight": node.weight.name.lower(),
         "rank": rank.rank,
     }

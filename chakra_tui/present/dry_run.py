@@ -12,6 +12,7 @@ from chakra_tui.consumers.astra.simulator import RunOutcome
 from chakra_tui.consumers.roles import SIMULATOR_FEEDER
 from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.present import Json
+from chakra_tui.present.notices import notices_json
 from chakra_tui.rules.judging import SetReport, explanation_of
 from chakra_tui.service.check import DryRunResult
 
@@ -60,6 +61,10 @@ def notes(report: SetReport) -> Iterator[Note]:
     if beside and not report.rank_set.is_lone and not run.configuration.replay:
         words = f"A groups file lies beside the traces: --groups {beside}"
         yield Note(words, NoteKind.UNUSED_GROUPS)
+    if report.rank_set.is_sole_rank:
+        yield Note("ASTRA-sim needs two ranks or more. This is the only one, and was judged alone.")
+    if absent := report.named_but_absent:
+        yield Note(f"Nodes or groups name {text.rank_list(absent)}, which the run does not have.")
     if before := conversion(report):
         yield Note(f"ASTRA-sim {before}behaves as shown.")
     if run.outcome is RunOutcome.STALLS:
@@ -134,7 +139,7 @@ def dry_run_json(result: DryRunResult) -> Json:
     found = _run_json(result.worst)
     if len(result.reports) > 1:
         found["sets"] = [_run_json(report) for report in result.reports]
-    return found
+    return found | notices_json(result.notices)
 
 
 def _run_json(report: SetReport) -> Json:

@@ -4,6 +4,7 @@ import numpy as np
 
 from chakra_tui.consumers.feeder import narration
 from chakra_tui.present import Json
+from chakra_tui.present.notices import notices_json
 from chakra_tui.service.feed import FeedResult
 
 
@@ -35,4 +36,4 @@ def feed_json(result: FeedResult, with_log: bool) -> Json:
     }
     if with_log:
         found["log"] = [result.event(index) for index in range(len(run))]
-    return found
+    return found | notices_json(result.notices)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import asdict
 from itertools import islice
 
 from chakra_tui import text
@@ -45,4 +46,6 @@ def _place_json(place: Place) -> Json:
     result: Json = {"file": place.file, "node": place.node, "offset": place.offset}
     if place.detail:
         result["detail"] = place.detail
+    if place.loss:
+        result["lost"] = asdict(place.loss)
     return result

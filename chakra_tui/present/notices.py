@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from chakra_tui.present import Json
-from chakra_tui.service.opening import Notice
+from chakra_tui.trace.notices import Notice
 
 
 def notices_json(notices: Sequence[Notice]) -> Json:

@@ -21,6 +21,8 @@ def stats_json(result: StatsResult) -> Json:
         "ctrl_deps": totals.ctrl_deps,
         "duration_micros": sum(group.duration_micros for group in result.groups),
         "bytes": sum(group.bytes for group in result.groups),
+        "size_bytes": sum(group.size_bytes for group in result.groups),
+        "num_ops": sum(group.num_ops for group in result.groups),
         "by": result.by,
         "groups": [group._asdict() for group in result.groups],
         "message_sizes": [

@@ -1,5 +1,6 @@
 """Where the time goes."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 
 import numpy as np
@@ -10,6 +11,7 @@ from chakra_tui.present import Json
 from chakra_tui.present.glyphs import sparkline
 from chakra_tui.present.notices import notices_json
 from chakra_tui.service.timeline import TimelineResult
+from chakra_tui.trace.notices import Notice
 
 
 def describe_figures(figures: Figures) -> str:
@@ -42,6 +44,10 @@ def times_json(times: RankTimes) -> Json:
             for lane in times.lanes
         ],
     }
+
+
+def trace_times_json(times: RankTimes, notices: Sequence[Notice]) -> Json:
+    return times_json(times) | notices_json(notices)
 
 
 def timeline_json(result: TimelineResult) -> Json:

@@ -1,7 +1,9 @@
 """The input formats, which are told apart by content."""
 
 from chakra_tui.reading.input_format import Head, InputFormat
-from chakra_tui.reading.mistakes import not_a_trace, refuse_known_mistakes
+from chakra_tui.reading.mistakes import refuse_known_mistakes, unrelated
+from chakra_tui.reading.protobuf import generations
+from chakra_tui.reading.text.simai import SIMAI
 from chakra_tui.registry import Registry
 from chakra_tui.trace.source import Source
 
@@ -13,6 +15,8 @@ INPUT_FORMATS = Registry[InputFormat](
         "et": "chakra_tui.reading.protobuf.reader:PROTOBUF",
     }
 )
+# What a user may name, instead of having it guessed.
+SCHEMAS = (*generations.SCHEMAS, SIMAI)
 
 
 def format_of(source: Source) -> InputFormat:
@@ -22,4 +26,4 @@ def format_of(source: Source) -> InputFormat:
     for candidate in INPUT_FORMATS.values():
         if candidate.recognises(head):
             return candidate
-    raise not_a_trace(source, "it is text, but neither JSON nor an ASTRA-sim workload")
+    raise unrelated(source, "it is text, but neither JSON nor an ASTRA-sim workload")

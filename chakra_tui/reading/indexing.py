@@ -1,5 +1,6 @@
 """Builds a trace's columns, a block of records at a time."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -7,22 +8,25 @@ import numpy as np
 from chakra_tui.reading.blocks import Block
 from chakra_tui.schema import bulk, values, wire
 from chakra_tui.schema.bulk import Array, Fields
-from chakra_tui.schema.messages import Attribute, IOInfo, Message, Node
+from chakra_tui.schema.messages import NODE_SCHEMA, PARSE_ERRORS, Attribute, IOInfo, StorageInfo
 from chakra_tui.schema.tags import (
     CTRL_DEPS_TAG,
     DATA_DEPS_TAG,
+    DATA_OP_TAG,
     DURATION_TAG,
     ID_TAG,
     INPUTS_TAG,
     NAME_TAG,
     OUTPUTS_TAG,
     START_TAG,
+    STORAGE_TAG,
     TYPE_TAG,
 )
 from chakra_tui.trace.attributes import AttributeColumn, Attributes, Interner
 from chakra_tui.trace.graph import DepList
 from chakra_tui.trace.model import (
     HAS_IO,
+    HAS_OP_INFO,
     INDEXED_ATTRIBUTES,
     NCCL_KERNEL,
     NCCL_LAUNCHER,
@@ -35,7 +39,7 @@ from chakra_tui.trace.source import Source
 # Snapshots on the way copy only this much of the damage, to stay cheap.
 _EARLY_DAMAGE = 10_000
 _NAME_FLAGS = {b"ncclKernel": NCCL_KERNEL, b"ncclDevKernel": NCCL_KERNEL, b"nccl:": NCCL_LAUNCHER}
-_KNOWN = {m: bulk.tag_table(wire.known_tags(m.DESCRIPTOR)) for m in (Node, IOInfo, Attribute)}
+_FOREIGN_STORAGE = "Node field 11 (`storage`) with bytes that are no StorageInfo"
 _LIST_TAGS = bulk.tag_table(
     frozenset(kind << 3 | wire.LENGTH for kind in values.KIND_FIELDS if values.is_list(kind))
 )
@@ -106,12 +110,16 @@ class Indexer:
             "durations": fields.column(DURATION_TAG, count),
             "flags": _name_flags(block),
         }
-        self._note_unknown(block, Node, fields, np.arange(count))
+        self._note_unknown(block, NODE_SCHEMA, fields, np.arange(count))
         io = ((fields.tag == INPUTS_TAG) | (fields.tag == OUTPUTS_TAG)).nonzero()[0]
         if len(io):
             added["flags"][fields.owner[io]] |= HAS_IO
             inner = fields.inside(block.buffer, io)
-            self._note_unknown(block, IOInfo, inner, fields.owner[io])
+            self._note_unknown(block, IOInfo.DESCRIPTOR, inner, fields.owner[io])
+        op_info = ((fields.tag == STORAGE_TAG) | (fields.tag == DATA_OP_TAG)).nonzero()[0]
+        if len(op_info):
+            added["flags"][fields.owner[op_info]] |= HAS_OP_INFO
+            self._check_storage(block)
         for name, column in self._columns.items():
             column.extend(added[name], growth)
         if self._input_offsets is not None and input_offsets is not None:
@@ -127,7 +135,7 @@ class Indexer:
         found = Attributes(block.buffer, block.fields)
         if not len(found.owner):
             return
-        self._note_unknown(block, Attribute, found.fields, found.owner)
+        self._note_unknown(block, Attribute.DESCRIPTOR, found.fields, found.owner)
         self._check_lists(block, found)
         for name, columns in self._attributes.items():
             if named := found.named(name.encode(), self._interner):
@@ -141,28 +149,41 @@ class Indexer:
             holders = lists[tags == tag]
             descriptor = Attribute.DESCRIPTOR.fields_by_number[tag >> 3].message_type
             inner = found.fields.inside(block.buffer, holders)
-            odd = (~np.isin(inner.tag, list(wire.known_tags(descriptor)))).nonzero()[0]
-            rows = found.owner[found.fields.owner[holders[inner.owner[odd]]]]
-            self._add_unknown(block, descriptor, inner, odd, rows)
+            self._note_unknown(block, descriptor, inner, found.owner[found.fields.owner[holders]])
 
-    def _note_unknown(self, block: Block, message: Message, fields: Fields, rows: Array) -> None:
-        known = _KNOWN[message].take(fields.tag, mode="clip")
-        if not known.all():
-            odd = (~known).nonzero()[0]
-            self._add_unknown(block, message.DESCRIPTOR, fields, odd, rows[fields.owner[odd]])
+    def _check_storage(self, block: Block) -> None:
+        fields = block.fields
+        found = fields.where(STORAGE_TAG)
+        payloads = block.buffer.slices(fields.start[found], fields.value[found])
+        is_valid = np.fromiter(map(_is_storage_info, payloads), bool, len(found))
+        if not is_valid.all():
+            foreign = found[~is_valid]
+            codes = np.full(len(foreign), self._code_of(_FOREIGN_STORAGE), np.int32)
+            self._add_places(block, fields.start[foreign], fields.owner[foreign], codes)
+        inner, rows = fields.inside(block.buffer, found[is_valid]), fields.owner[found[is_valid]]
+        self._note_unknown(block, StorageInfo.DESCRIPTOR, inner, rows)
+        for detail in StorageInfo.DESCRIPTOR.oneofs_by_name["detail"].fields:
+            holders = inner.where(detail.number << 3 | wire.LENGTH)
+            innermost = inner.inside(block.buffer, holders)
+            self._note_unknown(block, detail.message_type, innermost, rows[inner.owner[holders]])
 
-    def _add_unknown(
-        self, block: Block, descriptor: Any, fields: Fields, odd: Array, rows: Array
-    ) -> None:
+    def _note_unknown(self, block: Block, descriptor: Any, fields: Fields, rows: Array) -> None:
+        """`rows` has the node of each message that `fields` belong to."""
+        known = _known_tags(descriptor).take(fields.tag, mode="clip")
+        if known.all():
+            return
+        odd = (~known).nonzero()[0]
         tags, inverse = np.unique(fields.tag[odd], return_inverse=True)
-        known = self._unknown_codes
-        codes = [
-            known.setdefault(wire.describe_unknown(descriptor, tag), len(known))
-            for tag in tags.tolist()
-        ]
-        offsets = (block.offsets + block.sizes - block.ends)[rows] + fields.start[odd]
-        added = (rows + self.rows, offsets, np.array(codes, np.int32)[inverse])
-        for column, new in zip(self._unknown, added, strict=True):
+        codes = [self._code_of(wire.describe_unknown(descriptor, tag)) for tag in tags.tolist()]
+        by_field = np.array(codes, np.int32)[inverse]
+        self._add_places(block, fields.start[odd], rows[fields.owner[odd]], by_field)
+
+    def _code_of(self, description: str) -> int:
+        return self._unknown_codes.setdefault(description, len(self._unknown_codes))
+
+    def _add_places(self, block: Block, starts: Array, rows: Array, codes: Array) -> None:
+        offsets = (block.offsets + block.sizes - block.ends)[rows] + starts
+        for column, new in zip(self._unknown, (rows + self.rows, offsets, codes), strict=True):
             column.extend(new)
 
     def snapshot(
@@ -194,6 +215,19 @@ class Indexer:
             unknown=UnknownFields(rows, offsets, codes, list(self._unknown_codes)),
             complete=complete,
         )
+
+
+@cache
+def _known_tags(descriptor: Any) -> Array:
+    return bulk.tag_table(wire.known_tags(descriptor))
+
+
+def _is_storage_info(payload: bytes) -> bool:
+    try:
+        StorageInfo.FromString(payload)
+    except PARSE_ERRORS:
+        return False
+    return True
 
 
 def _growth(fraction: float) -> float:

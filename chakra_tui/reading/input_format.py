@@ -45,3 +45,5 @@ class InputFormat:
     recognises: Callable[[Head], bool]
     # Gives ever longer snapshots, of which the last is complete.
     read: Callable[[Source, Member, Progress], Iterator[TraceModel]]
+    # The communicator groups that the input itself describes.
+    groups: Callable[[Source, Member], dict[str, list[int]]] = lambda source, member: {}

@@ -30,7 +30,7 @@ def snapshots(member: Member, progress: Progress = silent) -> Iterator[TraceMode
     with naming(member.path):
         source = open_source(member, report)
         if archive_kind(source):
-            raise TraceError(f"{member.path}: an archive inside an archive or a rank set")
+            raise TraceError(f"{member.path}: it is an archive; open it by itself")
         yield from format_of(source).read(source, member, report)
 
 

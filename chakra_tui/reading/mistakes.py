@@ -1,18 +1,36 @@
 """Names the files that people open by mistake."""
 
+import re
+
 from chakra_tui.errors import TraceError
 from chakra_tui.reading.input_format import Head
 from chakra_tui.trace.source import Source
 
-_OTHER_FILES = {
+_UNRELATED_FILES = {
     b"\x89PNG": "a PNG image",
     b"\xff\xd8\xff": "a JPEG image",
     b"%PDF-": "a PDF document",
     b"\x7fELF": "a program",
     b"SQLite format": "an SQLite database",
-    b"BZh91AY&SY": "compressed with bzip2; unpack it with bunzip2",
+    b"<!DOCTYPE html": "a web page; if it was to be a trace, download the raw file",
+}
+# These may well stand for a trace.
+_WRAPPED_FILES = {
+    b"7z\xbc\xaf\x27\x1c": "a 7-Zip archive; unpack it, or use tar or zip",
+    b"Rar!\x1a\x07": "a RAR archive; unpack it, or use tar or zip",
+    b"\x04\x22\x4d\x18": "compressed with LZ4; unpack it with `lz4 -d`",
+    b"```": "text in a Markdown code fence; delete its first and last lines",
     b"version https://git-lfs": "a Git LFS pointer; fetch the trace with `git lfs pull`",
 }
+_COMMENT_THEN_JSON = re.compile(r"""\s*(?://[^\n]*\n|/\*)[^\x00{\[]*[{\[]\s*["{]""")
+
+
+class UnrelatedFileError(TraceError):
+    """A file that no one can have meant as a trace, if it only lies among others."""
+
+
+def unrelated(source: Source, reason: str) -> UnrelatedFileError:
+    return UnrelatedFileError(str(not_a_trace(source, reason)))
 
 
 def not_a_trace(source: Source, reason: str) -> TraceError:
@@ -20,6 +38,9 @@ def not_a_trace(source: Source, reason: str) -> TraceError:
 
 
 def refuse_known_mistakes(source: Source, head: Head) -> None:
-    for magic, what in _OTHER_FILES.items():
+    for magic, what in (_UNRELATED_FILES | _WRAPPED_FILES).items():
         if head.data.startswith(magic) or head.text.startswith(magic.decode("latin-1")):
-            raise not_a_trace(source, f"it is {what}")
+            error = unrelated if magic in _UNRELATED_FILES else not_a_trace
+            raise error(source, f"it is {what}")
+    if _COMMENT_THEN_JSON.match(head.text):
+        raise not_a_trace(source, "it starts with a comment, which JSON does not allow; delete it")

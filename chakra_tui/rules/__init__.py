@@ -27,7 +27,7 @@ RULES: "Registry[Rule]" = Registry(
         "read-only": "chakra_tui.rules.form:ReadOnly",
         "double-encoded": "chakra_tui.rules.form:DoubleEncoded",
         "bad-encoding": "chakra_tui.rules.form:BadEncoding",
-        "bad-workload": "chakra_tui.rules.form:BadWorkload",
+        "bad-workload": "chakra_tui.rules.workloads:BadWorkload",
         "attr-type": "chakra_tui.rules.attribute_types:AttrType",
         "attr-missing": "chakra_tui.rules.attributes:AttrMissing",
         "attr-value": "chakra_tui.rules.attributes:AttrValue",

@@ -114,7 +114,7 @@ class AttrValue(Rule):
         "ranks, a `pg_name` that is no number."
     )
     why = "Sizes wrap to huge values. ASTRA-sim aborts on most of the rest, or waits forever."
-    fix = "Correct the producer. `fix --groups FILE` renumbers group names."
+    fix = "Correct the value in the producer. Each finding says how."
     distorts = True
     WRAPS = Variant(
         "wraps", "Look in the producer for an overflow in `SUBJECT`, or a -1 that means unknown."
@@ -131,7 +131,8 @@ class AttrValue(Rule):
     )
     DIMENSION = Variant(
         "dimension",
-        "On a network of one dimension, `involved_dim` must start with true or be absent.",
+        "The trace may well be right. Simulate it on a network with as many dimensions as "
+        "`involved_dim` has entries; this finding holds only on a one-dimensional one.",
         (Trouble.IDLE_DIMENSION,),
     )
     OWN_RANK = Variant(

@@ -11,12 +11,15 @@ from chakra_tui.progress import Progress
 from chakra_tui.rules.facts import RankFacts
 from chakra_tui.rules.repair import Repair, RepairWishes
 from chakra_tui.rules.rule import ASTRA_SIM, BOTH, Family, Rule, Variant
+from chakra_tui.schema import bulk
 from chakra_tui.schema import messages as m
 from chakra_tui.schema.bulk import Array
-from chakra_tui.trace.finding import Consumer, Finding
+from chakra_tui.trace.finding import Consumer, Finding, Severity
 from chakra_tui.trace.model import NCCL_KERNEL, NCCL_LAUNCHER, TraceModel
 
 _LAUNCHERS = {"send": m.SEND, "recv": m.RECV, "all_to_all": m.COLL, "alltoall": m.COLL}
+# Less would take only microseconds on any network.
+_NOTICEABLE_BYTES = 1 << 20
 
 
 class CommOnCpu(Rule):
@@ -63,6 +66,11 @@ class MistypedComm(Rule):
         "launcher",
         "Link the host trace with its device trace, which holds the kernels, and convert it again.",
     )
+    KERNEL_LOST = Variant(
+        "kernel-lost",
+        "Unless its group has one rank, the kernel was lost in linking or converting. Check that "
+        "the device trace is of this run and covers this step, and convert it again.",
+    )
     DIRECTION = Variant("direction", "Give the kernel the type that its launcher names.")
 
     def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
@@ -76,6 +84,11 @@ class MistypedComm(Rule):
         elif len(launchers) and trace.complete and not communicates.any():
             fault = "launches communication, but the file has no COMM_* node"
             yield self._doubt(trace, launchers, fault, "none is simulated", self.LAUNCHER)
+        elif len(launchers) and trace.complete and not trace.damage:
+            transfers = (kernels | communicates) & ~trace.on_cpu
+            if len(idle := _without_kernel(trace, launchers, transfers)):
+                fault = "launches communication, but no kernel goes with it"
+                yield self._doubt(trace, idle, fault, "it is not simulated", self.KERNEL_LOST)
         contradicted = {
             row: launcher
             for row, record in trace.records((kernels & communicates).nonzero()[0])
@@ -97,6 +110,27 @@ class MistypedComm(Rule):
         return self.finding(f"{node} {fault}", effect, trace.places(rows), variant, doubts=BOTH)
 
 
+def _without_kernel(trace: TraceModel, launchers: Array, transfers: Array) -> Array:
+    """A kernel names its launcher as a parent, or else a call just above or below that."""
+    graph, count = trace.graph, len(trace)
+    rows = transfers.nonzero()[0]
+    # The last slot, which -1 reaches, stands for an absent parent.
+    served, callers = np.zeros(count + 1, bool), np.full(count + 1, -1)
+    callers[graph.ctrl.sources] = graph.ctrl.targets
+    for edges in (graph.data, graph.ctrl):
+        served[edges.targets[bulk.ranges(edges.bounds[rows], edges.degrees[rows])]] = True
+    served[callers[callers[rows]]] = True
+    served[-1] = False
+    # Where a kernel's caller is no launcher, it is a wrapper, and the launcher lies in it.
+    is_launcher = np.zeros(count + 1, bool)
+    is_launcher[launchers] = True
+    wrappers = np.zeros(count + 1, bool)
+    wrappers[callers[rows]] = ~is_launcher[callers[rows]]
+    wrappers[-1] = False
+    found: Array = launchers[~served[launchers] & ~wrappers[callers[launchers]]]
+    return found[~trace.communicates[found]]
+
+
 def _contradicting_launcher(trace: TraceModel, kernel: int) -> str:
     row = kernel
     for _ in range(4):
@@ -116,8 +150,8 @@ class UnsupportedNode(Rule):
     family = Family.COMMUNICATION
     what = "A node has a type that ASTRA-sim cannot run."
     why = (
-        "It aborts on METADATA_NODE, and on memory nodes unless remote memory is configured. An "
-        "INVALID_NODE can strand its dependents."
+        "It aborts on METADATA_NODE, STORAGE_NODE and DATA_OP_NODE, and on memory nodes unless "
+        "remote memory is configured. An INVALID_NODE can strand its dependents."
     )
     fix = (
         "Leave such nodes out, or make them COMP_NODE. With remote memory, pass `--remote-memory`."
@@ -126,6 +160,12 @@ class UnsupportedNode(Rule):
         "metadata",
         "Leave the node out, or make it a COMP_NODE without a duration.",
         (Trouble.METADATA_NODE,),
+    )
+    STORAGE = Variant(
+        "storage",
+        "The trace is sound. To simulate it, have the producer write these nodes as COMP_NODE, "
+        "which keeps their order and duration.",
+        (Trouble.STORAGE_NODE,),
     )
     MEMORY = Variant(
         "memory",
@@ -140,7 +180,7 @@ class UnsupportedNode(Rule):
     )
 
     def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
-        yield from self.refused_at_issue(rank, self.METADATA, self.MEMORY)
+        yield from self.refused_at_issue(rank, self.METADATA, self.STORAGE, self.MEMORY)
         trace = rank.trace
         if len(invalid := (trace.types == m.INVALID).nonzero()[0]):
             yield self.finding(
@@ -156,11 +196,37 @@ class UnsupportedCollective(Rule):
     name = "unsupported-collective"
     family = Family.COMMUNICATION
     what = (
-        "A collective is none of ALL_REDUCE, ALL_GATHER, ALL_TO_ALL, REDUCE_SCATTER and BROADCAST."
+        "A collective is none of ALL_REDUCE, ALL_GATHER, ALL_TO_ALL, REDUCE_SCATTER and BROADCAST; "
+        "or it is a BROADCAST without a duration."
     )
-    why = "ASTRA-sim raises an error when it issues the node, and aborts or stalls."
+    why = (
+        "ASTRA-sim raises an error when it issues the node, and aborts or stalls. It runs a "
+        "broadcast as a timer, off the network."
+    )
     fix = "Use the nearest of the five, such as a small ALL_REDUCE for a BARRIER."
     explains = (Trouble.UNSUPPORTED_COLLECTIVE,)
 
+    BROADCAST = Variant(
+        "free-broadcast",
+        "Give the broadcast a duration in the producer, or write it as an ALL_GATHER or as sends.",
+    )
+
     def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
         yield from self.refused_at_issue(rank, self.general)
+        trace, kinds = rank.trace, rank.trace.attributes["comm_type"].first()
+        rows = kinds.rows[kinds.is_integer & (kinds.raw == m.BROADCAST)]
+        rows = rows[(trace.types[rows] == m.COLL) & ~trace.on_cpu[rows]]
+        rows = rows[(trace.durations[rows] == 0) & (trace.comm_sizes[rows] > 0)]
+        if not len(rows):
+            return
+        sizes = trace.comm_sizes[rows]
+        rows = rows[np.argsort(-sizes, kind="stable")]
+        is_much = sizes.sum(dtype=np.float64) >= _NOTICEABLE_BYTES
+        yield self.finding(
+            f"node {trace.ids[rows[0]]} is a BROADCAST without a duration",
+            f"ASTRA-sim runs a broadcast as a timer, so this {text.size(sizes.max())} takes 1 ns",
+            trace.places(rows),
+            self.BROADCAST,
+            doubts=ASTRA_SIM,
+            severity=Severity.WARNING if is_much else Severity.NOTE,
+        )

@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from chakra_tui import text
+from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.editing import operations
 from chakra_tui.progress import Progress
 from chakra_tui.rules.repair import Repair, RepairWishes
-from chakra_tui.rules.rule import BOTH, Family, Rule
-from chakra_tui.schema.bulk import Array
+from chakra_tui.rules.rule import BOTH, Family, Rule, Variant
 from chakra_tui.trace.finding import Finding, Place
+from chakra_tui.trace.losses import Losses
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.origin import Damage, DamageKind
 
-# A node needs about this many bytes, so less damage cannot have swallowed one.
-_SMALLEST_NODE = 4
+_DESCRIBED_LOSSES = 100
 
 
 class _DamageRule(Rule):
@@ -24,16 +22,25 @@ class _DamageRule(Rule):
     effect: str
 
     def check_records(self, trace: TraceModel) -> Iterator[Finding]:
-        found = self._damage_in(trace)
-        if not found:
+        indices = [index for index, each in enumerate(trace.damage) if each.kind is self.kind]
+        if not indices:
             return
-        places = [Place(trace.path, d.lost_id, d.start, None, _describe(trace, d)) for d in found]
+        losses = Losses(trace)
+        places: list[Place] = []
+        for index in indices:
+            damage = trace.damage[index]
+            loss = losses.of(index) if len(places) < _DESCRIBED_LOSSES else None
+            words = _describe(trace, damage) + (f"; {loss}" if loss else "")
+            places.append(Place(trace.path, damage.lost_id, damage.start, None, words, loss))
         fault = places[0].detail
-        if trace.origin.form.holds_records:
-            effect = self.effect_of(found[0])
-        else:
-            fault, effect = f"{fault}; the nodes around it are kept", ""
-        yield self.finding(fault, effect, places, breaks=BOTH)
+        if in_all := losses.in_all(indices):
+            fault += f" ({in_all})"
+        first = trace.damage[indices[0]]
+        effect = self.effect_of(first) if trace.origin.form.holds_records else "the rest is kept"
+        yield self.finding(fault, effect, places, self.variant_of(trace, first), breaks=BOTH)
+
+    def variant_of(self, trace: TraceModel, damage: Damage) -> Variant:
+        return self.general
 
     def effect_of(self, damage: Damage) -> str:
         return self.effect
@@ -45,8 +52,9 @@ class _DamageRule(Rule):
             yield self.dropping(found)
 
     def dropping(self, found: list[Damage]) -> Repair:
-        size = text.plural(sum(each.end - each.start for each in found), "damaged byte")
-        return Repair(f"drop {size} ({self.name})", [operations.DropDamage(self.kind)], unsafe=True)
+        size = sum(each.end - each.start for each in found)
+        what = text.plural(size, "damaged byte") if size else "what cannot be read"
+        return Repair(f"drop {what} ({self.name})", [operations.DropDamage(self.kind)], unsafe=True)
 
     def _damage_in(self, trace: TraceModel) -> list[Damage]:
         return [damage for damage in trace.damage if damage.kind is self.kind]
@@ -64,6 +72,7 @@ class Truncated(_DamageRule):
         "Copy or write the file again; check for a full disk or a killed producer. `fix --unsafe` "
         "drops the cut record."
     )
+    explains = (Trouble.CUT_RECORD,)
     kind = DamageKind.CUT
     effect = "feeders lose the record, or read part of it, and report nothing"
 
@@ -77,8 +86,15 @@ class Undecodable(_DamageRule):
         "whatever fields precede the fault."
     )
     fix = "Get an undamaged copy. `fix --unsafe` drops the bytes and keeps every sound record."
+    explains = (Trouble.UNDECODABLE_BYTES,)
     kind = DamageKind.UNDECODABLE
     effect = "ETFeeder takes this for the end of the file, and ASTRA-sim misreads it"
+
+    TEXT = Variant("text", "Correct that line. `fix --unsafe` converts what can be read.")
+
+    def variant_of(self, trace: TraceModel, damage: Damage) -> Variant:
+        is_text = not trace.origin.form.holds_records and not trace.origin.source.fault
+        return self.TEXT if is_text else self.general
 
     def effect_of(self, damage: Damage) -> str:
         if damage.start == 0:
@@ -95,6 +111,7 @@ class EmptyRecord(_DamageRule):
         "reader stops at the first."
     )
     fix = "Look for padding, a preallocated file or a crashed writer. `fix --unsafe` drops them."
+    explains = (Trouble.ZERO_BYTES,)
     kind = DamageKind.ZEROS
     effect = "feeders read each zero byte as a node with id 0"
 
@@ -105,6 +122,7 @@ class ExtraHeader(_DamageRule):
     what = "A header stands where a node belongs, as after `cat a.et b.et`."
     why = "Feeders read it as a node with id 0, or stop there."
     fix = "Keep one file for each rank. `fix` drops the extra header."
+    explains = (Trouble.EXTRA_HEADER,)
     kind = DamageKind.EXTRA_HEADER
     effect = "feeders read it as a node with id 0, or stop there"
 
@@ -124,33 +142,3 @@ def _describe(trace: TraceModel, damage: Damage) -> str:
         if damage.end < trace.origin.source.size:
             words += f"; reading resumed at byte {damage.end:,}"
     return words
-
-
-def lost_to_damage(trace: TraceModel, missing: Array) -> Array:
-    """A mask of the absent ids that may have been in damaged or unread bytes."""
-    if not trace.complete:
-        return np.ones(len(missing), bool)
-    ranges = [span for damage in trace.damage if (span := _ids_within(trace, damage))]
-    lows, highs = np.array(ranges, np.uint64).reshape(-1, 2).T
-    # An id lies in some range if more ranges begin at or before it than end before it.
-    lost: Array = np.sort(lows).searchsorted(missing, "right") > np.sort(highs).searchsorted(
-        missing
-    )
-    return lost
-
-
-def _ids_within(trace: TraceModel, damage: Damage) -> tuple[int, int] | None:
-    """The lowest and the highest id that the damage may have swallowed."""
-    if damage.lost_id is not None:
-        return damage.lost_id, damage.lost_id
-    is_small = damage.end - damage.start < _SMALLEST_NODE
-    if damage.kind is DamageKind.EXTRA_HEADER or (is_small and damage.kind is not DamageKind.CUT):
-        return None
-    # With ids in order, a lost one lies between the neighbours of the damage; else near them.
-    in_order = trace.graph.index.ascending
-    reach = 1 if in_order else 8
-    near = trace.ids[max(damage.row - reach, 0) : damage.row + reach].tolist()
-    at_start, at_end = damage.row == 0, damage.row == len(trace)
-    low = 0 if at_start or (at_end and not in_order) else min(near)
-    high = 2**64 - 1 if at_end or (at_start and not in_order) else max(near)
-    return low, high

@@ -14,11 +14,13 @@ from chakra_tui.consumers.astra.program import Program
 from chakra_tui.consumers.feeder import DEFAULT_WINDOW
 from chakra_tui.consumers.feeder.run import Run, Settings
 from chakra_tui.consumers.roles import UPSTREAM_FEEDER
+from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.progress import Progress
-from chakra_tui.schema.messages import CURRENT_SCHEMA
+from chakra_tui.schema.messages import COLL, CURRENT_SCHEMA
 from chakra_tui.trace.cycles import Cycles
-from chakra_tui.trace.finding import Finding
+from chakra_tui.trace.finding import Consumer, Finding
 from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.notices import Notice
 from chakra_tui.trace.origin import RECORDS, Form
 from chakra_tui.trace.rankset import Member, RankSet
 
@@ -29,6 +31,7 @@ class Assumptions:
 
     simulator: Configuration
     window: int = DEFAULT_WINDOW  # of ETFeeder
+    consumer: Consumer | None = None  # if the user has named the one that matters
 
 
 class RankFacts:
@@ -77,6 +80,8 @@ class RankReport:
     is_native: bool = True
     has_header: bool = False
     is_damaged: bool = False
+    damage: Trouble | None = None
+    notices: list[Notice] = field(default_factory=list)
     nodes: int = 0
     data_deps: int = 0
     ctrl_deps: int = 0
@@ -101,6 +106,16 @@ class SetFacts:
     def undamaged(self) -> set[int]:
         """A fault on any other rank is no news about its peers."""
         return {each.member.rank for each in self.ranks if not each.error and not each.is_damaged}
+
+    @cached_property
+    def named_but_absent(self) -> list[int]:
+        """The ranks past the last that nodes have as peers, or their groups as members."""
+        count, pairing = self.rank_set.ranks, self.pairing
+        if count is None:
+            return []
+        named = set(np.unique(pairing.peers[pairing.types != COLL]).tolist())
+        named.update(rank for group in pairing.by_group for rank in pairing.members(group))
+        return sorted(rank for rank in named if rank >= count)
 
     def fully_known(self, node_type: int) -> set[int]:
         """The undamaged ranks on which no fault hides the partner of a node of this type."""

@@ -8,7 +8,7 @@ from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.editing import operations
 from chakra_tui.progress import Progress
 from chakra_tui.rules.repair import Repair, RepairWishes
-from chakra_tui.rules.rule import ASTRA_SIM, BOTH, Family, Rule, Variant
+from chakra_tui.rules.rule import ASTRA_SIM, BOTH, Family, Rule
 from chakra_tui.trace.finding import Finding, Place, Severity
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.origin import Oddity
@@ -27,6 +27,7 @@ class MissingHeader(Rule):
         "never run."
     )
     fix = "Write a header first. `fix` adds one."
+    explains = (Trouble.NO_HEADER,)
 
     def check_records(self, trace: TraceModel) -> Iterator[Finding]:
         if trace.origin.is_native and len(trace) and trace.offsets[0] == 0:
@@ -69,7 +70,7 @@ class Compressed(Rule):
     what = "The file is compressed."
     why = (
         "ASTRA-sim's feeder reads the compressed bytes as records. ETFeeder undoes gzip, but not "
-        "xz or zstd."
+        "bzip2, xz or zstd."
     )
     fix = "`fix` decompresses it."
     explains = (Trouble.COMPRESSED,)
@@ -132,24 +133,3 @@ class BadEncoding(Rule):
             place = Place(trace.path, offset=remark.offset)
             effect = "such bytes are spelled out in names"
             yield self.finding(remark.evidence, effect, [place], severity=Severity.WARNING)
-
-
-class BadWorkload(Rule):
-    name = "bad-workload"
-    family = Family.BYTES
-    what = "A text workload has an unknown parallelism kind, or a wrong layer count."
-    why = (
-        "Upstream's converter rejects the first, and crashes or builds another graph on the second."
-    )
-    fix = "Correct line 1 or line 2."
-    KIND = Variant("kind", "Put a known parallelism kind, such as DATA or MODEL, on line 1.")
-    COUNT = Variant("count", "Put the number of layers on line 2.")
-
-    def check_records(self, trace: TraceModel) -> Iterator[Finding]:
-        for oddity, variant, effect in (
-            (Oddity.UNKNOWN_PARALLELISM, self.KIND, "every column is taken as it stands"),
-            (Oddity.WRONG_LAYER_COUNT, self.COUNT, "all are read"),
-        ):
-            for remark in trace.origin.remarks_on(oddity):
-                place = Place(trace.path, offset=remark.offset)
-                yield self.finding(remark.evidence, effect, [place], variant, doubts=BOTH)

@@ -8,7 +8,6 @@ from chakra_tui import text
 from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.editing import operations
 from chakra_tui.progress import Progress
-from chakra_tui.rules.damage import lost_to_damage
 from chakra_tui.rules.facts import RankFacts
 from chakra_tui.rules.repair import Repair, RepairWishes
 from chakra_tui.rules.rule import ASTRA_SIM, BOTH, ETFEEDER, Family, Rule, Variant
@@ -16,6 +15,7 @@ from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.cycles import Cycles, describe_loop
 from chakra_tui.trace.finding import Consumer, Finding
 from chakra_tui.trace.graph import Dependency
+from chakra_tui.trace.losses import lost_to_damage
 from chakra_tui.trace.model import TraceModel
 
 _DESCRIBED_LOOPS = 100

@@ -9,12 +9,17 @@ import numpy as np
 
 from chakra_tui import text
 from chakra_tui.consumers.astra.dry_run import groups_refusal
+from chakra_tui.consumers.astra.program import DEFAULT_GROUP
 from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.editing import operations
 from chakra_tui.editing.conversion import converted_or_none
+from chakra_tui.errors import TraceError
+from chakra_tui.reading.containers.discover import groups_of
 from chakra_tui.rules.facts import RankFacts, SetFacts
 from chakra_tui.rules.repair import Repair, RepairWishes, SetRepair, SetsToRepair
 from chakra_tui.rules.rule import ASTRA_SIM, Family, Rule, Variant
+from chakra_tui.rules.stray_groups import stray_groups
+from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.finding import Consumer, Finding, Place
 from chakra_tui.trace.model import TraceModel
@@ -24,8 +29,11 @@ from chakra_tui.trace.rankset import Groups, leading_integer
 class UnknownGroup(Rule):
     name = "unknown-group"
     family = Family.RANKS
-    what = "A collective names a group that the groups file lacks, or one without its rank."
-    why = "ASTRA-sim exits when it issues the node."
+    what = (
+        "A collective names a group that the groups file lacks, or one without its rank; or it "
+        "names its group in another attribute than `pg_name`."
+    )
+    why = "ASTRA-sim exits when it issues the node. Without `pg_name`, it takes all ranks."
     fix = "Pass the right file with `--groups`, or add the group or the rank to it."
     UNLISTED = Variant(
         "unlisted",
@@ -38,16 +46,50 @@ class UnknownGroup(Rule):
         "Add the rank to the group in the groups file, or check that the file belongs to this run.",
         (Trouble.OUTSIDE_GROUP,),
     )
+    ELSEWHERE = Variant("elsewhere", "`fix --groups FILE` copies `SUBJECT` to `pg_name`.")
+    ELSEWHERE_UNLISTED = Variant(
+        "elsewhere-unlisted",
+        "Write the group as `pg_name` in the producer. Or list its ranks in a groups file; "
+        "`fix --groups FILE` then copies `SUBJECT` to `pg_name`.",
+    )
 
     def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
         yield from self.refused_at_issue(rank, self.UNLISTED, self.OUTSIDE)
+        if rank.trace.complete and (stray := stray_groups(rank.trace)):
+            yield from self._elsewhere(rank, *stray)
+
+    def _elsewhere(
+        self, rank: RankFacts, attribute: str, by_name: dict[str, Array]
+    ) -> Iterator[Finding]:
+        trace, groups = rank.trace, rank.assumptions.simulator.groups
+        listed = groups.members if groups else {}
+        for is_listed, variant in ((True, self.ELSEWHERE), (False, self.ELSEWHERE_UNLISTED)):
+            # An unlisted "0" means all ranks, as it does in `pg_name`.
+            names = [x for x in by_name if (x in listed) == is_listed and (is_listed or x != "0")]
+            if names:
+                rows = np.sort(np.concatenate([by_name[name] for name in names]))
+                shown = text.clip(attribute)
+                yield self.finding(
+                    f"node {trace.ids[rows[0]]} names its group in `{shown}`",
+                    f"ASTRA-sim reads `pg_name`, not `{shown}`, so it uses no listed group and "
+                    "runs the collective on all ranks",
+                    trace.places(rows),
+                    variant,
+                    subject=shown,
+                    doubts=ASTRA_SIM,
+                )
+
+    def repair_set(self, sets: SetsToRepair, wishes: RepairWishes) -> SetRepair | None:
+        if sets.groups is None or not wishes.concerns(Consumer.ASTRA_SIM):
+            return None
+        return SetRepair(sets.groups, [], partial(_copying, sets.groups))
 
     def reconsider(self, finding: Finding, ranks: SetFacts) -> Finding | None:
         groups, beside = ranks.rank_set.groups, ranks.rank_set.groups_beside
         if groups and not groups.readable:
             # With no groups to look in, every name is unknown: an echo of the file's fault.
             return None
-        if beside:
+        if beside and finding.variant == self.UNLISTED.name and _lists_all(ranks, beside):
             return self.BESIDE.applied_to(finding, beside)
         return finding
 
@@ -150,7 +192,7 @@ class BadGroup(Rule):
         taken = {leading_integer(name) for name in (*groups.members, *in_use)}
         free = (str(number) for number in count(1) if number not in taken)
         new_keys = dict(zip(keys, free, strict=False))
-        meant = {name: groups.key_for(name) for name in in_use}
+        meant = {name: groups.key_for(name) for name in (*in_use, *groups.members)}
         new_names = {name: new_keys[key] for name, key in meant.items() if key in new_keys}
         members = {new_keys.get(key, key): ranks for key, ranks in groups.members.items()}
         return SetRepair(
@@ -158,6 +200,26 @@ class BadGroup(Rule):
             [f'renumber group "{text.clip(old)}" as "{new}"' for old, new in new_keys.items()],
             partial(_renaming, new_names),
         )
+
+
+def _lists_all(ranks: SetFacts, path: str) -> bool:
+    """Whether the groups file at `path` has every group that the ranks use."""
+    try:
+        listed = groups_of(ranks.rank_set, path).numbered()
+    except TraceError:
+        return False
+    return ranks.pairing.by_group.keys() <= {DEFAULT_GROUP, *listed}
+
+
+def _copying(groups: Groups, trace: TraceModel) -> Iterator[Repair]:
+    attribute, by_name = stray_groups(trace) or ("", {})
+    settings = [
+        operations.SetAttribute(rows, "pg_name", values.STRING, name)
+        for name, rows in by_name.items()
+        if name in groups.members
+    ]
+    if settings:
+        yield Repair(f"copy `{text.clip(attribute)}` to `pg_name`", settings)
 
 
 def _colliding_keys(groups: Groups) -> dict[int, list[str]]:

@@ -13,15 +13,17 @@ from chakra_tui.consumers.astra.pairing import Pairing, order_of
 from chakra_tui.consumers.astra.simulator import RunOutcome
 from chakra_tui.consumers.feeder import narration
 from chakra_tui.consumers.feeder.run import FeedOutcome
-from chakra_tui.consumers.troubles import Trouble
+from chakra_tui.consumers.troubles import Trouble, damage_trouble
 from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, part, silent
 from chakra_tui.rules import RULES
+from chakra_tui.rules.blame import blame_damage
 from chakra_tui.rules.facts import Assumptions, RankFacts, RankReport, SetFacts
 from chakra_tui.rules.rule import NEITHER, Rule, Variant
 from chakra_tui.schema import messages as m
 from chakra_tui.trace.finding import Consumer, Finding, fold
 from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.notices import notices_of
 from chakra_tui.trace.origin import Form
 from chakra_tui.trace.rankset import Member, RankSet
 
@@ -77,6 +79,7 @@ def judge_rank(
     progress(0.3)
     report = _describe(facts, member)
     if not with_rules:
+        report.notices = notices_of(trace)
         return report
     form = trace.origin.form
     report.findings = judge_records(trace)
@@ -93,7 +96,6 @@ def judge_rank(
 def _describe(facts: RankFacts, member: Member) -> RankReport:
     trace, origin, simulator = facts.trace, facts.trace.origin, facts.assumptions.simulator
     sending = (trace.types == m.SEND) | (trace.types == m.COLL)
-    sizes = trace.attributes["comm_size"].first()
     shape = 0
     if simulator.ranks is not None:
         for column in (trace.types, trace.graph.essential.targets, trace.comm_sizes):
@@ -106,10 +108,11 @@ def _describe(facts: RankFacts, member: Member) -> RankReport:
         is_native=origin.is_native,
         has_header=origin.has_header,
         is_damaged=facts.is_damaged,
+        damage=damage_trouble(trace),
         nodes=len(trace),
         data_deps=len(trace.data_deps.ids),
         ctrl_deps=len(trace.ctrl_deps.ids),
-        bytes_sent=int(np.nansum(np.maximum(sizes.numbers(), 0)[sending[sizes.rows]])),
+        bytes_sent=int(trace.comm_sizes[sending].sum(dtype=np.float64)),
         shape=shape,
         program=facts.program,
         order=order_of(facts.program, alone=simulator.ranks is None or simulator.replay),
@@ -130,6 +133,8 @@ def judge_set(
     pairing = Pairing(programs, orders, assumptions.simulator)
     unusable = sorted(_unusable_ranks(rank_set, ranks), key=lambda each: each.rank)
     run = predict(rank_set, assumptions.simulator, pairing, unusable, progress)
+    for chain in run.chains:
+        blame_damage(chain, ranks)
     findings = [finding for each in ranks for finding in each.findings]
     report = SetReport(rank_set, assumptions, ranks, unusable, pairing, run, [])
     if with_rules and all(each.form.is_for_consumers for each in ranks):

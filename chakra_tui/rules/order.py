@@ -13,12 +13,12 @@ from chakra_tui.progress import Progress
 from chakra_tui.rules.facts import RankFacts
 from chakra_tui.rules.graph import closing_control_edges
 from chakra_tui.rules.repair import Repair, RepairWishes
-from chakra_tui.rules.rule import BOTH, ETFEEDER, Family, Rule
+from chakra_tui.rules.rule import ASTRA_SIM, BOTH, ETFEEDER, Family, Rule, Variant
 from chakra_tui.schema import bulk, values
 from chakra_tui.schema import messages as m
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.edges import Edges, view
-from chakra_tui.trace.finding import Consumer, Finding, Place
+from chakra_tui.trace.finding import Consumer, Finding, Place, Severity
 from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import HAS_IO, TraceModel
 
@@ -37,6 +37,12 @@ class WindowStall(Rule):
     fix = "Use the window size in the message. `fix` orders the records so that any size drains."
     repairs_last = True
 
+    ORDER = Variant(
+        "order",
+        "Use the window size in the message. `fix --window SUBJECT` orders the records so that any "
+        "size drains.",
+    )
+
     def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
         trace, run, window = rank.trace, rank.feeder_run, rank.assumptions.window
         if run is None or run.outcome is not FeedOutcome.STALLED or not rank.is_sound_for_etfeeder:
@@ -47,6 +53,8 @@ class WindowStall(Rule):
             f"with a window of {window:,}, ETFeeder {narration.outcome(run)}: {cause.message}",
             f"a window of {draining_window(trace, window, rank.progress)} drains it",
             [Place(trace.path)] if row is None else trace.places([row]),
+            self.ORDER,
+            subject=str(window),
             breaks=ETFEEDER,
         )
 
@@ -167,7 +175,7 @@ class GpuLeaves(Rule):
         trace = rank.trace
         if not trace.complete or not len(trace.attributes["stream"]) or not trace.on_cpu.any():
             return
-        is_kernel = ~trace.on_cpu & (trace.types >= m.COMP)
+        is_kernel = ~trace.on_cpu & ((trace.types == m.COMP) | trace.communicates)
         streams = trace.attributes["stream"].first()
         streams = streams.take(is_kernel[streams.rows] & streams.is_integer)
         numbers, counts = np.unique(streams.raw, return_counts=True)
@@ -185,13 +193,46 @@ class GpuLeaves(Rule):
 class NoWork(Rule):
     name = "no-work"
     family = Family.GRAPH
-    what = "No node has a duration, `num_ops` or a size."
-    why = "A run reports next to 0 cycles."
-    fix = "For PyTorch, link the host trace with the device trace before converting it."
+    what = "No node has a duration, `num_ops` or a size; or compute has only `num_ops`."
+    why = "A run reports next to 0 cycles. Only roofline makes a time of `num_ops`."
+    fix = (
+        "For PyTorch, link the host trace with the device trace before converting it. For "
+        "`num_ops`, switch roofline on."
+    )
+
+    NOTHING = Variant(
+        "nothing",
+        "Write durations in the producer. For PyTorch, link the host trace with the device trace "
+        "before converting it.",
+    )
+    ROOFLINE = Variant(
+        "roofline",
+        'Set "roofline-enabled": 1, "peak-perf" and "local-mem-bw" in the system file of the '
+        "simulator. Each of these nodes then needs a `tensor_size` too.",
+    )
 
     def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
         trace = rank.trace
-        if not trace.complete or not len(trace) or trace.damage or trace.durations.any():
+        if trace.complete and len(trace):
+            yield from self._needing_roofline(trace)
+            yield from self._without_work(trace)
+
+    def _needing_roofline(self, trace: TraceModel) -> Iterator[Finding]:
+        counts = trace.attributes["num_ops"].first()
+        rows = counts.rows[counts.is_integer & (counts.raw > 0)]
+        rows = rows[(trace.types[rows] == m.COMP) & ~trace.on_cpu[rows]]
+        if len(rows) and not trace.durations[rows].any():
+            yield self.finding(
+                "compute has `num_ops` and no durations, so it needs roofline",
+                "without that, ASTRA-sim gives it next to no time",
+                trace.places(rows),
+                self.ROOFLINE,
+                doubts=ASTRA_SIM,
+                severity=Severity.NOTE,
+            )
+
+    def _without_work(self, trace: TraceModel) -> Iterator[Finding]:
+        if trace.damage or trace.durations.any():
             return
         for name in ("num_ops", "comm_size", "tensor_size"):
             column = trace.attributes[name]
@@ -199,4 +240,5 @@ class NoWork(Rule):
             if column.raw.any() or is_no_number.any():
                 return
         fault = "no node has a duration, `num_ops` or a size"
-        yield self.finding(fault, "a run reports next to 0 cycles", trace.places([0]), doubts=BOTH)
+        effect = "a run reports next to 0 cycles"
+        yield self.finding(fault, effect, trace.places([0]), self.NOTHING, doubts=BOTH)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,10 +13,10 @@ from chakra_tui.consumers.astra.program import TAG_MODULUS
 from chakra_tui.consumers.astra.simulator import RunOutcome
 from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.rules.facts import SetFacts
-from chakra_tui.rules.rule import ASTRA_SIM, Family, Rule
+from chakra_tui.rules.rule import ASTRA_SIM, Family, Rule, Variant
 from chakra_tui.schema import messages as m
 from chakra_tui.schema.bulk import Array
-from chakra_tui.trace.finding import Finding, NodePlaces, Places
+from chakra_tui.trace.finding import Finding, NodePlaces, Places, Severity
 
 
 class CollectiveMismatch(Rule):
@@ -28,18 +29,33 @@ class CollectiveMismatch(Rule):
     )
     fix = "Give every member the same collectives, chained by dependencies in the same order."
     explains = (Trouble.COLLECTIVES_DIFFER,)
+    stops_any_program = True
+
+    UNEVEN = Variant(
+        "uneven-all-to-all",
+        "A real program may do this, but the simulator cannot. Give the all-to-all one size on "
+        "all ranks in the producer, such as the largest.",
+    )
 
     def check_set(self, ranks: SetFacts) -> Iterator[Finding]:
         if ranks.rank_set.is_lone or ranks.run.outcome is RunOutcome.FINISHES:
             return
         pairing, reliable = ranks.pairing, ranks.fully_known(m.COLL)
+        legal_sizes = pairing.sizes * (pairing.collectives != m.ALL_TO_ALL)
         for group in pairing.by_group:
             members = pairing.members(group)
             if not members or not reliable >= set(members):
                 continue
-            turn = pairing.first_mismatch(group)
-            if turn is not None and not _may_differ_only_in_order(pairing, group):
-                yield self._mismatch(pairing, group, turn)
+            # First a fault of the program, wherever it lies; then what only the simulator minds.
+            for sizes, is_legal in ((legal_sizes, False), (pairing.sizes, True)):
+                turn = pairing.first_mismatch(group, sizes)
+                if turn is None or _may_differ_only_in_order(pairing, group, sizes):
+                    continue
+                found = self._mismatch(pairing, group, turn)
+                if is_legal:
+                    found = replace(self.UNEVEN.applied_to(found), severity=Severity.WARNING)
+                yield found
+                break
 
     def _mismatch(self, pairing: Pairing, group: int, turn: int) -> Finding:
         sequences = pairing.sequences(group)
@@ -63,13 +79,13 @@ class CollectiveMismatch(Rule):
         return self.finding(fault, "its ranks wait forever", places, breaks=ASTRA_SIM, count=1)
 
 
-def _may_differ_only_in_order(pairing: Pairing, group: int) -> bool:
+def _may_differ_only_in_order(pairing: Pairing, group: int, sizes: Array) -> bool:
     """Where the order is a guess and the ranks agree but for it, the simulation must tell."""
     sequences = pairing.sequences(group)
     if all(pairing.orders[rank].forced for rank in sequences):
         return False
     first, *others = (
-        Counter(zip(pairing.collectives[ops].tolist(), pairing.sizes[ops].tolist(), strict=True))
+        Counter(zip(pairing.collectives[ops].tolist(), sizes[ops].tolist(), strict=True))
         for ops in sequences.values()
     )
     return all(other == first for other in others)
@@ -96,6 +112,7 @@ class UnmatchedRecv(Rule):
     why = "It waits forever. The simulator exits with status 0 and logs nothing."
     fix = "Add the send, or correct the field that differs."
     explains = (Trouble.NO_MATCHING_SEND,)
+    stops_any_program = True
 
     def check_set(self, ranks: SetFacts) -> Iterator[Finding]:
         if len(ops := _unmatched(ranks, m.RECV, m.SEND)):

@@ -8,7 +8,7 @@ from chakra_tui.consumers.astra.diagnosis import Chain
 from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.rules.facts import SetFacts
 from chakra_tui.rules.rule import ASTRA_SIM, BOTH, Family, Rule, Variant
-from chakra_tui.trace.finding import Finding, Place
+from chakra_tui.trace.finding import Consumer, Finding, Place
 
 
 class MissingRank(Rule):
@@ -21,6 +21,12 @@ class MissingRank(Rule):
     why = "ASTRA-sim opens exactly PREFIX.0.et to PREFIX.(N-1).et, and exits if one is missing."
     fix = "Add the file, or correct `--ranks`. `fix` gives files the expected names."
     TOO_FEW = Variant("too-few", "Write traces for two ranks or more.", (Trouble.TOO_FEW_RANKS,))
+    ALONE = Variant("alone", "Add the files of the other ranks, named PREFIX.RANK.et.")
+    NAMED = Variant(
+        "named",
+        "Add the files of SUBJECT, or have the producer write a run of this size. The other "
+        "findings about those ranks follow from this.",
+    )
     ABSENT = Variant(
         "absent", "Add the rank's file, or correct the number of ranks.", (Trouble.NO_FILE,)
     )
@@ -41,6 +47,15 @@ class MissingRank(Rule):
                 self.TOO_FEW,
                 breaks=ASTRA_SIM,
             )
+        if rank_set.is_sole_rank and ranks.assumptions.consumer is Consumer.ASTRA_SIM:
+            yield self.finding(
+                "no other rank was found, so the file was judged alone",
+                "ASTRA-sim needs two ranks or more",
+                [Place(rank_set.title)],
+                self.ALONE,
+                doubts=ASTRA_SIM,
+            )
+        yield from self._named_but_absent(ranks)
         paths = {member.rank: member.path for member in rank_set.members}
         for rank, trouble, reason in ranks.unusable:
             fault = f"rank {rank} {reason}"
@@ -51,6 +66,22 @@ class MissingRank(Rule):
                 self.variant_for(trouble),
                 breaks=BOTH if trouble is Trouble.UNREADABLE_FILE else ASTRA_SIM,
             )
+
+    def _named_but_absent(self, ranks: SetFacts) -> Iterator[Finding]:
+        rank_set, absent = ranks.rank_set, ranks.named_but_absent
+        # One rank too many may as well be a slip in one node, of which other rules tell.
+        if len(absent) < 2 or absent[0] != rank_set.ranks:
+            return
+        which = text.rank_list(absent)
+        yield self.finding(
+            f"{which} are absent: nodes or groups name them, but the run ends at rank "
+            f"{absent[0] - 1}",
+            "ASTRA-sim aborts or stalls on traffic with them",
+            [Place(rank_set.expected_path(rank)) for rank in absent],
+            self.NAMED,
+            subject=which,
+            breaks=ASTRA_SIM,
+        )
 
 
 class Deadlock(Rule):
@@ -66,6 +97,7 @@ class Deadlock(Rule):
         "collectives by dependencies."
     )
     explains = (Trouble.DEADLOCK,)
+    stops_any_program = True
 
     def check_chain(self, chain: Chain, variant: Variant) -> Finding:
         found = super().check_chain(chain, variant)

@@ -34,13 +34,14 @@ def repaired(
     """The changes, and the repaired file, which is made only as it is consumed."""
     changes = list(_conversions(trace))
     repairs = _offered(trace, wishes, False, progress)
-    repairs += [repair for each in of_set for repair in each.in_trace(trace)]
+    waiting = list(of_set)
     if not trace.origin.is_native and (kept := layout_of(trace, _operations(repairs)).damage):
         raise TraceError(
             f"{trace.path}: converting it would drop damaged bytes ({kept[0].reason}); "
             "allow that with --unsafe"
         )
-    for _ in range(_MAX_ROUNDS):
+    for _ in range(_MAX_ROUNDS + len(of_set)):
+        repairs += _next_of_set(waiting, trace)
         if not repairs:
             break
         changes += [_change(trace, repair) for repair in repairs]
@@ -59,6 +60,14 @@ def _offered(
     ]
     offered = (repair for rule in rules for repair in rule.repair(trace, wishes, progress))
     return [repair for repair in offered if wishes.allows(repair)]
+
+
+def _next_of_set(waiting: list[SetRepair], trace: TraceModel) -> list[Repair]:
+    """Only one in a round, as each builds on those before it."""
+    while waiting:
+        if repairs := list(waiting.pop(0).in_trace(trace)):
+            return repairs
+    return []
 
 
 def _operations(repairs: Sequence[Repair]) -> list[Operation]:

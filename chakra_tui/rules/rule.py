@@ -62,6 +62,7 @@ class Rule:
     fix: str
     explains: tuple[Trouble, ...] = ()  # what it answers for with no variant of its own
     judges_any_graph = False  # also one that is not meant for Chakra's consumers
+    stops_any_program = False  # not only the simulator, which makes its findings errors
     distorts = False  # a feeder that it breaks still drains, though not as was meant
     repairs_last = False  # its repair needs the result of all others
 
@@ -141,10 +142,15 @@ class Rule:
             advice=variant.advice_on(subject),
             places=joined,
             count=len(joined) if count is None else count,
-            severity=severity or _severity(breaks, doubts),
+            severity=severity or self._severity(breaks, doubts),
             breaks=breaks,
             doubts=doubts,
         )
+
+    def _severity(self, breaks: frozenset[Consumer], doubts: frozenset[Consumer]) -> Severity:
+        if breaks == BOTH or self.stops_any_program:
+            return Severity.ERROR
+        return Severity.WARNING if breaks | doubts else Severity.NOTE
 
     def refused_at_issue(self, rank: RankFacts, *variants: Variant) -> Iterable[Finding]:
         """The nodes that fail those of the simulator's own checks which the variants explain."""
@@ -170,9 +176,3 @@ class Rule:
             yield self.finding(
                 words, effect, places, variant, subject=fault.reason, breaks=ASTRA_SIM
             )
-
-
-def _severity(breaks: frozenset[Consumer], doubts: frozenset[Consumer]) -> Severity:
-    if breaks == BOTH:
-        return Severity.ERROR
-    return Severity.WARNING if breaks | doubts else Severity.NOTE

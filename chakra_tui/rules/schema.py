@@ -82,11 +82,11 @@ class UnknownNodeType(Rule):
             effect = "consumers take every compute node for a send"
             places = [Place(trace.path, offset=0)]
             yield self.finding(remark.evidence, effect, places, self.FORKED, breaks=BOTH)
-        odd = ((trace.types < 0) | (trace.types > m.COLL)).nonzero()[0]
+        odd = ((trace.types < 0) | (trace.types > m.DATA_OP)).nonzero()[0]
         if len(odd):
             yield self.finding(
                 f"node {trace.ids[odd[0]]} has type {trace.types[odd[0]]}, where the schema has "
-                "0 to 7",
+                f"0 to {m.DATA_OP}",
                 "ASTRA-sim aborts when it issues the node",
                 trace.places(odd),
                 self.OUTSIDE,
@@ -102,7 +102,7 @@ class UnknownVersion(Rule):
         "The file is read as 0.0.4, as consumers do. A later schema may mean something else by "
         "the same fields."
     )
-    fix = "Check that types and dependencies look right, or name the schema with `--schema`."
+    fix = "Check that types and dependencies look right. If they do, nothing needs to change."
 
     def check_records(self, trace: TraceModel) -> Iterator[Finding]:
         if trace.header is not None and trace.header.version not in _KNOWN_VERSIONS:

@@ -104,6 +104,14 @@ class Fields:
         starts = self.start[which]
         return walk(buffer, starts, starts + self.value[which])
 
+    def merged_inside(self, buffer: Buffer, tag: int) -> "Fields":
+        """The fields of a singular message, by its holder. One that comes in parts is merged."""
+        found = self.where(tag)
+        inner = self.inside(buffer, found)
+        order = np.argsort(inner.owner, kind="stable")
+        columns = (inner.tag, inner.previous, inner.start, inner.value)
+        return Fields(self.owner[found][inner.owner[order]], *(each[order] for each in columns))
+
     def column(self, tag: int, count: int) -> Array:
         """A singular varint field of every message: 0 if absent, the last if repeated."""
         values, found = np.zeros(count, np.int64), self.where(tag)

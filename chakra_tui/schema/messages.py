@@ -4,9 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
 
 # The classes exist only at run time, so a type checker cannot know their fields.
 Message = Any
+# The pure-Python runtime lets the error of a bad string through as it is.
+PARSE_ERRORS = (DecodeError, UnicodeDecodeError)
 
 _pool = descriptor_pool.DescriptorPool()
 for _file in descriptor_pb2.FileDescriptorSet.FromString(
@@ -23,7 +26,11 @@ def _enum_names(name: str) -> tuple[str, ...]:
     return tuple(value.name for value in _pool.FindEnumTypeByName(name).values)
 
 
-Node = message_class("ChakraProtoMsg.Node")
+NODE_SCHEMA: Any = _pool.FindMessageTypeByName("ChakraProtoMsg.Node")
+# Two views of it; proto/bulk.proto says why.
+Node = message_class("chakra_tui.CoreNode")
+OpInfo = message_class("chakra_tui.OpInfo")
+StorageInfo = message_class("ChakraProtoMsg.StorageInfo")
 Header = message_class("ChakraProtoMsg.GlobalMetadata")
 Attribute = message_class("ChakraProtoMsg.AttributeProto")
 IOInfo = message_class("ChakraProtoMsg.IOInfo")
@@ -34,10 +41,10 @@ Varints = message_class("chakra_tui.Varints")
 CURRENT_SCHEMA = "0.0.4"
 NODE_TYPES = _enum_names("ChakraProtoMsg.NodeType")
 COLLECTIVES = _enum_names("ChakraProtoMsg.CollectiveCommType")
-INVALID, METADATA, MEM_LOAD, MEM_STORE, COMP, SEND, RECV, COLL = range(8)
+INVALID, METADATA, MEM_LOAD, MEM_STORE, COMP, SEND, RECV, COLL, STORAGE, DATA_OP = range(10)
 ALL_REDUCE, ALL_GATHER, BROADCAST, ALL_TO_ALL, REDUCE_SCATTER, BARRIER = 0, 2, 5, 6, 7, 9
 
-_SHORT_TYPES = ("INVAL", "META", "LOAD", "STORE", "COMP", "SEND", "RECV", "COLL")
+_SHORT_TYPES = ("INVAL", "META", "LOAD", "STORE", "COMP", "SEND", "RECV", "COLL", "IO", "DATA")
 
 
 def type_name(value: int) -> str:

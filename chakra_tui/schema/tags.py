@@ -13,5 +13,7 @@ DURATION_TAG = 7 << 3 | VARINT
 INPUTS_TAG = 8 << 3 | LENGTH
 OUTPUTS_TAG = 9 << 3 | LENGTH
 ATTRIBUTE_TAG = 10 << 3 | LENGTH
+STORAGE_TAG = 11 << 3 | LENGTH
+DATA_OP_TAG = 12 << 3 | VARINT
 # Of the header, whose attributes have the tag of a node's name.
 VERSION_TAG = 1 << 3 | LENGTH

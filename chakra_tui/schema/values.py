@@ -90,6 +90,6 @@ def meaning(name: str, value: Any) -> str:
         return ""
     if name == "comm_type":
         return collective_name(value)
-    if name.endswith(("comm_size", "tensor_size")) and value >= 1024:
+    if name.endswith(("comm_size", "tensor_size", "size_bytes")) and value >= 1024:
         return text.size(value)
     return f"{value:.3g}" if name == "num_ops" and value >= 10**6 else ""

@@ -1,8 +1,9 @@
 """What is wrong with some traces, and what will each consumer do?"""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 from chakra_tui.consumers.astra.configuration import Configuration
 from chakra_tui.consumers.astra.simulator import RunOutcome
@@ -12,10 +13,11 @@ from chakra_tui.reading.load import load
 from chakra_tui.rules import RULES, require_known
 from chakra_tui.rules.facts import Assumptions, RankReport
 from chakra_tui.rules.judging import SetReport, in_order, judge_rank, judge_records, judge_set
-from chakra_tui.service.opening import ConsumerSetup, Notice, noting_unreadable
+from chakra_tui.service.opening import ConsumerSetup, noting_unreadable
 from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.finding import Consumer, Finding, Severity, for_consumer
 from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.notices import Notice, any_failure
 from chakra_tui.trace.rankset import Member, RankSet
 
 
@@ -41,6 +43,13 @@ class FindingFilter:
         return finding.severity is Severity.ERROR or (self.strict and is_warning)
 
 
+class Unreadable(NamedTuple):
+    """An input that is no trace."""
+
+    path: str
+    reason: str
+
+
 @dataclass(frozen=True)
 class CheckRequest:
     sets: Sequence[RankSet]
@@ -53,13 +62,27 @@ class CheckResult:
     """Each set is judged apart. `findings` are those of all sets that pass the filter."""
 
     reports: list[SetReport]
-    unreadable: list[str]  # why each input that is no trace is none
+    unreadable: list[Unreadable]
     shown: FindingFilter
     findings: list[Finding]
 
     @property
     def fails(self) -> bool:
         return any(map(self.shown.fails, self.findings))
+
+    @property
+    def passed_over(self) -> list[str]:
+        return list(dict.fromkeys(hint for each in self.reports for hint in each.rank_set.hints))
+
+    @property
+    def unfinished(self) -> list[SetReport]:
+        """The sets that ASTRA-sim would not finish, whatever the findings that are shown."""
+        return [
+            report
+            for report in self.reports
+            if report.run.outcome is not RunOutcome.FINISHES
+            and all(rank.form.is_for_consumers for rank in report.ranks)
+        ]
 
 
 @dataclass(frozen=True)
@@ -72,15 +95,19 @@ class DryRunRequest:
 @dataclass(frozen=True)
 class DryRunResult:
     reports: list[SetReport]  # without findings
-    unreadable: list[str]
+    unreadable: list[Unreadable]
 
     @property
     def worst(self) -> SetReport:
         return max(self.reports, key=lambda report: list(RunOutcome).index(report.run.outcome))
 
     @property
+    def notices(self) -> list[Notice]:
+        return [each for report in self.reports for rank in report.ranks for each in rank.notices]
+
+    @property
     def fails(self) -> bool:
-        return self.worst.run.outcome is not RunOutcome.FINISHES
+        return self.worst.run.outcome is not RunOutcome.FINISHES or any_failure(self.notices)
 
 
 @dataclass(frozen=True)
@@ -92,7 +119,10 @@ class RankCheck:
 def check(
     request: CheckRequest, progress: Progress = silent, workers: Workers = SERIAL
 ) -> CheckResult:
-    judged = [(each, _assumptions(each, request.setup)) for each in request.sets]
+    judged = [
+        (each, replace(_assumptions(each, request.setup), consumer=request.shown.consumer))
+        for each in request.sets
+    ]
     reports, unreadable = _judge_sets(judged, True, progress, workers)
     findings = request.shown.apply(each for report in reports for each in report.findings)
     return CheckResult(reports, unreadable, request.shown, findings)
@@ -138,9 +168,9 @@ def _judge_sets(
     with_rules: bool,
     progress: Progress,
     workers: Workers,
-) -> tuple[list[SetReport], list[str]]:
+) -> tuple[list[SetReport], list[Unreadable]]:
     reports: list[SetReport] = []
-    unreadable: list[str] = []
+    unreadable: list[Unreadable] = []
     for index, (rank_set, assumptions) in enumerate(sets):
         stage = share(progress, index, len(sets))
         tasks = [
@@ -153,7 +183,7 @@ def _judge_sets(
         except TraceError as error:
             if len(unreadable) + 1 == len(sets):
                 raise
-            unreadable.append(str(error))
+            unreadable.append(Unreadable(rank_set.title, str(error)))
     return reports, unreadable
 
 

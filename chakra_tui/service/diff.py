@@ -1,19 +1,29 @@
 """What differs between two traces, or between each rank of two sets?"""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from chakra_tui.analysis import diff as differences
-from chakra_tui.analysis.diff import Diff, DiffCounts, FieldDifference, NodeDifference
+from chakra_tui.analysis.changes import FieldDifference
+from chakra_tui.analysis.diff import Diff, DiffCounts, NodeDifference
 from chakra_tui.progress import Progress, part, silent
 from chakra_tui.reading.load import load
-from chakra_tui.service.opening import Notice, member_of, notices_of, noting_unreadable
+from chakra_tui.service.opening import member_of, noting_unreadable
 from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.notices import Notice, notices_of
 from chakra_tui.trace.rankset import Member, RankSet
 
 Side = RankSet | TraceModel
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Which of a rank's differences are wanted."""
+
+    top: int | None = None
+    in_file_order: bool = False  # else those that matter most come first
 
 
 @dataclass(frozen=True)
@@ -23,7 +33,7 @@ class DiffRequest:
     a: Side
     b: Side
     rank: int | None = None
-    top: int | None = None  # how many of a rank's differences are wanted
+    listing: Listing = field(default_factory=Listing)
 
 
 @dataclass(frozen=True)
@@ -66,12 +76,12 @@ def diff(
     sets = [side for side in (a, b) if isinstance(side, RankSet)]
     several = [each for each in sets if len(each.members) > 1]
     if rank is None and several and sum(each.has_ranks for each in sets) == 2:
-        return DiffResult(_each_rank(sets[0], sets[1], request.top, progress, workers), False)
+        return DiffResult(_each_rank(sets[0], sets[1], request.listing, progress, workers), False)
     if rank is None:
         rank = _rank_to_meet(sets)
     leaves_out_ranks = bool(several) and request.rank is None
     compared = compare(a, b, rank, progress)
-    return DiffResult([_rank_diff(rank, compared, request.top)], leaves_out_ranks)
+    return DiffResult([_rank_diff(rank, compared, request.listing)], leaves_out_ranks)
 
 
 def _rank_to_meet(sets: list[RankSet]) -> int:
@@ -99,12 +109,14 @@ def _trace(side: Side, rank: int, progress: Progress) -> TraceModel:
     return load(member_of(side, rank if len(side.members) > 1 else None), progress)
 
 
-def _rank_diff(rank: int, found: Diff, top: int | None) -> RankDiff:
+def _rank_diff(rank: int, found: Diff, listing: Listing) -> RankDiff:
+    if not listing.in_file_order:
+        found = found.by_weight()
     return RankDiff(
         rank,
         (found.a.path, found.b.path),
         found.counts,
-        map(found.node, range(len(found))[:top]),
+        map(found.node, range(len(found))[: listing.top]),
         tuple(found.header),
         (*notices_of(found.a), *notices_of(found.b)),
         is_compared=True,
@@ -112,23 +124,23 @@ def _rank_diff(rank: int, found: Diff, top: int | None) -> RankDiff:
 
 
 def _each_rank(
-    a: RankSet, b: RankSet, top: int | None, progress: Progress, workers: Workers
+    a: RankSet, b: RankSet, listing: Listing, progress: Progress, workers: Workers
 ) -> list[RankDiff]:
     in_a, in_b = ({member.rank: member for member in side.members} for side in (a, b))
     pairs = [(member, in_b[rank]) for rank, member in in_a.items() if rank in in_b]
     # A pair stays in this process if either of its files cannot leave it.
-    tasks = [(y if y.opener else x, partial(_pair, x, y, top)) for x, y in pairs]
+    tasks = [(y if y.opener else x, partial(_pair, x, y, listing)) for x, y in pairs]
     ranks = workers.run(tasks, progress)
     ranks += [RankDiff(rank, (each.path, None)) for rank, each in in_a.items() if rank not in in_b]
     ranks += [RankDiff(rank, (None, each.path)) for rank, each in in_b.items() if rank not in in_a]
     return sorted(ranks, key=lambda each: each.rank)
 
 
-def _pair(a: Member, b: Member, top: int | None, progress: Progress) -> RankDiff:
+def _pair(a: Member, b: Member, listing: Listing, progress: Progress) -> RankDiff:
     """Its differences are listed here, so that the files of a thousand ranks need not stay open."""
     unreadable: list[Notice] = []
     with noting_unreadable(unreadable):
         first, second = load(a, part(progress, 0, 0.15)), load(b, part(progress, 0.15, 0.3))
-        found = _rank_diff(a.rank, differences.diff(first, second, part(progress, 0.3, 1)), top)
+        found = _rank_diff(a.rank, differences.diff(first, second, part(progress, 0.3, 1)), listing)
         return replace(found, nodes=list(found.nodes))
     return RankDiff(a.rank, (a.path, b.path), notices=tuple(unreadable))

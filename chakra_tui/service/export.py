@@ -1,17 +1,22 @@
 """Write a trace, or some of its nodes, in another format."""
 
+import os
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from chakra_tui.progress import Progress, part, share, silent
+from chakra_tui.reading.containers.names import family_of, groups_path_for
 from chakra_tui.schema.bulk import Array
-from chakra_tui.service.opening import Notice, notices_of, only_set
+from chakra_tui.service.opening import only_set
 from chakra_tui.service.ranks import OpenRank, Scope
 from chakra_tui.service.workers import SERIAL, Workers
-from chakra_tui.trace.rankset import RankSet
+from chakra_tui.trace.notices import Notice, notices_of
+from chakra_tui.trace.rankset import Groups, RankSet
 from chakra_tui.writing.atomic import Outputs
+from chakra_tui.writing.dangling import warn_of_dangling
 from chakra_tui.writing.export import format_for, write
+from chakra_tui.writing.groups import groups_file
 from chakra_tui.writing.output_format import OutputFormat
 from chakra_tui.writing.selection import Selection
 
@@ -39,6 +44,7 @@ class ExportRowsRequest:
 class ExportResult:
     written: list[str]
     notices: list[Notice]
+    groups: str | None = None  # the one of them that holds the groups
 
 
 def export(
@@ -63,26 +69,37 @@ def export(
             opened = rank.open(part(stage, 0, 0.3))
             notices.extend(notices_of(opened.trace))
             rows = _rows(opened, request, part(stage, 0.3, 0.35))
-            yield _selection(opened, rows, form, part(stage, 0.35, 1))
+            yield _selection(opened, rows, form, notices, part(stage, 0.35, 1))
 
-    selected = selections()
+    selected, groups = selections(), None
     try:
         with Outputs([rank_set]) as outputs:
             write(outputs, selected, request.output, form, ranked=len(ranks) > 1 or is_a_run)
+            if form.is_for_simulator:
+                groups = _write_formed_groups(outputs, rank_set.groups, request.output)
     except BrokenPipeError:
         if len(ranks) > 1 and not form.write_set:
             raise  # the other ranks' files are lost with it
         # The reader has had enough, but whether all ranks are sound is still to be told.
         deque(selected, maxlen=0)
-    return ExportResult(outputs.paths, notices)
+    return ExportResult(outputs.paths, notices, groups)
 
 
 def export_rows(request: ExportRowsRequest, progress: Progress = silent) -> ExportResult:
-    form = format_for(request.output)
+    form, notices = format_for(request.output), notices_of(request.rank.trace)
     with Outputs([request.rank_set]) as outputs:
-        selection = _selection(request.rank, request.rows, form, progress)
+        selection = _selection(request.rank, request.rows, form, notices, progress)
         write(outputs, [selection], request.output, form, ranked=False)
-    return ExportResult(outputs.paths, notices_of(request.rank.trace))
+    return ExportResult(outputs.paths, notices)
+
+
+def _write_formed_groups(outputs: Outputs, groups: Groups | None, output: str) -> str | None:
+    if groups is None or not groups.is_formed or not outputs.are_files:
+        return None
+    family = family_of(outputs.paths[0])
+    path = groups_path_for(family[0] if family else os.path.splitext(output)[0])
+    outputs.write(path, [groups_file(groups)])
+    return path
 
 
 def _rows(rank: OpenRank, request: ExportRequest, progress: Progress) -> Array:
@@ -96,6 +113,12 @@ def _rows(rank: OpenRank, request: ExportRequest, progress: Progress) -> Array:
     return found
 
 
-def _selection(rank: OpenRank, rows: Array, form: OutputFormat, progress: Progress) -> Selection:
+def _selection(
+    rank: OpenRank, rows: Array, form: OutputFormat, notices: list[Notice], progress: Progress
+) -> Selection:
     findings = rank.findings(part(progress, 0, 0.1)) if form.marks_findings else ()
-    return Selection(rank.trace, rows, rank.member.rank, findings, part(progress, 0.1, 1))
+    writing = part(progress, 0.1, 1)
+    selection = Selection(rank.trace, rows, rank.member.rank, findings, writing, notices)
+    if form.lists_parents:
+        warn_of_dangling(selection)
+    return selection

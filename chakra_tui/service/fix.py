@@ -8,16 +8,17 @@ from functools import partial
 
 from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, part, share, silent
-from chakra_tui.reading.containers.discover import family_of
+from chakra_tui.reading.containers.names import family_of, groups_path_for
 from chakra_tui.reading.json.groups import read_groups
 from chakra_tui.reading.load import load
 from chakra_tui.rules import RULES
 from chakra_tui.rules.repair import RepairWishes, SetRepair, SetsToRepair
 from chakra_tui.rules.repairing import Change, repaired
 from chakra_tui.service.check import CheckRequest, CheckResult, FindingFilter, check
-from chakra_tui.service.opening import ConsumerSetup, Notice, noting_unreadable
+from chakra_tui.service.opening import ConsumerSetup, noting_unreadable
 from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.notices import Notice
 from chakra_tui.trace.rankset import Groups, Member, RankSet
 from chakra_tui.writing.atomic import Outputs
 from chakra_tui.writing.groups import groups_file
@@ -28,6 +29,11 @@ class FixRequest:
     sets: Sequence[RankSet]
     wishes: RepairWishes = field(default_factory=RepairWishes)
     remote_memory: bool = False
+
+    @property
+    def given_groups(self) -> Groups | None:
+        groups = self.sets[0].groups
+        return None if groups and groups.is_formed else groups
 
 
 @dataclass
@@ -60,8 +66,8 @@ def fix(
         outputs.make_folder(folder)
         fixer = _Fixer(request, folder, outputs)
         fixer.run(part(progress, 0, 0.7))
-    groups = read_groups(fixer.groups_path) if fixer.groups_path else request.sets[0].groups
-    written = [replace(each, groups=groups) for each in fixer.sets]
+    groups = read_groups(fixer.groups_path) if fixer.groups_path else request.given_groups
+    written = [replace(each, groups=each.groups or groups) for each in fixer.sets]
     setup = ConsumerSetup(request.wishes.window, request.remote_memory)
     recheck = CheckRequest(written, setup, FindingFilter(request.wishes.consumer))
     return FixResult(folder, fixer.changes, check(recheck, part(progress, 0.7, 1), workers))
@@ -89,7 +95,8 @@ class _Fixer:
                 done += 1
             if members:
                 prefix = os.path.join(self._folder, os.path.basename(rank_set.prefix))
-                self.sets.append(RankSet(prefix, tuple(members), rank_set.ranks))
+                written_set = RankSet(prefix, tuple(members), rank_set.ranks)
+                self.sets.append(self._with_formed_groups(written_set, rank_set.groups))
         if groups and groups.readable:
             self._write_groups(groups, of_set)
         elif groups:
@@ -97,7 +104,7 @@ class _Fixer:
 
     def _repair_groups(self, progress: Progress) -> tuple[Groups | None, list[SetRepair]]:
         sets, wishes = self._request.sets, self._request.wishes
-        groups, repairs = sets[0].groups, []
+        groups, repairs = self._request.given_groups, []
         for rule in RULES.values():
             whole = SetsToRepair(groups, partial(_readable_traces, sets, progress))
             if rule.is_wanted(wishes) and (repair := rule.repair_set(whole, wishes)):
@@ -125,6 +132,15 @@ class _Fixer:
         if self._outputs:
             self._outputs.write(path, chunks)
         return Member(path, member.rank)
+
+    def _with_formed_groups(self, written: RankSet, groups: Groups | None) -> RankSet:
+        if groups is None or not groups.is_formed:
+            return written
+        path = groups_path_for(written.prefix)
+        self.changes.by_file[path] = [Change("write the groups that the input describes")]
+        if self._outputs:
+            self._outputs.write(path, [groups_file(groups)])
+        return replace(written, groups=Groups(path, groups.members))
 
     def _write_groups(self, groups: Groups, of_set: list[SetRepair]) -> None:
         name = os.path.basename(groups.path)

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from chakra_tui.reading.load import snapshots
-from chakra_tui.service.opening import Notice, notices_of, noting_unreadable
+from chakra_tui.service.opening import noting_unreadable
 from chakra_tui.service.ranks import ChosenRank, Scope
 from chakra_tui.service.workers import SERIAL, Workers
+from chakra_tui.trace.notices import Notice, notices_of
 from chakra_tui.trace.rankset import RankSet
 from chakra_tui.writing.selection import Selection
 

@@ -4,14 +4,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from chakra_tui import text
 from chakra_tui.consumers.feeder import DEFAULT_WINDOW
 from chakra_tui.errors import LimitError, QueryError, TraceError
 from chakra_tui.progress import Progress, silent
 from chakra_tui.reading.containers.discover import ReadOptions, discover, groups_of
 from chakra_tui.reading.load import snapshots
 from chakra_tui.trace.model import TraceModel
-from chakra_tui.trace.origin import Oddity
+from chakra_tui.trace.notices import Notice
 from chakra_tui.trace.rankset import Member, RankSet
+
+_LISTED_SETS = 12
 
 
 @dataclass(frozen=True)
@@ -30,23 +33,14 @@ class ConsumerSetup:
     remote_memory: bool = False
 
 
-@dataclass(frozen=True)
-class Notice:
-    """What was wrong with a file behind a result."""
-
-    text: str
-    is_failure: bool = True  # the result lacks something for it
-
-
 def find_sets(request: OpenRequest, progress: Progress = silent) -> list[RankSet]:
     return discover(request.paths, request.options, progress)
 
 
 def only_set(sets: Sequence[RankSet]) -> RankSet:
     if len(sets) > 1:
-        raise TraceError(
-            f"{len(sets)} traces or sets were found; name one, such as {sets[0].title}"
-        )
+        titles = text.listing([each.title for each in sets], _LISTED_SETS)
+        raise TraceError(f"{len(sets):,} traces or sets were found; name one of {titles}")
     return sets[0]
 
 
@@ -65,17 +59,6 @@ def with_groups_beside(rank_set: RankSet) -> RankSet:
     return replace(rank_set, groups=groups, groups_beside=None)
 
 
-def notices_of(trace: TraceModel) -> list[Notice]:
-    notices = [
-        Notice(f"{trace.path}: {remark.evidence}; save the file as UTF-8", is_failure=False)
-        for remark in trace.origin.remarks_on(Oddity.NOT_UTF8)
-    ]
-    if trace.damage:
-        reason = trace.damage[0].reason
-        notices.append(Notice(f"{trace.path}: damaged ({reason}); only its sound records are used"))
-    return notices
-
-
 @contextmanager
 def noting_unreadable(notices: list[Notice]) -> Iterator[None]:
     """A rank that cannot be read gets a notice, and the others go on.
@@ -88,10 +71,6 @@ def noting_unreadable(notices: list[Notice]) -> Iterator[None]:
         raise
     except TraceError as error:
         notices.append(Notice(str(error)))
-
-
-def any_failure(notices: Sequence[Notice]) -> bool:
-    return any(notice.is_failure for notice in notices)
 
 
 class Reading:

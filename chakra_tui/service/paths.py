@@ -6,9 +6,9 @@ from itertools import pairwise
 from chakra_tui.analysis import paths
 from chakra_tui.analysis.paths import CriticalPath, NodeBrief, brief, row_of
 from chakra_tui.progress import Progress, silent
-from chakra_tui.service.opening import Notice, notices_of
 from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.notices import Notice, notices_of
 
 
 @dataclass(frozen=True)

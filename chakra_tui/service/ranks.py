@@ -11,16 +11,11 @@ from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, part, silent
 from chakra_tui.reading.load import load
 from chakra_tui.schema.bulk import Array
-from chakra_tui.service.opening import (
-    ConsumerSetup,
-    Notice,
-    member_of,
-    notices_of,
-    noting_unreadable,
-)
+from chakra_tui.service.opening import ConsumerSetup, member_of, noting_unreadable
 from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.finding import Finding, by_file
 from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.notices import Notice, notices_of
 from chakra_tui.trace.rankset import Member, RankSet
 
 T = TypeVar("T")

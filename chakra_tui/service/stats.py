@@ -5,9 +5,9 @@ from functools import partial, reduce
 
 from chakra_tui.analysis.stats import GroupTotal, SortBy, Totals, totals
 from chakra_tui.progress import Progress, silent
-from chakra_tui.service.opening import Notice
 from chakra_tui.service.ranks import OpenRank, Scope, over_ranks
 from chakra_tui.service.workers import SERIAL, Workers
+from chakra_tui.trace.notices import Notice
 
 
 @dataclass(frozen=True)

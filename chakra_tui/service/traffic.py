@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from chakra_tui.analysis.traffic import RankTraffic, Traffic, rank_traffic
 from chakra_tui.progress import Progress, silent
-from chakra_tui.service.opening import Notice
 from chakra_tui.service.ranks import OpenRank, Scope, over_ranks
 from chakra_tui.service.workers import SERIAL, Workers
+from chakra_tui.trace.notices import Notice
 from chakra_tui.trace.rankset import RankSet
 
 

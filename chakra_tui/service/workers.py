@@ -12,7 +12,8 @@ from chakra_tui.progress import Progress, share, silent
 from chakra_tui.trace.rankset import Member
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor
+    from concurrent.futures import Executor, ProcessPoolExecutor
+    from multiprocessing.process import BaseProcess
 
 T = TypeVar("T")
 # The rank's file, and the work on it. The work must pickle, unless the file has an opener.
@@ -38,31 +39,46 @@ class Workers:
         if can_leave and self.executor:
             return _run_on(self.executor, tasks, progress)
         if can_leave and self.may_start_pool and (count := _workers_worth_starting(members)) > 1:
-            with _process_pool(count, self.has_threads) as pool:
-                return _run_on(pool, tasks, progress)
+            with suppress(_NoPool), _process_pool(count, self.has_threads) as (pool, has_lost_one):
+                return _run_on(pool, tasks, progress, has_lost_one)
         return [work(share(progress, index, len(tasks))) for index, (_, work) in enumerate(tasks)]
 
 
 SERIAL = Workers()
 
 
-def _run_on(executor: "Executor", tasks: Sequence[RankTask[T]], progress: Progress) -> list[T]:
-    from concurrent.futures import BrokenExecutor, TimeoutError
+class _NoPool(Exception):
+    """This system has no semaphores, or allows no more processes or threads."""
 
-    futures = [executor.submit(work, silent) for _, work in tasks]
+
+def _run_on(
+    executor: "Executor",
+    tasks: Sequence[RankTask[T]],
+    progress: Progress,
+    has_lost_one: Callable[[], bool] = lambda: False,
+) -> list[T]:
+    from concurrent.futures import BrokenExecutor, Future, wait
+
+    futures: list[Future[T]] = []
     results: list[T] = []
     try:
-        while len(results) < len(tasks):
+        for _, work in tasks:
+            futures.append(executor.submit(work, silent))
+        for future in futures:
             progress(len(results) / len(tasks))
-            with suppress(TimeoutError):
-                results.append(futures[len(results)].result(timeout=0.1))
+            while not wait([future], timeout=0.1).done:
+                progress(len(results) / len(tasks))
+                if has_lost_one():
+                    raise BrokenExecutor
+            results.append(future.result())
     except BrokenExecutor:
         member, _ = tasks[len(results)]
         reason = "a worker process died, perhaps for lack of memory"
         raise TraceError(f"{member.path}: {reason}") from None
-    finally:
-        for future in futures[len(results) :]:
+    except BaseException:
+        for future in futures:
             future.cancel()
+        raise
     return results
 
 
@@ -93,21 +109,51 @@ def _follow_parent() -> None:
 
 
 @contextmanager
-def _process_pool(workers: int, has_threads: bool) -> Iterator["Executor"]:
+def _process_pool(
+    workers: int, has_threads: bool
+) -> Iterator[tuple["Executor", Callable[[], bool]]]:
+    """With a test for a dead worker: the pool misses one that dies while it sends a result."""
     import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
 
-    can_fork = sys.platform == "linux" and not has_threads
-    context = multiprocessing.get_context("fork" if can_fork else "spawn")
-    # The resource tracker inherits stderr's descriptor, which a captured stderr lacks.
-    with redirect_stderr(sys.__stderr__):
-        pool = ProcessPoolExecutor(workers, context, _follow_parent)
     others = set(multiprocessing.active_children())
+
+    def own_processes() -> set["BaseProcess"]:
+        return set(multiprocessing.active_children()) - others
+
+    pool = None
     try:
-        yield pool
+        pool = _started_pool(workers, has_threads)
+        started = own_processes()
+        yield pool, lambda: any(each.exitcode is not None for each in started)
     except BaseException:
-        for process in set(multiprocessing.active_children()) - others:
+        for process in own_processes():
             process.kill()
+        if pool:
+            # Its reader may wait for the rest of a result, for as long as any writer is left.
+            pool._result_queue._writer.close()
         raise
     finally:
-        pool.shutdown(cancel_futures=True)
+        if pool:
+            pool.shutdown(cancel_futures=True)
+
+
+def _started_pool(workers: int, has_threads: bool) -> "ProcessPoolExecutor":
+    import multiprocessing
+    from concurrent.futures import BrokenExecutor
+
+    can_fork = sys.platform == "linux" and not has_threads
+    try:
+        from concurrent.futures import ProcessPoolExecutor
+
+        context = multiprocessing.get_context("fork" if can_fork else "spawn")
+        # The resource tracker inherits stderr's descriptor, which a captured stderr lacks.
+        with redirect_stderr(sys.__stderr__):
+            pool = ProcessPoolExecutor(workers, context, _follow_parent)
+        # Processes and threads start with the first tasks, and only then show whether they can.
+        for _ in range(workers):
+            pool.submit(int)
+    except BrokenExecutor:
+        return pool  # the next task meets the same, and tells of it
+    except (OSError, ImportError, RuntimeError) as error:
+        raise _NoPool from error
+    return pool

@@ -1,6 +1,6 @@
 """One attribute of all nodes as a sparse column, and its extraction from raw records."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -32,6 +32,20 @@ class AttributeColumn:
     kinds: Array
     raw: Array
     table: Sequence[bytes] = field(default_factory=list)
+
+    @staticmethod
+    def of_values(by_row: Mapping[int, int | str]) -> "AttributeColumn":
+        """The rows must ascend."""
+        interner, count = Interner(), len(by_row)
+        kinds, raw = np.zeros(count, np.uint8), np.zeros(count, np.int64)
+        for index, value in enumerate(by_row.values()):
+            if isinstance(value, str):
+                kinds[index], raw[index] = values.STRING, interner.codes_of([value.encode()])[0]
+            elif value < 0:
+                kinds[index], raw[index] = values.INT64, value
+            else:
+                kinds[index], raw.view(np.uint64)[index] = values.UINT64, value
+        return AttributeColumn(np.fromiter(by_row, np.int32, count), kinds, raw, interner.table)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -125,7 +139,10 @@ class Interner:
         self.table: list[bytes] = []
 
     def codes(self, buffer: Buffer, starts: Array, lengths: Array) -> Array:
-        strings, known = buffer.slices(starts, lengths), self._codes
+        return self.codes_of(buffer.slices(starts, lengths))
+
+    def codes_of(self, strings: Sequence[bytes]) -> Array:
+        known = self._codes
         for string in dict.fromkeys(strings):
             if string not in known:
                 known[string] = len(self.table)
@@ -146,6 +163,8 @@ class Attributes:
         holders = _VALUE_TAGS.take(fields.tag, mode="clip").nonzero()[0]
         self._value_field = np.full(count, -1)
         self._value_field[fields.owner[holders]] = holders
+        self._holders = holders
+        self._starts, self._lengths = nodes.start[found], nodes.value[found]
 
     @cached_property
     def _name_keys(self) -> Array:
@@ -179,9 +198,26 @@ class Attributes:
                 raw[which] = self._decode(kind, self._value_field[found[which]], interner)
         return self.owner[found], kinds, raw
 
+    def _lists(self, kind: int, holders: Array) -> list[bytes]:
+        """Equal lists as equal bytes: packed or not, in one part or in several."""
+        owners = self.fields.owner[holders]
+        parts = np.bincount(self.fields.owner[self._holders])[owners]
+        # The runtime gets the value's field, or the whole attribute where it must merge parts.
+        tag = wire.encode_varint(kind << 3 | wire.LENGTH)
+        payloads = self._buffer.slices(self.fields.start[holders], self.fields.value[holders])
+        plain = {each: _encoded_list(kind, tag + wire.frame(each)) for each in set(payloads)}
+        found = [plain[each] for each in payloads]
+        split = (parts > 1).nonzero()[0]
+        wholes = self._buffer.slices(self._starts[owners[split]], self._lengths[owners[split]])
+        for index, whole in zip(split.tolist(), wholes, strict=True):
+            found[index] = _encoded_list(kind, whole)
+        return found
+
     def _decode(self, kind: int, holders: Array, interner: Interner) -> Array:
         starts, value = self.fields.start[holders], self.fields.value[holders]
-        if _IN_TABLE[kind]:
+        if values.is_list(kind):
+            return interner.codes_of(self._lists(kind, holders))
+        if kind in values.TEXT_KINDS:
             return interner.codes(self._buffer, starts, value)
         if kind in (values.DOUBLE, values.FLOAT) or values.FIXED32 <= kind <= values.SFIXED64:
             value = self._buffer.words[starts].view(np.int64)
@@ -200,3 +236,8 @@ class Attributes:
         elif kind == values.BOOL:
             decoded = value != 0
         return decoded
+
+
+def _encoded_list(kind: int, attribute: bytes) -> bytes:
+    holder = getattr(Attribute.FromString(attribute), values.KIND_FIELDS[kind])
+    return bytes(holder.SerializeToString())

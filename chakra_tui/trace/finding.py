@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chakra_tui.schema.bulk import Array
+from chakra_tui.trace.origin import Loss
 from chakra_tui.words import Word
 
 
@@ -35,6 +36,7 @@ class Place(NamedTuple):
     offset: int | None = None
     row: int | None = None
     detail: str = ""
+    loss: Loss | None = None
 
 
 @dataclass(frozen=True)

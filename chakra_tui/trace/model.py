@@ -7,13 +7,12 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from google.protobuf.message import DecodeError
 
 from chakra_tui.errors import FileChangedError
 from chakra_tui.progress import Progress, silent
 from chakra_tui.schema import values, wire
 from chakra_tui.schema.bulk import Array
-from chakra_tui.schema.messages import COLL, SEND, Header, Message, Node, SlimNode
+from chakra_tui.schema.messages import COLL, PARSE_ERRORS, SEND, Header, Message, Node, SlimNode
 from chakra_tui.trace.attributes import AttributeColumn
 from chakra_tui.trace.finding import NodePlaces
 from chakra_tui.trace.graph import Dependency, DepList, Graph
@@ -22,7 +21,7 @@ from chakra_tui.trace.source import Source
 
 INDEXED_ATTRIBUTES = (*values.ACCEPTED_KINDS, "involved_dim", "stream")
 # Bits of `TraceModel.flags`: what the rules need to know of a node's name and fields.
-NCCL_KERNEL, NCCL_LAUNCHER, HAS_IO = 1, 2, 4
+NCCL_KERNEL, NCCL_LAUNCHER, HAS_IO, HAS_OP_INFO = 1, 2, 4, 8
 
 _BATCH_BYTES = 1 << 20
 _BATCH_ROWS = 8192
@@ -160,6 +159,9 @@ class TraceModel:
             for row, start, end in zip(batch.tolist(), starts.tolist(), ends.tolist(), strict=True):
                 yield row, data[start:end]
 
+    def rows_with(self, flag: int) -> Array:
+        return np.flatnonzero(self.flags & flag)
+
     def places(self, rows: Array | Sequence[int], details: Sequence[str] = ()) -> NodePlaces:
         chosen = np.asarray(rows, np.int32)
         return NodePlaces(self.path, chosen, self.ids[chosen], self.input_offsets[chosen], details)
@@ -175,5 +177,5 @@ def body(record: bytes) -> bytes:
 def _decode(message_class: Message, record: bytes, source: Source) -> Message:
     try:
         return message_class.FromString(body(record))
-    except (DecodeError, IndexError, wire.WireError):
+    except (*PARSE_ERRORS, IndexError, wire.WireError):
         raise FileChangedError(f"{source.label}: the file changed after it was opened") from None

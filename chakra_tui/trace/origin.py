@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
+from chakra_tui import text
 from chakra_tui.schema.messages import CURRENT_SCHEMA
-from chakra_tui.trace.source import Source
+from chakra_tui.trace.source import Source, StreamFault
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,40 @@ class Damage(NamedTuple):
     row: int  # of the next node
     lost_id: int | None = None  # if the bytes are one record whose id can be read
 
+    @staticmethod
+    def of_stream(fault: StreamFault, start: int, end: int, row: int) -> "Damage":
+        kind = DamageKind.CUT if fault.cut else DamageKind.UNDECODABLE
+        return Damage(kind, start, end, start, fault.reason, row)
+
+
+@dataclass(frozen=True)
+class Loss:
+    records: int  # an estimate
+    is_open_ended: bool  # the file was cut, and nothing tells how much more it had
+    after: int | None  # the ids of the sound records on either side
+    before: int | None
+    dependents: list[int]  # the first of the ids that name a lost parent
+    dependent_count: int
+
+    def __str__(self) -> str:
+        words = f"about {text.plural(self.records, 'record is', 'records are')} lost"
+        if self.is_open_ended:
+            words = "all is lost"
+        elif not self.records:
+            words = "no record seems lost"
+        if self.after is not None and self.before is not None:
+            words += f" between nodes {self.after} and {self.before}"
+        elif self.after is not None:
+            words += f" after node {self.after}"
+        else:
+            words += f" before node {self.before}"
+        if not self.dependents:
+            return words
+        if self.dependent_count == 1:
+            return f"{words}, and node {self.dependents[0]} depended on that"
+        ids = ", ".join(map(str, self.dependents[:4])) + ("…" if self.dependent_count > 4 else "")
+        return f"{words}, and {self.dependent_count:,} nodes depended on that ({ids})"
+
 
 class Oddity(Enum):
     OLD_SCHEMA = auto()
@@ -47,6 +82,10 @@ class Oddity(Enum):
     NOT_UTF8 = auto()
     UNKNOWN_PARALLELISM = auto()
     WRONG_LAYER_COUNT = auto()
+    IGNORED_COLUMNS = auto()
+    UNIT_ASSUMED = auto()
+    UNEVEN_GROUPS = auto()
+    SOLITARY_COLLECTIVES = auto()
 
 
 class Remark(NamedTuple):

@@ -19,7 +19,9 @@ class Member:
     rank: int = 0
     opener: Callable[[], Source] | None = None
     schema: str | None = None  # overrides the guess
-    passes: int = 1  # of a text workload
+    # For a text workload.
+    passes: int = 1
+    ranks: int | None = None
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,11 @@ class Groups:
     members: dict[str, list[int]] = field(default_factory=dict)
     malformed: str = ""  # why ASTRA-sim's JSON parser refuses it
     readable: bool = True  # whether `members` is known
+    is_formed: bool = False  # from what the input says of itself; `path` is then the input's
 
     @property
     def ignored(self) -> bool:
-        return "empty" in self.path
+        return "empty" in self.path and not self.is_formed
 
     @property
     def refused_keys(self) -> list[str]:
@@ -71,6 +74,7 @@ class RankSet:
     groups: Groups | None = None
     groups_beside: str | None = None  # a groups file that was seen but not asked for
     is_sole_rank: bool = False  # a folder, a prefix or an archive had this rank and no other
+    hints: tuple[str, ...] = ()  # on files that lay with it and seem meant as traces, but are none
     # Every file of the archive that the set lies in, by path.
     archived: Mapping[str, Callable[[], Source]] = field(default_factory=dict, repr=False)
     # Every file that came with the set, whether or not it is read. No output may replace one.

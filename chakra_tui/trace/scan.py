@@ -6,12 +6,21 @@ from collections.abc import Iterator
 import numpy as np
 
 from chakra_tui.progress import Progress, silent
-from chakra_tui.schema import bulk
+from chakra_tui.schema import bulk, storage, values, wire
 from chakra_tui.schema.bulk import Array, Buffer, Fields
-from chakra_tui.schema.tags import NAME_TAG
+from chakra_tui.schema.messages import IOInfo, Message
+from chakra_tui.schema.tags import INPUTS_TAG, NAME_TAG, OUTPUTS_TAG
 from chakra_tui.trace.attributes import AttributeColumn, Attributes, Interner
-from chakra_tui.trace.model import Census, Names, TraceModel
+from chakra_tui.trace.model import HAS_IO, HAS_OP_INFO, Census, Names, TraceModel, body
 
+# By name: the tag of the side in a node, and that of the part in the side.
+IO_FIELDS = {
+    f"{side}.{part.name}": (tag, part.number << 3 | wire.LENGTH)
+    for side, tag in (("inputs", INPUTS_TAG), ("outputs", OUTPUTS_TAG))
+    for part in IOInfo.DESCRIPTOR.fields
+}
+# The fields of a node's inner messages, which are read as if they were attributes.
+INNER_FIELDS = (*IO_FIELDS, *sorted(storage.PATHS_BY_NAME))
 _KIND_LIMIT = 64
 
 
@@ -34,11 +43,56 @@ def names(trace: TraceModel, progress: Progress = silent) -> Names:
 
 
 def attribute(trace: TraceModel, name: str, progress: Progress = silent) -> AttributeColumn:
+    """An attribute, or one of INNER_FIELDS. An attribute hides a field's short name."""
     if name in trace.attributes:
         return trace.attributes[name]
     if name not in trace.scanned.attributes:
-        trace.scanned.attributes[name] = _read_attribute(trace, name, progress)
+        readers = [_read_attribute]
+        if name in INNER_FIELDS:
+            read_field = _read_io if name in IO_FIELDS else _read_storage
+            readers.insert(0 if "." in name else 1, read_field)
+        for read in readers:
+            if len(column := read(trace, name, progress)):
+                break
+        trace.scanned.attributes[name] = column
     return trace.scanned.attributes[name]
+
+
+def inner_values(trace: TraceModel, row: int, node: Message) -> dict[str, int | str]:
+    """The INNER_FIELDS that one node has, by their full names."""
+    found = storage.values_of(node) if trace.flags[row] & HAS_OP_INFO else {}
+    for side, info in (("inputs", node.inputs), ("outputs", node.outputs)):
+        found |= {f"{side}.{part.name}": value for part, value in info.ListFields()}
+    return found
+
+
+def storage_sizes(trace: TraceModel, progress: Progress = silent) -> Array:
+    """`size_bytes` by row; 0 where there is none."""
+    if not len(trace.rows_with(HAS_OP_INFO)):
+        return np.zeros(len(trace), np.uint64)
+    return attribute(trace, storage.SIZE_FIELD, progress).dense(len(trace)).view(np.uint64)
+
+
+def _read_io(trace: TraceModel, name: str, progress: Progress) -> AttributeColumn:
+    side, part = IO_FIELDS[name]
+    interner, codes = Interner(), np.full(len(trace), -1, np.int64)
+    for rows, buffer, fields in walked(trace, progress, trace.rows_with(HAS_IO)):
+        starts, lengths = fields.merged_inside(buffer, side).strings(part, len(rows))
+        present = lengths > 0
+        codes[rows[present]] = interner.codes(buffer, starts[present], lengths[present])
+    rows = np.flatnonzero(codes >= 0).astype(np.int32)
+    kinds = np.full(len(rows), values.STRING, np.uint8)
+    return AttributeColumn(rows, kinds, codes[rows], interner.table)
+
+
+def _read_storage(trace: TraceModel, name: str, progress: Progress) -> AttributeColumn:
+    by_row = {}
+    for row, record in trace.records(trace.rows_with(HAS_OP_INFO), progress):
+        held = storage.values_by_path(storage.op_info(body(record)))
+        for path in storage.PATHS_BY_NAME[name]:
+            if path in held:
+                by_row[row] = held[path]
+    return AttributeColumn.of_values(by_row)
 
 
 def _read_attribute(trace: TraceModel, name: str, progress: Progress) -> AttributeColumn:

@@ -16,12 +16,21 @@ _DISK_RESERVE = 64 << 20
 _FINGERPRINT = 4096
 
 
+class StreamFault(Exception):
+    """A compressed stream or an archive that is damaged, or `cut` short."""
+
+    def __init__(self, reason: str, cut: bool) -> None:
+        super().__init__(reason)
+        self.reason, self.cut = reason, cut
+
+
 class Source:
     """Bytes behind a file descriptor. `size` grows while a stream is being spooled."""
 
     def __init__(self, label: str, descriptor: int, size: int) -> None:
         self.label, self.size, self._descriptor = label, size, descriptor
         self.compression = ""
+        self.fault: StreamFault | None = None  # of its container; known once all is read
         # Called while a read waits for a stream, so that it can be cancelled.
         self.on_wait: Callable[[], None] = lambda: None
         # Snapshots of a trace share their source, so the last of them closes it.
@@ -129,14 +138,6 @@ class Spool(Source):
             view = view[written:]
 
 
-class StreamFault(Exception):
-    """A compressed stream that is damaged, or `cut` short."""
-
-    def __init__(self, reason: str, cut: bool) -> None:
-        super().__init__(reason)
-        self.reason, self.cut = reason, cut
-
-
 class StreamSource(Spool):
     """A stream, spooled as far as it has been read. Chunks come with the fraction consumed."""
 
@@ -144,7 +145,6 @@ class StreamSource(Spool):
         super().__init__(label)
         self._stream, self._fraction = stream, 0.0
         self._refusal: TraceError | None = None
-        self.fault: StreamFault | None = None
 
     def read(self, offset: int, count: int) -> bytes:
         while self.size < offset + count and self._pull():

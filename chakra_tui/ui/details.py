@@ -11,7 +11,7 @@ from chakra_tui.consumers.feeder import FEEDERS
 from chakra_tui.consumers.roles import SIMULATOR_FEEDER, UPSTREAM_FEEDER
 from chakra_tui.rules import RULES
 from chakra_tui.schema import messages as m
-from chakra_tui.schema import values
+from chakra_tui.schema import storage, values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import Message
 from chakra_tui.trace.finding import rows_in
@@ -141,6 +141,8 @@ def node_details(session: Session, trace: TraceModel, row: int, width: int) -> L
         if (rows_in([each], trace.path, len(trace)) == row).any():
             label = (f"{each.severity:<{_LABEL}}", SEVERITY_STYLES[each.severity])
             items.append(Entry([label, (f"{each.rule}: {RULES[each.rule].what}", "")]))
+    for path, value in storage.values_of(node).items():
+        items += _field(path, "", str(value), width, values.meaning(path, value))
     needed = list(contract.NEEDED.get(node.type, ())) if judged else []
     items += [*_absent(node, needed, width, "bold red"), *_attributes(node, width, judged)]
     for name, micros in (("duration", node.duration_micros), ("start", node.start_time_micros)):

@@ -130,15 +130,13 @@ def export(browser: "Browser") -> None:
         browser.close_prompt()
         rank, rank_set = session.open_rank(trace), session.rank_set
 
-        def write(progress: Progress) -> int:
+        def write(progress: Progress) -> str:
             rows = np.arange(len(trace)) if chosen is None else chosen
-            export_rows(ExportRowsRequest(rank_set, rank, rows, path), progress)
-            return len(rows)
+            result = export_rows(ExportRowsRequest(rank_set, rank, rows, path), progress)
+            warnings = "".join(f" {each.text}." for each in result.notices)
+            return f"Wrote {text.plural(len(rows), 'node')} to {path}.{warnings}"
 
-        def written(count: int) -> None:
-            browser.app.notify(f"Wrote {text.plural(count, 'node')} to {path}.")
-
-        session.jobs.start("export", write, written, "exporting")
+        session.jobs.start("export", write, browser.app.notify, "exporting")
 
     suffixes = " ".join(each.suffixes[0] for each in OUTPUT_FORMATS.values())
     count = text.plural(len(trace) if chosen is None else len(chosen), "node")

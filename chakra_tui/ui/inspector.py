@@ -7,7 +7,7 @@ from textual import events
 
 from chakra_tui.progress import Progress
 from chakra_tui.schema import wire
-from chakra_tui.schema.messages import Header, Node, type_name
+from chakra_tui.schema.messages import NODE_SCHEMA, Header, type_name
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.ui.listing import Listing, Part
 from chakra_tui.ui.pane import Pane
@@ -88,7 +88,7 @@ class Inspector(Pane):
             return note, details.node_details(self.session, trace, row, width)
         native = trace.origin.is_native
         listing = raw_bytes.annotated(
-            trace.record(row), int(trace.offsets[row]) if native else 0, Node.DESCRIPTOR
+            trace.record(row), int(trace.offsets[row]) if native else 0, NODE_SCHEMA
         )
         return note if native else f"{note}, as converted", listing
 

@@ -12,7 +12,8 @@ from textual.widget import Widget
 from chakra_tui import text
 from chakra_tui.errors import TraceError, naming
 from chakra_tui.progress import Progress
-from chakra_tui.reading.containers.discover import ReadOptions, family_of
+from chakra_tui.reading.containers.discover import ReadOptions
+from chakra_tui.reading.containers.names import family_of
 from chakra_tui.service.opening import OpenRequest, find_sets
 from chakra_tui.trace.rankset import RankSet
 from chakra_tui.ui import keys

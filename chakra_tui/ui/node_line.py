@@ -2,6 +2,7 @@
 
 from chakra_tui import text
 from chakra_tui.schema import messages as m
+from chakra_tui.schema import storage
 from chakra_tui.trace.finding import SEVERITIES
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.ui.listing import SEVERITY_STYLES, Entry, Part
@@ -14,6 +15,8 @@ STATE_STYLES = ("dim", "red", "green", "bold yellow", "dim", "magenta")
 def measure(trace: TraceModel, row: int) -> str:
     """The size of what a node moves, or else its duration."""
     kind = int(trace.types[row])
+    if kind == m.STORAGE and (stored := storage.values_of(trace.node(row)).get(storage.SIZE_FIELD)):
+        return text.size(int(stored))
     if kind != m.COMP:
         size = trace.attributes["comm_size" if kind >= m.SEND else "tensor_size"].of(row)
         if type(size) is int:

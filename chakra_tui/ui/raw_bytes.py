@@ -7,7 +7,6 @@ from google.protobuf.descriptor import FieldDescriptor
 
 from chakra_tui import text
 from chakra_tui.schema import wire
-from chakra_tui.schema.messages import type_name
 from chakra_tui.trace.source import Source
 from chakra_tui.ui.listing import Entry, Listing, Part
 
@@ -47,13 +46,17 @@ def annotated(record: bytes, base: int, descriptor: Any) -> Listing:
             name = declared.name if declared else f"unknown field {field.number}"
             style = "cyan" if declared else "bold yellow"
             if field.wire == wire.VARINT:
-                value = type_name(field.value) if name == "type" else field.value
+                value = field.value
+                if declared and declared.enum_type and value in declared.enum_type.values_by_number:
+                    value = declared.enum_type.values_by_number[value].name
                 yield entry(field.offset, field.end, depth, f"{name} = {value}", style)
                 continue
             size = text.plural(field.value, "byte")
             yield entry(field.offset, field.start, depth, f"{name}: {size}", style)
-            if declared and declared.message_type:
-                yield from walk(declared.message_type, field.start, field.end, depth + 1)
+            inner = declared and declared.message_type
+            # A fork may have other bytes where the schema has a StorageInfo.
+            if inner and not wire.first_fault(inner, record, field.start, field.end):
+                yield from walk(inner, field.start, field.end, depth + 1)
             elif declared and declared.type == FieldDescriptor.TYPE_UINT64 and field.value < 4096:
                 at = field.start
                 while at < field.end:

@@ -2,9 +2,11 @@
 
 import os
 import signal
+import stat
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import PurePath
 from types import TracebackType
 
 from chakra_tui.errors import TraceError, naming
@@ -29,14 +31,22 @@ class Outputs:
     def __enter__(self) -> "Outputs":
         return self
 
+    @property
+    def are_files(self) -> bool:
+        """Whether all went to files so far, and nothing to a pipe or a device."""
+        return len(self._staged) == len(self.paths)
+
     def make_folder(self, folder: str) -> None:
-        if folder and not os.path.isdir(folder):
-            self.make_folder(os.path.dirname(folder.rstrip(os.sep)))
-            with naming(folder):
-                os.mkdir(folder)
-            self._folders.append(folder)
+        _require_name(folder)
+        # Each step as it is written, since `new/.` and `new/../other` exist only once `new` does.
+        for step in (*reversed(PurePath(folder).parents), PurePath(folder)):
+            if not os.path.isdir(step):
+                with naming(str(step)):
+                    os.mkdir(step)
+                self._folders.append(str(step))
 
     def write(self, path: str, chunks: Iterable[bytes]) -> None:
+        _require_name(path)
         # The system finds nothing at `absent/../a.et` or `a.et/`, yet they resolve to a file.
         files: list[str | int] = [1] if path == STDOUT else [path, os.path.realpath(path)]
         if any(identity_of(file) in self._inputs for file in files):
@@ -46,8 +56,8 @@ class Outputs:
         if path == STDOUT:
             sys.stdout.buffer.writelines(chunks)
             return
-        if os.path.isdir(path):
-            raise TraceError(f"{path}: it is a folder")
+        if os.path.isdir(path) or os.path.basename(path) in ("", ".", ".."):
+            raise TraceError(f"{path}: it is a folder; name a file in it")
         destination = path
         if os.path.isfile(path) or not os.path.exists(path):
             target = os.path.realpath(path)
@@ -56,6 +66,8 @@ class Outputs:
             hidden = f".chakra-tui-{os.urandom(6).hex()}.part"
             destination = self._staged[target] = os.path.join(os.path.dirname(target), hidden)
         with naming(path), open(destination, "wb") as file:
+            if destination != path and os.path.isfile(path):
+                _copy_permissions(path, file.fileno())
             file.writelines(chunks)
 
     def __exit__(
@@ -77,3 +89,18 @@ class Outputs:
                 with suppress(OSError):
                     os.rmdir(folder)  # only if nothing was put there
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _require_name(path: str) -> None:
+    if not path:
+        raise TraceError("the name of the output is empty")
+
+
+def _copy_permissions(path: str, descriptor: int) -> None:
+    """As far as this user may give them, and the file system has them."""
+    status = os.stat(path)
+    for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+        with suppress(OSError):
+            os.fchown(descriptor, owner, group)
+    with suppress(OSError):
+        os.fchmod(descriptor, stat.S_IMODE(status.st_mode))

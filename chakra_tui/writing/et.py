@@ -12,4 +12,4 @@ def write_et(selection: Selection) -> Iterator[bytes]:
     yield from (record for _, record in selection.records())
 
 
-ET = OutputFormat(suffixes=(".et",), write=write_et, is_for_simulator=True)
+ET = OutputFormat(suffixes=(".et",), write=write_et, lists_parents=True, is_for_simulator=True)

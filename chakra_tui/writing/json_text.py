@@ -13,10 +13,11 @@ from google.protobuf.json_format import MessageToDict
 from chakra_tui.schema import bulk
 from chakra_tui.schema.bulk import Array, Buffer, Fields
 from chakra_tui.schema.messages import NODE_TYPES, Attribute, Header, IOInfo, Message, Node
+from chakra_tui.schema.storage import op_info
 from chakra_tui.schema.tags import ATTRIBUTE_TAG, NAME_TAG
 from chakra_tui.schema.wire import LENGTH, frame, read_varint
 from chakra_tui.trace.graph import DepList
-from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.model import HAS_OP_INFO, TraceModel, body
 from chakra_tui.trace.scan import walked
 from chakra_tui.writing.output_format import OutputFormat
 from chakra_tui.writing.selection import Selection, encoded
@@ -90,6 +91,7 @@ class _Printer(dict[bytes, str]):
             self._io_info("inputs", buffer, fields, count),
             self._io_info("outputs", buffer, fields, count),
             self._attributes(buffer, fields, count),
+            self._op_info(trace, rows),
         ]
         members = map("".join, zip(*filter(None, columns), strict=True))
         start, end, skip = "{" + self._open[1], self._open[0] + "}", len(comma)
@@ -125,12 +127,22 @@ class _Printer(dict[bytes, str]):
         )
         return self._lists("attr", printed, np.bincount(fields.owner[found], minlength=count))
 
+    def _op_info(self, trace: TraceModel, rows: Array) -> list[str]:
+        holders = np.flatnonzero(trace.flags[rows] & HAS_OP_INFO)
+        if not len(holders):
+            return []
+        printed = [""] * len(rows)
+        for index, (_, record) in zip(holders.tolist(), trace.records(rows[holders]), strict=True):
+            if member := self.message(op_info(body(record)))[1:-1].strip():
+                printed[index] = self._next[1] + member
+        return printed
+
     def _io_info(self, key: str, buffer: Buffer, fields: Fields, count: int) -> list[str]:
-        found = fields.where(Node.DESCRIPTOR.fields_by_name[key].number << 3 | LENGTH)
+        tag = Node.DESCRIPTOR.fields_by_name[key].number << 3 | LENGTH
+        found = fields.where(tag)
         if not len(found):
             return []
-        inner = fields.inside(buffer, found)
-        inner.owner, comma, columns = fields.owner[found][inner.owner], self._next[2], []
+        inner, comma, columns = fields.merged_inside(buffer, tag), self._next[2], []
         for field in IOInfo.DESCRIPTOR.fields:
             texts = buffer.slices(*inner.strings(field.number << 3 | LENGTH, count))
             start = f'{comma}"{field.name}": '
@@ -184,6 +196,6 @@ def write_jsonizer(selection: Selection) -> Iterator[bytes]:
     yield from encoded(node_objects(selection, 2))
 
 
-JSON = OutputFormat(suffixes=(".json",), write=write_json)
-JSON_LINES = OutputFormat(suffixes=(".jsonl", ".ndjson"), write=write_jsonl)
-JSONIZER = OutputFormat(suffixes=(".jsonizer",), write=write_jsonizer)
+JSON = OutputFormat(suffixes=(".json",), write=write_json, lists_parents=True)
+JSON_LINES = OutputFormat(suffixes=(".jsonl", ".ndjson"), write=write_jsonl, lists_parents=True)
+JSONIZER = OutputFormat(suffixes=(".jsonizer",), write=write_jsonizer, lists_parents=True)

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 from chakra_tui import text
 from chakra_tui.schema import messages as m
-from chakra_tui.schema import values
+from chakra_tui.schema import storage, values
 from chakra_tui.schema.messages import Message
 from chakra_tui.writing.selection import Selection
 
 
 def particulars(node: Message) -> list[str]:
     """What matters most about a node after its name: collective or peer, and size."""
+    if node.type in (m.STORAGE, m.DATA_OP):
+        return _storage_particulars(node)
     if not m.MEM_LOAD <= node.type <= m.COLL or node.type == m.COMP:
         return []
     stored = {each.name: values.stored(each)[1] for each in reversed(node.attr)}
@@ -24,6 +26,16 @@ def particulars(node: Message) -> list[str]:
     peer, word = ("comm_dst", "to") if node.type == m.SEND else ("comm_src", "from")
     if node.type in (m.SEND, m.RECV) and peer in stored:
         words.append(f"{word} {values.literal(stored[peer], 20)}")
+    return words
+
+
+def _storage_particulars(node: Message) -> list[str]:
+    held = storage.values_of(node)
+    names = ("operation", "pathname", "device")
+    paths = [path for name in names for path in storage.PATHS_BY_NAME[name]]
+    words = [text.clip(str(held[path])) for path in paths if held.get(path)]
+    if size := held.get(storage.SIZE_FIELD):
+        words.append(text.size(int(size)))
     return words
 
 

@@ -14,4 +14,5 @@ class OutputFormat:
     write: Callable[[Selection], Iterator[bytes]] | None = None
     write_set: Callable[[Iterable[Selection]], Iterator[bytes]] | None = None
     marks_findings: bool = False
+    lists_parents: bool = False  # by their ids, whether or not they are written too
     is_for_simulator: bool = False  # which wants PREFIX.RANK for every rank, however alike or few

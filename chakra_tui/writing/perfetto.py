@@ -2,18 +2,22 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from heapq import heappop, heappush
 from typing import Any
 
 import numpy as np
 
-from chakra_tui.analysis.timeline import Lane, Timeline, timeline
+from chakra_tui import text
+from chakra_tui.analysis.timeline import Basis, Lane, timeline
 from chakra_tui.progress import part
+from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import type_name
 from chakra_tui.writing.lines import particulars
 from chakra_tui.writing.output_format import OutputFormat
 from chakra_tui.writing.selection import Selection, encoded
 
-_MAX_TRACKS = 64
+# Each is tried in turn for every slice, so there cannot be many.
+_NESTING_TRACKS = 64
 
 
 def write_perfetto(selections: Iterable[Selection]) -> Iterator[bytes]:
@@ -24,28 +28,50 @@ def write_perfetto(selections: Iterable[Selection]) -> Iterator[bytes]:
     yield b"\n]}\n"
 
 
-def _tracks(times: Timeline, rows: np.ndarray) -> list[int]:
-    """Slices on one track must nest or follow each other, so overlapping ones move down."""
-    stacks: list[list[float]] = []
+def _tracks(starts: list[int], ends: list[int]) -> list[int]:
+    """Slices on one track must nest or follow each other, so crossing ones move down."""
+    stacks: list[list[int]] = []  # the ends of the open slices, on each track that nests
+    further: list[tuple[int, int]] = []  # a heap of the other tracks, by the end of their last
     tracks = []
-    for start, end in zip(times.starts[rows].tolist(), times.ends[rows].tolist(), strict=True):
-        for track, stack in enumerate(stacks):
-            while stack and stack[-1] <= start + 1e-4:
-                stack.pop()
-            if not stack or end <= stack[-1] or track == _MAX_TRACKS:
-                break
-        else:
-            track = len(stacks)
-            stacks.append([])
-        stacks[track].append(end)
+    for start, end in zip(starts, ends, strict=True):
+        track = _nesting_track(stacks, start, end)
+        if track is None:
+            is_free = further and further[0][0] <= start
+            track = heappop(further)[1] if is_free else _NESTING_TRACKS + len(further)
+            heappush(further, (end, track))
         tracks.append(track)
     return tracks
+
+
+def _nesting_track(stacks: list[list[int]], start: int, end: int) -> int | None:
+    for track, stack in enumerate(stacks):
+        while stack and stack[-1] <= start:
+            stack.pop()
+        if not stack or end <= stack[-1]:
+            stack.append(end)
+            return track
+    if len(stacks) == _NESTING_TRACKS:
+        return None
+    stacks.append([end])
+    return len(stacks) - 1
+
+
+def _nanoseconds(micros: Array) -> list[int]:
+    return [round(each * 1000) for each in micros.tolist()]
+
+
+def _micros(nanoseconds: int) -> int | float:
+    """Whole where it can be, since a float cannot hold every wall-clock time."""
+    return nanoseconds / 1000 if nanoseconds % 1000 else nanoseconds // 1000
 
 
 def _events(selection: Selection) -> Iterator[dict[str, Any]]:
     trace, rank = selection.trace, selection.rank
     times = timeline(trace, part(selection.progress, 0, 0.1))
-    yield {"ph": "M", "name": "process_name", "pid": rank, "args": {"name": f"rank {rank}"}}
+    name = f"rank {rank}"
+    if times.basis is not Basis.RECORDED:
+        name += f" (times not recorded: {times.basis})"
+    yield {"ph": "M", "name": "process_name", "pid": rank, "args": {"name": name}}
     yield {"ph": "M", "name": "process_labels", "pid": rank, "args": {"labels": times.statement}}
     chosen, threads = np.zeros(len(trace), bool), np.zeros(len(trace), np.int64)
     chosen[selection.rows] = True
@@ -53,23 +79,27 @@ def _events(selection: Selection) -> Iterator[dict[str, Any]]:
     for lane in times.lanes:
         rows = lane.rows[chosen[lane.rows]]
         rows = rows[np.lexsort((-times.ends[rows], times.starts[rows]))]
-        tracks = _tracks(times, rows)
+        tracks = _tracks(_nanoseconds(times.starts[rows]), _nanoseconds(times.ends[rows]))
         threads[rows] = np.array(tracks, np.int64) + first
         for track in range(max(tracks, default=-1) + 1):
             yield _thread_name(rank, first + track, lane, track)
         first += max(tracks, default=-1) + 1
+    if left_out := int((threads[selection.rows] == 0).sum()):
+        why = "a start time" if times.basis is Basis.RECORDED else "a place in the schedule"
+        selection.warn(f"no slice for {text.plural(left_out, 'node')} without {why}")
     for row, node in selection.nodes():
         if threads[row]:
-            start, end = float(times.starts[row]), float(times.ends[row])
+            start, end = (round(float(each[row]) * 1000) for each in (times.starts, times.ends))
             yield {
                 "ph": "X",
                 "name": node.name,
                 "cat": type_name(node.type),
                 "pid": rank,
                 "tid": int(threads[row]),
-                "ts": times.origin + round(start, 3),
-                "dur": round(end - start, 3),
-                "args": {"id": node.id, "details": " ".join(particulars(node))},
+                "ts": times.origin + _micros(start),
+                "dur": _micros(end - start),
+                # As text, since JavaScript rounds numbers past 2^53.
+                "args": {"id": str(node.id), "details": " ".join(particulars(node))},
             }
 
 

@@ -1,7 +1,7 @@
 """What an export writes."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 from chakra_tui.progress import Progress, silent
@@ -9,6 +9,7 @@ from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import Message, Node
 from chakra_tui.trace.finding import Finding
 from chakra_tui.trace.model import TraceModel, body
+from chakra_tui.trace.notices import Notice
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class Selection:
     rank: int = 0
     findings: Sequence[Finding] = ()
     progress: Progress = silent
+    notices: list[Notice] = field(default_factory=list)  # to which a writer adds what it loses
+
+    def warn(self, words: str) -> None:
+        self.notices.append(Notice(f"{self.trace.path}: {words}", is_failure=False))
 
     def records(self) -> Iterator[tuple[int, bytes]]:
         return self.trace.records(self.rows, self.progress)

@@ -6,10 +6,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from chakra_tui import text
-from chakra_tui.schema import values
+from chakra_tui.schema import storage, values
 from chakra_tui.schema.messages import type_name
 from chakra_tui.trace import scan
+from chakra_tui.trace.model import HAS_IO, HAS_OP_INFO
 from chakra_tui.writing.output_format import OutputFormat
 from chakra_tui.writing.selection import Selection, encoded
 
@@ -43,20 +46,26 @@ def write_csv(selection: Selection) -> Iterator[bytes]:
     for (name, _), count in scan.census(selection.trace, rows=selection.rows).items():
         counts[name] += count
     names = sorted(name for name, _ in counts.most_common(_MAX_ATTRIBUTES))
-    writer = csv.writer(_Echo())
+    trace, writer = selection.trace, csv.writer(_Echo())
+    flags = int(np.bitwise_or.reduce(trace.flags[selection.rows]))
+    inner = list(scan.IO_FIELDS) if flags & HAS_IO else []
+    if flags & HAS_OP_INFO:
+        inner += storage.FIELDS
 
     def lines() -> Iterator[str]:
-        yield writer.writerow(
-            [*_FIELDS, *(_cell(f"attr.{n}" if n in _FIELDS else n) for n in names)]
-        )
-        for _, node in selection.nodes():
+        taken = {*_FIELDS, *inner}
+        titles = [_cell(f"attr.{name}" if name in taken else name) for name in names]
+        yield writer.writerow([*_FIELDS, *titles, *inner])
+        for row, node in selection.nodes():
             stored = {each.name: values.stored(each)[1] for each in reversed(node.attr)}
             own = [node.id, _cell(node.name), type_name(node.type)]
             times = [node.start_time_micros, node.duration_micros]
             deps = [" ".join(map(str, ids)) for ids in (node.data_deps, node.ctrl_deps)]
-            yield writer.writerow([*own, *times, *deps, *(_cell(stored.get(n)) for n in names)])
+            held = scan.inner_values(trace, row, node) if inner else {}
+            cells = [*map(stored.get, names), *map(held.get, inner)]
+            yield writer.writerow([*own, *times, *deps, *map(_cell, cells)])
 
     return encoded(lines())
 
 
-CSV = OutputFormat(suffixes=(".csv",), write=write_csv)
+CSV = OutputFormat(suffixes=(".csv",), write=write_csv, lists_parents=True)

@@ -1,6 +1,5 @@
 import click
 
-from chakra_tui import text
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
 from chakra_tui.cli.options import WORKERS
@@ -11,12 +10,13 @@ from chakra_tui.cli.terminal import (
     show_json,
     warn,
 )
+from chakra_tui.errors import TraceError
+from chakra_tui.present import github
 from chakra_tui.present.check import check_json
-from chakra_tui.service.check import CheckRequest, FindingFilter, check
-from chakra_tui.service.opening import ConsumerSetup, Notice, OpenRequest, find_sets
-from chakra_tui.trace.finding import Consumer, Finding, Severity
-
-_GITHUB_LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
+from chakra_tui.service.check import CheckRequest, FindingFilter, Unreadable, check
+from chakra_tui.service.opening import ConsumerSetup, OpenRequest, find_sets
+from chakra_tui.trace.finding import Consumer
+from chakra_tui.trace.notices import Notice
 
 
 def _rules_option(flag: str, words: str) -> common.Decorator:
@@ -49,27 +49,24 @@ def run(
 ) -> int:
     """Find what is wrong, and say what each consumer will do."""
     shown = FindingFilter(consumer, _names(select), _names(ignore), strict)
-    request = CheckRequest(find_sets(inputs), setup, shown)
-    with progress_bar("checking") as progress:
-        result = check(request, progress, WORKERS)
+    try:
+        request = CheckRequest(find_sets(inputs), setup, shown)
+        with progress_bar("checking") as progress:
+            result = check(request, progress, WORKERS)
+    except TraceError as error:
+        if form == "github":
+            path = inputs.paths[0] if len(inputs.paths) == 1 else ""
+            show([github.unreadable(Unreadable(path, str(error)))])
+        raise
     if form == "json":
         show_json(check_json(result))
     elif form == "github":
-        show(map(_annotation, result.findings))
+        show(github.annotations(result))
     else:
         show(report_lines(result))
-    return 2 if warn(list(map(Notice, result.unreadable))) else int(result.fails)
+    warn([Notice(each.reason) for each in result.unreadable])
+    return 2 if result.unreadable else int(result.fails)
 
 
 def _names(lists: tuple[str, ...]) -> list[str]:
     return [name.strip() for each in lists for name in each.split(",") if name.strip()]
-
-
-def _annotation(finding: Finding) -> str:
-    def escaped(words: str, also: str = "") -> str:
-        return "".join(f"%{ord(c):02X}" if c in "%" + also else c for c in text.safe(words))
-
-    more = f" ({finding.count:,} in all)" if finding.count > 1 else ""
-    message = escaped(f"{finding.message}{more}. {finding.advice}")
-    file = escaped(finding.places[0].file, ":,")
-    return f"::{_GITHUB_LEVELS[finding.severity]} file={file},title={finding.rule}::{message}"

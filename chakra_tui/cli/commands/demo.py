@@ -6,7 +6,7 @@ from chakra_tui import demo, text
 from chakra_tui.cli import options as common
 from chakra_tui.cli.browse import ascii_only, browse
 from chakra_tui.cli.command import command
-from chakra_tui.cli.options import PATH
+from chakra_tui.cli.options import OUTPUT
 from chakra_tui.cli.terminal import (
     show,
 )
@@ -16,7 +16,7 @@ from chakra_tui.writing.atomic import Outputs
 
 @command("demo", "demo", "demo deadlock", "demo sound -o traces/")
 @click.argument("sample", type=click.Choice(demo.SAMPLES), default=demo.SAMPLES[0])
-@click.option("-o", "--output", type=PATH, metavar="DIR", help="Write its files instead.")
+@click.option("-o", "--output", type=OUTPUT, metavar="DIR", help="Write its files instead.")
 @ascii_only
 @common.consumer_setup
 def run(sample: str, output: str | None, ascii_only: bool, setup: ConsumerSetup) -> int:
@@ -24,7 +24,7 @@ def run(sample: str, output: str | None, ascii_only: bool, setup: ConsumerSetup)
 
     One rank with several faults, eight ranks with a deadlock, or eight sound ones.
     """
-    if not output:
+    if output is None:
         return browse([demo.rank_set(sample)], setup, ascii_only)
     with Outputs([]) as outputs:
         outputs.make_folder(output)

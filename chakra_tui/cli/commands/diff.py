@@ -4,7 +4,8 @@ from itertools import islice
 import click
 
 from chakra_tui import text
-from chakra_tui.analysis.diff import DifferenceKind, FieldDifference, NodeDifference
+from chakra_tui.analysis.changes import FieldDifference, Weight
+from chakra_tui.analysis.diff import DifferenceKind, NodeDifference
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
 from chakra_tui.cli.options import PATH, WORKERS, WholeNumber
@@ -19,11 +20,12 @@ from chakra_tui.cli.terminal import (
     show,
     show_json,
     warn,
+    wrapped,
 )
-from chakra_tui.present.diff import MARKS, diff_json, summary
+from chakra_tui.present.diff import MARKS, diff_json, folded, summary
 from chakra_tui.reading.containers.discover import ReadOptions
 from chakra_tui.schema.messages import type_name
-from chakra_tui.service.diff import DiffRequest, DiffResult, RankDiff, diff
+from chakra_tui.service.diff import DiffRequest, DiffResult, Listing, RankDiff, diff
 from chakra_tui.service.opening import OpenRequest, find_sets, only_set
 
 _STYLES = {
@@ -38,24 +40,39 @@ _STYLES = {
 @click.argument("b", type=PATH)
 @common.rank("Only this rank of two sets.")
 @click.option("--top", type=WholeNumber(0), metavar="N", help="List only so many nodes.")
+@click.option(
+    "--all",
+    "everything",
+    is_flag=True,
+    help="List in the order of the file, tensor ids and device numbers too.",
+)
 @common.reading(groups=False, ranks=False)
 @common.output_format()
-def run(a: str, b: str, rank: int | None, top: int | None, options: ReadOptions, form: str) -> int:
+def run(
+    a: str,
+    b: str,
+    rank: int | None,
+    top: int | None,
+    everything: bool,
+    options: ReadOptions,
+    form: str,
+) -> int:
     """List the nodes added, removed and changed from A to B.
 
-    Two sets are compared rank by rank.
+    What matters most comes first. Two sets are compared rank by rank.
     """
     first, second = (only_set(find_sets(OpenRequest([path], options))) for path in (a, b))
+    listing = Listing(top, in_file_order=everything)
     with progress_bar("comparing") as progress:
-        result = diff(DiffRequest(first, second, rank, top), progress, WORKERS)
+        result = diff(DiffRequest(first, second, rank, listing), progress, WORKERS)
     if form == "json":
         show_json(diff_json(result, top))
     else:
-        show(_lines(result, top))
+        show(_lines(result, top, everything))
     return int(warn(result.notices) or not result.is_same)
 
 
-def _lines(result: DiffResult, top: int | None) -> Iterator[str]:
+def _lines(result: DiffResult, top: int | None, everything: bool) -> Iterator[str]:
     has_ranks = len(result.ranks) > 1
     for rank in result.ranks:
         if has_ranks and (rank.header or not rank.is_same):
@@ -63,9 +80,11 @@ def _lines(result: DiffResult, top: int | None) -> Iterator[str]:
         if rank.header:
             yield from (paint("  header (not counted)", DIM), *map(_field, rank.header))
         for node in islice(rank.nodes, top):
-            yield from _node(node)
-        if top is not None:
-            top = max(top - rank.counts.differing, 0)
+            if everything or node.weight is not Weight.INCIDENTAL:
+                yield from _node(node, everything)
+                top = None if top is None else top - 1
+    if not everything and (words := folded(result.counts)):
+        yield from wrapped(f"{words}; --all lists them.")
     if result.leaves_out_ranks:
         yield f"Of the set, only rank {result.ranks[0].rank} was compared; --rank picks another."
     yield paint(_total(result) if has_ranks else summary(result.counts), BOLD)
@@ -87,14 +106,16 @@ def _total(result: DiffResult) -> str:
     return f"{words}: {summary(result.counts)}" if result.counts.differing else f"{words}."
 
 
-def _node(difference: NodeDifference) -> Iterator[str]:
+def _node(difference: NodeDifference, everything: bool) -> Iterator[str]:
     nodes = [node for node in (difference.a, difference.b) if node]
     ids = " → ".join(dict.fromkeys(str(node.id) for node in nodes))
     mark = paint(f"{MARKS[difference.kind]} <id:{ids}>", _STYLES[difference.kind])
     yield f"{mark} {type_name(nodes[0].type)} {text.clip(nodes[0].name, 100)}"
-    yield from map(_field, difference.fields)
+    for each in difference.fields:
+        if everything or each.weight is not Weight.INCIDENTAL:
+            yield _field(each)
 
 
 def _field(difference: FieldDifference) -> str:
-    name, before, after = difference
+    name, before, after, _ = difference
     return text.safe(f"    {name}: {before or 'absent'} → {after or 'absent'}")

@@ -23,7 +23,8 @@ from chakra_tui.consumers.astra.simulator import RunOutcome
 from chakra_tui.present import dry_run as wording
 from chakra_tui.rules.judging import SetReport
 from chakra_tui.service.check import DryRunRequest, dry_run
-from chakra_tui.service.opening import ConsumerSetup, Notice, OpenRequest, find_sets
+from chakra_tui.service.opening import ConsumerSetup, OpenRequest, find_sets
+from chakra_tui.trace.notices import Notice
 
 _SHOWN_ROWS, _SHOWN_CHAINS = 20, 5
 
@@ -47,7 +48,8 @@ def run(inputs: OpenRequest, replay: bool, remote_memory: bool, form: str) -> in
             if index:
                 show([""])
             show(_lines(report))
-    return 2 if warn(list(map(Notice, result.unreadable))) else int(result.fails)
+    warn([*result.notices, *(Notice(each.reason) for each in result.unreadable)])
+    return 2 if result.unreadable else int(result.fails)
 
 
 def _lines(report: SetReport) -> Iterator[str]:

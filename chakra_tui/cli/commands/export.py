@@ -3,14 +3,14 @@ import click
 from chakra_tui import text
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
-from chakra_tui.cli.options import PATH, WORKERS, WholeNumber
+from chakra_tui.cli.options import OUTPUT, WORKERS, WholeNumber
 from chakra_tui.cli.terminal import (
     progress_bar,
     show_json,
     tell,
     warn,
 )
-from chakra_tui.present.export import export_json
+from chakra_tui.present.export import export_json, written_files
 from chakra_tui.service.export import ExportRequest, export
 from chakra_tui.service.ranks import Scope
 from chakra_tui.writing import OUTPUT_FORMATS
@@ -24,7 +24,7 @@ from chakra_tui.writing.atomic import STDOUT
     "export a.0.et -o a.pdf --around 120 --depth 3",
     "export workload.txt --ranks 8 -o mlp.et",
 )
-@click.option("-o", "--output", required=True, type=PATH, metavar="FILE", help="Use - for stdout.")
+@click.option("-o", "--output", required=True, type=OUTPUT, metavar="FILE", help="Or - for stdout.")
 @click.option(
     "--to",
     type=click.Choice(list(OUTPUT_FORMATS), case_sensitive=False),
@@ -46,6 +46,5 @@ def run(
     if output != STDOUT and form == "json":
         show_json(export_json(result))
     elif output != STDOUT:
-        first, *others = result.written
-        tell(text.safe(f"Wrote {first} to {others[-1]}" if others else f"Wrote {first}"))
+        tell(text.safe(f"Wrote {written_files(result)}"))
     return int(warn(result.notices))

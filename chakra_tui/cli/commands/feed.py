@@ -14,6 +14,7 @@ from chakra_tui.cli.terminal import (
     progress_bar,
     show,
     show_json,
+    warn,
     wrapped,
 )
 from chakra_tui.consumers.feeder import DEFAULT_FEEDER, FEEDERS, narration
@@ -46,6 +47,7 @@ def run(trace: TraceModel, feeder: str, window: int, in_flight: int, log: bool, 
         show_json(feed_json(result, log))
     else:
         show(_lines(result, log))
+    warn(result.notices)
     return int(result.fails)
 
 

@@ -5,7 +5,7 @@ import click
 from chakra_tui import text
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
-from chakra_tui.cli.options import PATH, WORKERS
+from chakra_tui.cli.options import OUTPUT, WORKERS
 from chakra_tui.cli.report import report_lines
 from chakra_tui.cli.terminal import (
     BOLD,
@@ -28,7 +28,7 @@ from chakra_tui.trace.finding import Consumer
     "fix traces/ -o fixed/ --unsafe --set comm_size=1MiB",
 )
 @click.option(
-    "-o", "--output", required=True, type=PATH, metavar="DIR", help="The folder to write."
+    "-o", "--output", required=True, type=OUTPUT, metavar="DIR", help="The folder to write."
 )
 @common.sets()
 @common.consumer

@@ -1,9 +1,9 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import click
 
 from chakra_tui import text
-from chakra_tui.analysis.stats import BY_RANK, GROUPINGS, SortBy, census_entries
+from chakra_tui.analysis.stats import BY_RANK, GROUPINGS, GroupTotal, SortBy, census_entries
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
 from chakra_tui.cli.options import WORKERS, WholeNumber, WordChoice
@@ -22,7 +22,7 @@ from chakra_tui.service.ranks import Scope
 from chakra_tui.service.stats import StatsRequest, StatsResult, stats
 
 DEFAULT_TOP = 30
-_FIELDS = (*GROUPINGS, BY_RANK)
+_FIELDS = (*GROUPINGS, BY_RANK, "path", "operation")
 
 
 @command(
@@ -79,16 +79,22 @@ def stats_lines(result: StatsResult, top: int) -> Iterator[str]:
 def _groups(result: StatsResult, top: int) -> Iterator[str]:
     groups = result.groups
     largest = max((group.measure(result.sort) for group in groups), default=0) or 1
+    columns: dict[str, Callable[[GroupTotal], str]] = {
+        "nodes": lambda group: f"{group.nodes:,}",
+        "time": lambda group: text.duration(group.duration_micros),
+        "bytes": lambda group: text.size(group.bytes),
+    }
+    if any(group.num_ops for group in groups):
+        columns["num_ops"] = lambda group: f"{group.num_ops:.3g}"
+    width = room_for(10, beside=20 + 10 * len(columns))
     rows = [
         (
             text.clip(group.value, 36),
-            f"{group.nodes:,}",
-            text.duration(group.duration_micros),
-            text.size(group.bytes),
-            bar(group.measure(result.sort) / largest, room_for(10, beside=50)),
+            *(cell(group) for cell in columns.values()),
+            bar(group.measure(result.sort) / largest, width),
         )
         for group in groups[:top]
     ]
-    yield from table((text.safe(result.by), "nodes", "time", "bytes", ""), rows, left=(0, 4))
+    yield from table((text.safe(result.by), *columns, ""), rows, left=(0, len(columns) + 1))
     if len(groups) > top:
         yield f"and {len(groups) - top:,} more; see --top"

@@ -167,7 +167,12 @@ class _Compiler:
         fault = Fault(Trouble.METADATA_NODE, "is a METADATA_NODE", "assertion")
         self._fail(types == m.METADATA, p.FATAL, fault)
         fault = Fault(Trouble.UNKNOWN_TYPE, "has a type outside the schema", "assertion")
-        self._fail((types < 0) | (types > m.COLL), p.FATAL, fault)
+        self._fail((types < 0) | (types > m.DATA_OP), p.FATAL, fault)
+        for node_type in (m.STORAGE, m.DATA_OP):
+            reason = f"is a {m.type_name(node_type)}, a type newer than the simulator"
+            self._fail(
+                types == node_type, p.FATAL, Fault(Trouble.STORAGE_NODE, reason, "assertion")
+            )
 
     def _check_in_normal_mode(self, memory: Array) -> None:
         actions = {m.COLL: p.COLLECTIVE, m.SEND: p.SEND, m.RECV: p.RECV, m.INVALID: p.SKIP}
@@ -224,7 +229,7 @@ class _Compiler:
         reason = "is an ALL_GATHER of fewer than 4 bytes"
         self._fail(tiny, p.HANG, Fault(Trouble.TINY_ALL_GATHER, reason, attribute="comm_size"))
         idle = mask & ~named & self._mask(_starting_false(self._column("involved_dim")))
-        reason = "has an `involved_dim` that starts with false"
+        reason = "leaves out the first dimension in `involved_dim`, on a one-dimensional network"
         self._fail(idle, p.HANG, Fault(Trouble.IDLE_DIMENSION, reason))
 
     def _read_groups(self, mask: Array) -> Array:

@@ -195,13 +195,13 @@ class Pairing:
         found = dict(zip(ranks.tolist(), np.split(ops, starts[1:]), strict=False))
         return {rank: ops[:0] for rank in self.members(group) if rank in self.programs} | found
 
-    def first_mismatch(self, group: int) -> int | None:
-        """The first turn at which a group's ranks differ in count, type or size."""
+    def first_mismatch(self, group: int, sizes: Array) -> int | None:
+        """The first turn at which a group's ranks differ in count, type or `sizes`, by op."""
         which = self.by_group[group]
         ops, turns = self.gathered[which], self.turns[which]
         present = sum(rank in self.programs for rank in self.members(group))
         wrong = np.bincount(turns) < present
-        for column in (self.collectives[ops], self.sizes[ops]):
+        for column in (self.collectives[ops], sizes[ops]):
             # Any one rank's value stands for each turn, and all others must equal it.
             example = np.zeros(len(wrong), column.dtype)
             example[turns] = column
@@ -242,7 +242,7 @@ class Pairing:
             return False
         for group in self.by_group:
             absent = any(rank not in self.programs for rank in self.members(group))
-            if absent or self.first_mismatch(group) is not None:
+            if absent or self.first_mismatch(group, self.sizes) is not None:
                 return False
         return self._default_counts_agree() and self._has_no_loop()
 

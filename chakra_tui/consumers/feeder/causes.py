@@ -110,8 +110,7 @@ class Causes:
         record, kind, parent = (int(column[fault]) for column in self.faults)
         node = f"node {self._ids[record]}"
         if kind == MISSING:
-            unread = self._run.trace.graph.index.row_of(parent) is not None
-            where = "the feeder never reads" if unread else "is not in the file"
+            where = self._records.why_absent(parent) or "is not in the file"
             return f"{node} waits for parent {parent}, which {where}"
         if kind == REMOVED:
             return f"parent {parent} was finished and removed before {node} was read"

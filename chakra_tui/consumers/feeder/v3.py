@@ -4,16 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from google.protobuf.message import DecodeError
 
 from chakra_tui.consumers.contract import NoValue, as_result
 from chakra_tui.consumers.feeder.base import Feeder
 from chakra_tui.consumers.feeder.engine import Driver, Engine
 from chakra_tui.consumers.records import Framing, Records
-from chakra_tui.consumers.troubles import Trouble
+from chakra_tui.consumers.troubles import Trouble, damage_trouble
 from chakra_tui.errors import FeederError
 from chakra_tui.schema import values, wire
-from chakra_tui.schema.messages import Message, Node
+from chakra_tui.schema.messages import PARSE_ERRORS, Message, Node
 from chakra_tui.trace.edges import view
 
 
@@ -23,7 +22,7 @@ def _parse(body: bytes, is_first: bool) -> tuple[Message, None]:
     try:
         for each in wire.fields(body):
             node.MergeFrom(Node.FromString(body[each.offset : each.end]))
-    except (wire.WireError, DecodeError):
+    except (wire.WireError, *PARSE_ERRORS):
         pass
     return node, None
 
@@ -68,6 +67,7 @@ class Refusal:
 
 def refusal_of(records: Records) -> Refusal | None:
     origin, graph = records.trace.origin, records.graph
+    damage = damage_trouble(records.trace)
     if origin.is_native and origin.source.compression:
         reason = f"v3 does not undo {origin.source.compression}, and misreads the file"
         return Refusal(Trouble.COMPRESSED, "", reason)
@@ -79,10 +79,14 @@ def refusal_of(records: Records) -> Refusal | None:
     ):
         if len(edges.absent):
             record, parent = edges.source_of(edges.absent[:1])[0], deps.ids[edges.absent[0]]
-            reason = f"has a {name} dependency on {parent}, which is not in the file"
+            lost = records.why_absent(int(parent))
+            reason = f"has a {name} dependency on {parent}, which {lost or 'is not in the file'}"
+            if lost and damage:
+                trouble = damage
             return Refusal(trouble, "not found in index", reason, int(records.ids[record]))
     if not len(records):
-        return Refusal(Trouble.NO_NODES, "No dependancy free", "the file has no nodes")
+        reason = "the feeder gets no node from it" if damage else "the file has no nodes"
+        return Refusal(damage or Trouble.NO_NODES, "No dependancy free", reason)
     if graph.by_key.degrees.all():
         return Refusal(Trouble.CYCLE, "No dependancy free", "every node has a parent")
     return None

@@ -7,7 +7,6 @@ from heapq import heappop, heappush
 from typing import Any
 
 import numpy as np
-from google.protobuf.message import DecodeError
 
 from chakra_tui.consumers.contract import NoValue, as_result
 from chakra_tui.consumers.feeder.base import Feeder
@@ -15,7 +14,7 @@ from chakra_tui.consumers.feeder.engine import Driver, Engine
 from chakra_tui.consumers.feeder.plan import plan_for
 from chakra_tui.consumers.records import Framing, Records
 from chakra_tui.schema import values, wire
-from chakra_tui.schema.messages import Message, Node
+from chakra_tui.schema.messages import PARSE_ERRORS, Message, Node
 from chakra_tui.trace.edges import view
 
 
@@ -23,7 +22,7 @@ def _parse(body: bytes, is_first: bool) -> tuple[Message | None, int | None]:
     end, after = _extent(body)
     try:
         return Node.FromString(body[:end]), after
-    except DecodeError:
+    except PARSE_ERRORS:
         return None, after if is_first else None
 
 

@@ -2,12 +2,13 @@
 
 import io
 import lzma
+import stat
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from chakra_tui import text
 from chakra_tui.errors import LimitError, TraceError
@@ -15,7 +16,10 @@ from chakra_tui.reading.containers.streams import ArchiveKind, Stream
 from chakra_tui.trace.rankset import MAX_RANKS
 from chakra_tui.trace.source import Slice, Source, Spool, StreamFault, StreamSource
 
-Opener = Callable[[], Source]
+Opener = Callable[[str], Source]  # from the path to call it by
+Name = tuple[str, ...]
+_MOST_LINKS, _LONGEST_LINK = 40, 4096
+_ENDS_INSIDE = "the tar archive ends inside this file, and any files after it are lost"
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError)
 
 
@@ -45,59 +49,136 @@ class _SourceFile(io.RawIOBase):
         return True
 
 
-def members(source: Source, kind: ArchiveKind) -> dict[str, Opener]:
-    """Openers by path, which is the archive's path followed by the member's name."""
-    found: dict[str, Opener] = {}
-    total, disk = 0, Spool(source.label)
-    listing = _tar_members(source) if kind is ArchiveKind.TAR else _zip_members(source)
-    for path, size, opener in listing:
-        total += size
-        if source.compression or kind is ArchiveKind.ZIP:
-            disk.require(total)
-        found[path] = opener
-        if len(found) > 2 * MAX_RANKS:
-            raise LimitError(f"{source.label}: it holds files past the limit of 65,536 ranks")
-    return found
+class _Link(NamedTuple):
+    target: str
+    is_hard: bool = False  # its target counts from the top of the archive, not from its folder
 
 
-def _path(source: Source, name: str) -> str:
-    parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")]
-    return "/".join([source.label, *parts])
+class Archive:
+    """`openers` are by path, which is the archive's path followed by the member's name."""
 
+    def __init__(self, source: Source, kind: ArchiveKind) -> None:
+        self._source = source
+        self._files: dict[Name, Opener] = {}
+        self._links: dict[Name, _Link] = {}
+        self.fault: StreamFault | None = None  # by which files after the listed ones are lost
+        total, disk = 0, Spool(source.label)
+        for name, size, content in self._tar() if kind is ArchiveKind.TAR else self._zip():
+            total += size
+            if source.compression or kind is ArchiveKind.ZIP:
+                disk.require(total)
+            # Of two members with one name the later counts, as when they are unpacked.
+            self._links.pop(name, None)
+            if isinstance(content, _Link):
+                self._links[name] = content
+            else:
+                self._files[name] = content
+            if len(self._files) + len(self._links) > 2 * MAX_RANKS:
+                raise LimitError(f"{source.label}: it holds files past the limit of 65,536 ranks")
+        self.openers: dict[str, Callable[[], Source]] = {}
+        for name in self._files | self._links:
+            path = "/".join([source.label, *name])
+            self.openers[path] = partial(self._open, name, path)
 
-def _tar_members(source: Source) -> Iterator[tuple[str, int, Opener]]:
-    listed = False
-    try:
-        with tarfile.open(fileobj=_SourceFile(source), mode="r:") as archive:  # type: ignore[call-overload,unused-ignore]
-            places = {}
-            for entry in archive:
-                path = _path(source, entry.name)
-                if entry.isreg() and not entry.issparse():
-                    places[path] = entry.offset_data, entry.size
-                elif entry.islnk() and _path(source, entry.linkname) in places:
-                    places[path] = places[_path(source, entry.linkname)]
+    def _open(self, name: Name, path: str) -> Source:
+        target = self._resolved(name)
+        if target not in self._files:
+            link = text.clip(self._links[name].target if name in self._links else "", 200)
+            raise TraceError(
+                f"{path}: it is a link to {link}, which is no file of the archive; pack it again "
+                "with the files that links lead to, as `tar -h` does"
+            )
+        return self._files[target](path)
+
+    def _resolved(self, name: Name) -> Name:
+        """The name without links; empty if they lead out of the archive, or round in a loop."""
+        done: list[str] = []
+        left, followed = list(name), 0
+        while left:
+            part = left.pop(0)
+            if part == "..":
+                if not done:
+                    return ()
+                done.pop()
+            elif link := self._links.get((*done, part)):
+                followed += 1
+                if followed > _MOST_LINKS or (link.target.startswith("/") and not link.is_hard):
+                    return ()
+                if link.is_hard:
+                    done, left = [], [*_name(link.target), *left]
                 else:
-                    continue
-                listed = True
-                yield path, entry.size, partial(Slice, path, source, *places[path])
-    except (tarfile.TarError, ValueError, OverflowError) as error:
-        # The members before the damage are kept; a cut one reports itself.
-        if not listed:
-            raise TraceError(f"{source.label}: the tar archive is damaged ({error})") from None
+                    left = [each for each in link.target.split("/") if each not in ("", ".")] + left
+            else:
+                done.append(part)
+        return tuple(done)
+
+    def _tar(self) -> Iterator[tuple[Name, int, Opener | _Link]]:
+        source, end = self._source, 0
+        try:
+            archive = tarfile.TarFile(fileobj=_SourceFile(source))  # type: ignore[arg-type,unused-ignore]
+            for entry in archive:
+                name, end = _name(entry.name), archive.offset
+                if entry.issym() or (entry.islnk() and _name(entry.linkname) != name):
+                    yield name, 0, _Link(entry.linkname, entry.islnk())
+                elif entry.issparse():
+                    yield name, entry.size, partial(_open_sparse, archive, entry)
+                elif entry.isreg():
+                    yield name, entry.size, partial(_open_in_place, source, entry)
+        except (tarfile.TarError, ValueError, OverflowError) as error:
+            if not self._files:
+                raise TraceError(f"{source.label}: the tar archive is damaged ({error})") from None
+        # The library stops without a word at a header that is cut or damaged.
+        following = source.read(end, 1024)
+        if not following or any(following):
+            is_cut = len(following) < 512
+            what = "ends early" if is_cut else f"is damaged at its byte {end:,}"
+            reason = f"the tar archive {what}, and any files after this one are lost"
+            self.fault = StreamFault(reason, is_cut)
+        else:
+            # A compressed stream shows a wrong checksum only at its end.
+            _SourceFile(source).seek(0, io.SEEK_END)
+            self.fault = source.fault
+
+    def _zip(self) -> Iterator[tuple[Name, int, Opener | _Link]]:
+        try:
+            archive = zipfile.ZipFile(_SourceFile(self._source))
+        except (*_ZIP_ERRORS, NotImplementedError) as error:
+            label = self._source.label
+            raise TraceError(f"{label}: the zip archive is damaged ({error})") from None
+        for entry in archive.infolist():
+            name, opener = _name(entry.filename), partial(_open_zipped, archive, entry)
+            if stat.S_ISLNK(entry.external_attr >> 16):
+                target = opener(self._source.label).read(0, _LONGEST_LINK)
+                yield name, 0, _Link(target.decode(errors="replace"))
+            elif not entry.filename.endswith("/"):
+                yield name, entry.file_size, opener
 
 
-def _zip_members(source: Source) -> Iterator[tuple[str, int, Opener]]:
-    try:
-        archive = zipfile.ZipFile(_SourceFile(source))
-    except (*_ZIP_ERRORS, NotImplementedError) as error:
-        raise TraceError(f"{source.label}: the zip archive is damaged ({error})") from None
-    for entry in archive.infolist():
-        if not entry.filename.endswith("/"):
-            path = _path(source, entry.filename)
-            yield path, entry.file_size, partial(_open_zipped, path, archive, entry)
+def _name(stored: str) -> Name:
+    return tuple(x for x in stored.replace("\\", "/").split("/") if x not in ("", ".", ".."))
 
 
-def _open_zipped(path: str, archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Source:
+def _open_in_place(source: Source, entry: tarfile.TarInfo, path: str) -> Source:
+    member = Slice(path, source, entry.offset_data, entry.size)
+    if entry.size and not member.read(entry.size - 1, 1):
+        member.size = max(source.size - entry.offset_data, 0)
+        member.fault = StreamFault(_ENDS_INSIDE, cut=True)
+    return member
+
+
+def _open_sparse(archive: tarfile.TarFile, entry: tarfile.TarInfo, path: str) -> Source:
+    def stream() -> Stream:
+        file = archive.extractfile(entry)
+        try:
+            while file and (chunk := file.read(1 << 16)):
+                yield chunk, file.tell() / max(entry.size, 1)
+        except tarfile.TarError:
+            raise StreamFault(_ENDS_INSIDE, cut=True) from None
+
+    return StreamSource(path, stream())
+
+
+def _open_zipped(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, path: str) -> Source:
     def stream() -> Stream:
         try:
             with archive.open(entry) as file:

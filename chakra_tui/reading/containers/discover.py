@@ -2,26 +2,20 @@
 
 import glob
 import os
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from chakra_tui.errors import LimitError, TraceError, naming
-from chakra_tui.progress import Cancelled, Progress, silent
-from chakra_tui.reading.containers import streams
-from chakra_tui.reading.formats import format_of
-from chakra_tui.reading.load import open_source, snapshots
-from chakra_tui.reading.protobuf.generations import SCHEMAS
+from chakra_tui.errors import LimitError, TraceError
+from chakra_tui.progress import Progress, silent
+from chakra_tui.reading.containers import names, streams
+from chakra_tui.reading.containers.names import family_of
+from chakra_tui.reading.containers.sifting import Sifting
+from chakra_tui.reading.formats import SCHEMAS, format_of
+from chakra_tui.reading.load import open_source
 from chakra_tui.trace.rankset import MAX_PASSES, MAX_RANKS, Groups, Member, RankSet
-from chakra_tui.trace.source import FileIdentity, Source, identity_of
-
-_SUFFIXES = r"(?P<suffix>(?:\.[A-Za-z]\w{0,5}){1,2})"
-_RANKED = re.compile(r"(?P<prefix>.+)\.(?P<rank>[0-9]{1,18})" + _SUFFIXES, re.S)
-_LOOSELY_RANKED = re.compile(r"(?P<prefix>.*?)[_-]?(?P<rank>[0-9]{1,5})" + _SUFFIXES, re.S)
-_GROUPS_NAMES = ("comm_group.json", "comm_groups.json", "groups.json")
-_TRACE_NAME = re.compile(r"\.e[tg](\.(gz|xz|zst))?\Z", re.I)
+from chakra_tui.trace.source import FileIdentity, Source, StreamFault, identity_of
 
 
 @dataclass(frozen=True)
@@ -42,15 +36,6 @@ class ReadOptions:
             raise LimitError(f"{self.ranks:,} ranks are past the limit of {MAX_RANKS:,}")
 
 
-def family_of(path: str) -> tuple[str, str, int] | None:
-    """Prefix, suffix and rank of a name such as `PREFIX.3.et`."""
-    match = _RANKED.fullmatch(os.path.basename(path))
-    if not match:
-        return None
-    prefix = os.path.join(os.path.dirname(path), match["prefix"])
-    return prefix, match["suffix"], int(match["rank"])
-
-
 def discover(
     paths: Sequence[str],
     options: ReadOptions = ReadOptions(),
@@ -63,16 +48,15 @@ def discover(
         finder.add(os.fspath(path))
     groups = finder.read_groups(options.groups) if options.groups else None
     sets = finder.sets()
-    inputs = finder.inputs(sets)
-    return [
-        replace(
-            found,
-            groups=groups,
-            groups_beside=None if groups else finder.beside(found),
-            inputs=inputs,
+    inputs, hints = finder.inputs(sets), tuple(finder.hints)
+    completed = []
+    for found in sets:
+        own = groups or finder.formed_groups(found)
+        beside = None if own else finder.beside(found)
+        completed.append(
+            replace(found, groups=own, groups_beside=beside, hints=hints, inputs=inputs)
         )
-        for found in sets
-    ]
+    return completed
 
 
 def groups_of(rank_set: RankSet, path: str) -> Groups:
@@ -91,64 +75,51 @@ class _Finder:
         self._for_every_rank: set[str] = set()  # files that each describe a whole run
         self._named: list[str] = [options.groups] if options.groups else []
         self._passed_over: list[str] = []  # files beside the traces that are none
+        self.hints: list[str] = []
 
     def _member(self, path: str) -> Member:
-        return Member(path, schema=self._options.schema, passes=self._options.passes)
+        options = self._options
+        return Member(path, schema=options.schema, passes=options.passes, ranks=options.ranks)
 
     def add(self, path: str) -> None:
         self._named.append(path)
         if os.path.isdir(path):
-            self._add_traces(map(self._member, _files_in(path)), path)
+            self._add_listed(names.files_in(path), names.folders_in(path), path)
         elif path == streams.STDIN or os.path.exists(path):
             self._add_file(path)
-        elif ranked := _with_prefix(path):
-            self._add_traces(map(self._member, ranked), path)
+        elif ranked := names.with_prefix(path):
+            self._add_listed(ranked, [], path)
         elif matches := sorted(glob.glob(path)):
-            self._add_traces((self._member(m) for m in matches if os.path.isfile(m)), path)
+            self._add_listed(filter(os.path.isfile, matches), filter(os.path.isdir, matches), path)
         elif self._alone or family_of(path) is None:
             raise TraceError(f"{path}: no such file, folder or rank prefix")
         else:
             self._members[path] = self._member(path)
 
-    def _add_traces(self, members: Iterable[Member], where: str) -> None:
-        found = []
-        for member in members:
-            if self._is_trace(member):
-                found.append(member)
-            else:
-                self._passed_over.append(member.path)
-        if not found:
-            raise TraceError(f"{where}: it holds no Chakra trace")
-        self._members.update({member.path: member for member in found})
+    def _add_listed(self, files: Iterable[str], folders: Iterable[str], where: str) -> None:
+        """The traces among the files; or else those in the folders, but no deeper."""
+        sifting = Sifting(self._progress)
+        sifting.add(map(self._member, files))
+        if not sifting.traces:
+            for folder in folders:
+                with suppress(TraceError):  # such as `lost+found`, which cannot be listed
+                    sifting.add(map(self._member, names.files_in(folder)))
+        self._add_traces(sifting, where)
 
-    def _is_trace(self, member: Member) -> bool:
-        """A file named like a trace is kept even if it is none, so that its error is seen."""
-        if os.path.basename(member.path).startswith("."):
-            return False
-        if _TRACE_NAME.search(member.path):
-            return True
-        calls = 0
-
-        def impatient(fraction: float) -> None:
-            nonlocal calls
-            self._progress(0.0)
-            if (calls := calls + 1) > 200:
-                raise Cancelled
-
-        try:
-            first = next(snapshots(member, impatient))
-        except TraceError:
-            return False
-        except Cancelled:
-            self._progress(0.0)
-            return False
-        return len(first) > 0
+    def _add_traces(self, sifting: Sifting, where: str) -> None:
+        if not sifting.traces:
+            raise sifting.nothing_found(where)
+        self._members.update({member.path: member for member in sifting.traces})
+        self._passed_over += sifting.others
+        self.hints += sifting.hints
+        # Workloads that are named as ranks are taken as ranks.
+        self._for_every_rank.update(path for path in sifting.whole_runs if not family_of(path))
 
     def _add_file(self, path: str) -> None:
         member = self._member(path)
         is_pipe = path == streams.STDIN or not os.path.isfile(path)
         # Among many, a file named like a trace is first opened when it is read.
-        if is_pipe or self._alone or not _TRACE_NAME.search(path):
+        if is_pipe or self._alone or not names.TRACE_NAME.search(path):
             try:
                 source = open_source(member, self._progress)
                 archive = streams.archive_kind(source)
@@ -167,18 +138,26 @@ class _Finder:
         if family and self._alone and self._options.ranks and path not in self._for_every_rank:
             # The simulator would find the file's siblings, so they are not missing.
             prefix, suffix, _ = family
-            for sibling in _ranks_of(prefix, suffix):
+            for sibling in names.with_prefix(prefix, suffix):
                 self._members.setdefault(sibling, self._member(sibling))
 
     def _add_archive(self, path: str, source: Source, kind: streams.ArchiveKind) -> None:
-        from chakra_tui.reading.containers import archives
+        from chakra_tui.reading.containers.archives import Archive
 
+        archive = Archive(source, kind)
         inside = {
             name: replace(self._member(name), opener=opener)
-            for name, opener in archives.members(source, kind).items()
+            for name, opener in archive.openers.items()
         }
         self._archived.update(inside)
-        self._add_traces(inside.values(), path)
+        sifting = Sifting(self._progress)
+        sifting.add(inside.values())
+        if archive.fault and sifting.traces:
+            # The last trace bears the archive's damage, so that every command tells of it.
+            last = sifting.traces[-1]
+            opener = partial(_with_fault, archive.openers[last.path], archive.fault)
+            sifting.traces[-1] = replace(last, opener=opener)
+        self._add_traces(sifting, path)
 
     def sets(self) -> list[RankSet]:
         families: dict[tuple[str, str], list[Member]] = {}
@@ -192,7 +171,7 @@ class _Finder:
         seen = set()
         for path, member in self._members.items():
             family = None if path in self._for_every_rank else family_of(path)
-            match = _LOOSELY_RANKED.fullmatch(os.path.basename(path))
+            match = names.LOOSELY_RANKED.fullmatch(os.path.basename(path))
             if family and family not in seen:
                 seen.add(family)
                 yield family[0], family[1], replace(member, rank=family[2])
@@ -202,14 +181,14 @@ class _Finder:
                 siblings = loose.setdefault((prefix, match["suffix"]), {})
                 if siblings.setdefault(int(match["rank"]), member) is member:
                     continue
-            yield _stem(path), path, member
+            yield names.stem_of(path), path, member
         for (prefix, suffix), siblings in loose.items():
             for rank, member in siblings.items():
                 # `run1.et` beside `run2.et` is no rank set; with a rank 0 it is one, misnamed.
                 if 0 in siblings and len(siblings) > 1:
                     yield prefix, suffix, replace(member, rank=rank)
                 else:
-                    yield _stem(member.path), member.path, member
+                    yield names.stem_of(member.path), member.path, member
 
     def _set(self, prefix: str, members: list[Member]) -> RankSet:
         members.sort(key=lambda member: member.rank)
@@ -235,8 +214,18 @@ class _Finder:
                 return read_groups(name, open_source(member))
         return read_groups(path)
 
+    def formed_groups(self, found: RankSet) -> Groups | None:
+        member = found.members[0]
+        if member.path not in self._for_every_rank:
+            return None
+        with suppress(TraceError):  # which is told when the file is read
+            source = open_source(member, self._progress)
+            if members := format_of(source).groups(source, member):
+                return Groups(member.path, members, is_formed=True)
+        return None
+
     def beside(self, found: RankSet) -> str | None:
-        return next(filter(self._holds_groups, _usual_groups_paths(found)), None)
+        return next(filter(self._holds_groups, names.usual_groups_paths(found.prefix)), None)
 
     def _holds_groups(self, path: str) -> bool:
         if path not in self._archived and not os.path.isfile(path):
@@ -255,49 +244,22 @@ class _Finder:
         for prefix, suffix in families:
             # A folder that cannot be listed hides the other ranks, but not the one that was named.
             with suppress(TraceError):
-                paths += _ranks_of(prefix, suffix)
-        nearby = {path for found in sets for path in _usual_groups_paths(found)}
+                paths += names.with_prefix(prefix, suffix)
+        nearby = {path for found in sets for path in names.usual_groups_paths(found.prefix)}
         nearby.update(path for path in self._passed_over if path.endswith(".json"))
         for path in nearby:
             # Under such a name even a malformed file is meant to hold the groups.
-            if os.path.basename(path) in _GROUPS_NAMES or self._holds_groups(path):
+            if os.path.basename(path) in names.GROUPS_NAMES or self._holds_groups(path):
                 paths.append(path)
         identities = (identity_of(0 if path == streams.STDIN else path) for path in paths)
         return frozenset(identity for identity in identities if identity)
-
-
-def _usual_groups_paths(found: RankSet) -> list[str]:
-    folder = os.path.dirname(found.prefix)
-    return [found.prefix + ".json", *(os.path.join(folder, name) for name in _GROUPS_NAMES)]
 
 
 def _same(source: Source) -> Source:
     return source
 
 
-def _stem(path: str) -> str:
-    if path == streams.STDIN:
-        return "stdin"
-    return os.path.splitext(re.sub(r"\.(gz|xz|zst)\Z", "", path))[0]
-
-
-def _files_in(folder: str) -> list[str]:
-    with naming(folder), os.scandir(folder or ".") as entries:
-        names = [e.name for e in entries if e.is_file() or (e.is_symlink() and not e.is_dir())]
-    return [os.path.join(folder, name) for name in sorted(names)]
-
-
-def _with_prefix(prefix: str) -> list[str]:
-    folder = os.path.dirname(prefix)
-    if not os.path.isdir(folder or "."):
-        return []
-    wanted = os.path.basename(prefix).removesuffix(".")
-    return [
-        path
-        for path in _files_in(folder)
-        if (family := family_of(path)) and os.path.basename(family[0]) == wanted
-    ]
-
-
-def _ranks_of(prefix: str, suffix: str) -> list[str]:
-    return [path for path in _with_prefix(prefix) if path.endswith(suffix)]
+def _with_fault(opener: Callable[[], Source], fault: StreamFault) -> Source:
+    source = opener()
+    source.fault = source.fault or fault
+    return source

@@ -7,7 +7,16 @@ from typing import Any
 
 from chakra_tui import text
 from chakra_tui.schema import values
-from chakra_tui.schema.messages import COLL, COLLECTIVES, NODE_TYPES, Header, Message, Node
+from chakra_tui.schema.messages import (
+    COLL,
+    COLLECTIVES,
+    NODE_SCHEMA,
+    NODE_TYPES,
+    Header,
+    Message,
+    Node,
+    OpInfo,
+)
 
 
 class BadValue(Exception):
@@ -32,6 +41,8 @@ _NUMBERS = {
 }
 _DEPS = {"datadeps": "data_deps", "ctrldeps": "ctrl_deps"}
 _IDENTIFYING = {"id", "type", "nodetype", *_DEPS, "durationmicros"}
+_FIELDS = {plain(field.name) for field in NODE_SCHEMA.fields}
+_OP_INFO = {plain(field.name): field.name for field in OpInfo.DESCRIPTOR.fields}
 
 
 def is_header(item: dict[str, Any]) -> bool:
@@ -43,9 +54,7 @@ def is_node(item: Any, surely: bool = False) -> bool:
     if not isinstance(item, dict):
         return False
     keys = {plain(key) for key in item}
-    return bool(keys & _IDENTIFYING) or (
-        not surely and keys <= {"name", "attr", "inputs", "outputs"}
-    )
+    return bool(keys & _IDENTIFYING) or (not surely and keys <= _FIELDS)
 
 
 def to_header(item: Any) -> Message:
@@ -93,9 +102,22 @@ def _set(message: Message, key: str, value: Any) -> None:
         holder = getattr(message, name)
         holder.SetInParent()
         for part, content in value.items():
-            setattr(holder, plain(part), content)
+            if content is not None:
+                setattr(holder, plain(part), content)
+    elif name in _OP_INFO and (op_info := _op_info(_OP_INFO[name], value)):
+        message.MergeFromString(op_info)
     else:
         add_plain_attribute(message, key, value)
+
+
+def _op_info(field: str, value: Any) -> bytes:
+    """Encoded; empty if the value is some producer's own, which makes it an attribute."""
+    from google.protobuf import json_format
+
+    try:
+        return bytes(json_format.ParseDict({field: value}, OpInfo()).SerializeToString())
+    except json_format.ParseError:
+        return b""
 
 
 def _list(value: Any) -> list[Any]:
@@ -137,7 +159,8 @@ def _add_attribute(message: Message, item: dict[str, Any]) -> None:
         if name in ("name", "docstring"):
             setattr(attribute, "name" if name == "name" else "doc_string", value)
         elif values.is_list(kind := _KINDS[name]):
-            items: Any = next(iter(value.values()), []) if isinstance(value, dict) else value
+            items: Any = next(iter(value.values()), None) if isinstance(value, dict) else value
+            items = [] if items is None else items
             values.store(attribute, kind, [_scalar(kind - 1, each) for each in _list(items)])
         else:
             values.store(attribute, kind, _scalar(kind, value))

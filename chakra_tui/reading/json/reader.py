@@ -13,11 +13,11 @@ from chakra_tui.reading.json import nodes as json_nodes
 from chakra_tui.reading.json import tvm
 from chakra_tui.reading.json.cursor import JsonCursor, JsonSyntaxError, Position
 from chakra_tui.reading.json.nodes import BadValue, plain
-from chakra_tui.reading.mistakes import not_a_trace
+from chakra_tui.reading.mistakes import not_a_trace, unrelated
 from chakra_tui.schema.messages import Message
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.origin import Damage, DamageKind, Form, Oddity, Origin, Remark
-from chakra_tui.trace.source import Source, StreamSource
+from chakra_tui.trace.source import Source
 
 _NODE_LISTS = ("nodes", "workloadgraph")
 _OBJECT_START = re.compile(r'\{\s*"')
@@ -51,13 +51,13 @@ class JsonReader:
             if self._out.add(node):
                 yield self._out.snapshot(self._origin, self._input.fraction)
         out = self._out
-        fault = self._source.fault if isinstance(self._source, StreamSource) else None
+        fault = self._source.fault
         if fault and not (out.damage and out.damage[-1].kind is DamageKind.CUT):
-            kind = DamageKind.CUT if fault.cut else DamageKind.UNDECODABLE
-            self._damage(self._cursor.position(), fault.reason, kind)
+            end = self._cursor.position().offset
+            out.damage.append(Damage.of_stream(fault, end, end, out.rows))
         if not out.rows and out.header is None and (out.damage or not self._has_list):
             reason = out.damage[0].reason if out.damage else "this JSON holds no nodes"
-            raise not_a_trace(self._source, reason)
+            raise unrelated(self._source, reason)
         origin = replace(self._origin, remarks=self._origin.remarks + self._input.remarks)
         yield out.snapshot(origin, 1.0, complete=True)
 
@@ -111,7 +111,8 @@ class JsonReader:
                 self._refuse_host_trace()
                 yield from self._elements(depth=2)
             elif plain(key) == "metadata":
-                self._set_header(cursor.value(depth=1), start)
+                if (header := cursor.value(depth=1)) is not None:
+                    self._set_header(header, start)
             else:
                 self._rest[key] = cursor.value(depth=1)
             if not cursor.take(",") and cursor.peek() != "}":
@@ -119,7 +120,7 @@ class JsonReader:
         if self._has_list:
             self._refuse_host_trace()
         elif _is_groups(self._rest):
-            raise not_a_trace(self._source, "it is a groups file; pass it with --groups")
+            raise unrelated(self._source, "it is a groups file; pass it with --groups")
         if not self._has_list and self._out.header is None:
             item, self._rest = self._rest, {}
             yield from self._convert(item, start)

@@ -3,17 +3,16 @@
 from collections.abc import Iterator
 
 import numpy as np
-from google.protobuf.message import DecodeError
 
 from chakra_tui.progress import Progress
 from chakra_tui.reading.blocks import Block
 from chakra_tui.reading.protobuf.records import CURRENT, Dialect, Judge, Record
 from chakra_tui.reading.protobuf.recovery import Recovery
 from chakra_tui.schema import wire
-from chakra_tui.schema.messages import NodeBatch
+from chakra_tui.schema.messages import PARSE_ERRORS, NodeBatch
 from chakra_tui.schema.tags import CTRL_DEPS_TAG, DATA_DEPS_TAG, ID_TAG, NAME_TAG, TYPE_TAG
 from chakra_tui.trace.origin import Damage, DamageKind
-from chakra_tui.trace.source import Source, StreamSource, zero_run
+from chakra_tui.trace.source import Source, zero_run
 
 _FIRST_CHUNK = 1 << 16
 # Chunks hold about this many records, within the bounds after it.
@@ -88,7 +87,7 @@ class Scanner:
             # With a tag before each, the records are one message, which one call validates.
             records = map(data.__getitem__, map(slice, bounds, bounds[1:]))
             NodeBatch.FromString(b"\n".join([b"", *records]))
-        except DecodeError:
+        except PARSE_ERRORS:
             return None
         at = np.array(bounds[:-1])
         block = Block.of(data, at, at + self.offset)
@@ -192,12 +191,12 @@ class Scanner:
         self.offset = end
 
     def _note_stream_fault(self) -> None:
-        fault = self._source.fault if isinstance(self._source, StreamSource) else None
-        if fault:
-            start, reason = self.offset, fault.reason
-            if self.damage and self.damage[-1].kind is DamageKind.CUT:
-                cut = self.damage.pop()
-                start, reason = cut.start, f"{reason}, so {cut.reason}"
-            kind = DamageKind.CUT if fault.cut else DamageKind.UNDECODABLE
-            self.damage.append(Damage(kind, start, self.offset, start, reason, self.rows))
-            self._recovery.convincing = True
+        if (fault := self._source.fault) is None:
+            return
+        damage = Damage.of_stream(fault, self.offset, self.offset, self.rows)
+        if self.damage and self.damage[-1].kind is DamageKind.CUT:
+            cut = self.damage.pop()
+            reason = f"{fault.reason}, so {cut.reason}"
+            damage = damage._replace(start=cut.start, fault=cut.start, reason=reason)
+        self.damage.append(damage)
+        self._recovery.convincing = True

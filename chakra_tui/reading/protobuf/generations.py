@@ -4,17 +4,26 @@ from collections import Counter
 from itertools import pairwise
 from typing import Any
 
-from google.protobuf.message import DecodeError
-
 from chakra_tui.reading.protobuf.framing import split
 from chakra_tui.schema import wire
-from chakra_tui.schema.messages import CURRENT_SCHEMA, Node, message_class
-from chakra_tui.schema.tags import ID_TAG, NAME_TAG, TYPE_TAG, VERSION_TAG
+from chakra_tui.schema.messages import (
+    CURRENT_SCHEMA,
+    DATA_OP,
+    NODE_SCHEMA,
+    PARSE_ERRORS,
+    STORAGE,
+    Node,
+    StorageInfo,
+    message_class,
+)
+from chakra_tui.schema.storage import op_info
+from chakra_tui.schema.tags import ID_TAG, NAME_TAG, STORAGE_TAG, TYPE_TAG, VERSION_TAG
 from chakra_tui.trace.model import body
 
 FORK = "llmservingsim"
 SCHEMAS = ("0.0.1", "0.0.2", "0.0.3", "0.0.3a", "0.0.3b", CURRENT_SCHEMA, FORK)
 _OLD_ATTRIBUTE_TAG = 11 << 3 | wire.LENGTH
+_STORAGE_STARTS = {bytes([tag]) for tag in wire.known_tags(StorageInfo.DESCRIPTOR)}
 _SAMPLE_RECORDS = 2000
 
 
@@ -50,15 +59,24 @@ def guess(sample: bytes, override: str | None) -> str:
         if current and not override:
             return FORK if _is_fork(bodies) else CURRENT_SCHEMA
     nodes = [(record, fields) for record in bodies if (fields := _fields(record))]
-    attributes = [r[f.start : f.end] for r, fs in nodes for f in fs if f.tag == _OLD_ATTRIBUTE_TAG]
+    # Storage and data operations use two numbers that old schemas had for other things.
+    others = [node for node in nodes if not _has_op_info(*node)]
+    attributes = [r[f.start : f.end] for r, fs in others for f in fs if f.tag == _OLD_ATTRIBUTE_TAG]
     if override:
         return _best_fit(attributes, ("0.0.3b", "0.0.3a"))
     if attributes and _mostly_fit(nodes, "0.0.2") and any(_fields(a) for a in attributes):
         return _best_fit(attributes, ("0.0.3b", "0.0.3a", "0.0.2"))
-    marked = [node for node in nodes if _marks_001(*node)]
+    marked = [node for node in others if _marks_001(*node)]
     if _mostly_fit(marked, "0.0.1") and _mostly_fit(nodes, "0.0.1"):
         return "0.0.1"
     return FORK if _is_fork(bodies) else CURRENT_SCHEMA
+
+
+def _has_op_info(record: bytes, fields: list[wire.Field]) -> bool:
+    node_type = next((field.value for field in fields if field.tag == TYPE_TAG), 0)
+    # An old attribute starts with its name, and a StorageInfo never as that does.
+    payloads = (record[f.start : f.end] for f in fields if f.tag == STORAGE_TAG)
+    return node_type in (STORAGE, DATA_OP) or any(each[:1] in _STORAGE_STARTS for each in payloads)
 
 
 def _marks_001(record: bytes, fields: list[wire.Field]) -> bool:
@@ -71,12 +89,12 @@ def _mostly_fit(nodes: list[tuple[bytes, list[wire.Field]]], generation: str) ->
     descriptor = old_node_class(generation).DESCRIPTOR
     # Old writers never packed lists, and always wrote the id.
     old = {field.number << 3 | wire.wire_types(field)[-1] for field in descriptor.fields}
-    current = wire.known_tags(Node.DESCRIPTOR)
+    current = wire.known_tags(NODE_SCHEMA)
     votes = Counter[bool]()
-    for _, fields in nodes:
+    for record, fields in nodes:
         tags = {field.tag for field in fields}
-        fits_old = tags <= old and ID_TAG in tags
-        if fits_old or (tags <= current | {_OLD_ATTRIBUTE_TAG} and TYPE_TAG in tags):
+        fits_old = tags <= old and ID_TAG in tags and not _has_op_info(record, fields)
+        if fits_old or (tags <= current and TYPE_TAG in tags):
             votes[fits_old] += 1
     return votes[True] > 9 * votes[False]
 
@@ -92,14 +110,20 @@ def _best_fit(attributes: list[bytes], generations: tuple[str, ...]) -> str:
     return min(generations, key=misfits)
 
 
+def _may_be_storage(record: bytes) -> bool:
+    return bytes([TYPE_TAG, STORAGE]) in record or bytes([TYPE_TAG, DATA_OP]) in record
+
+
 def _is_fork(bodies: list[bytes]) -> bool:
-    """A type 8 alone could be a proposal's; the fork's is a collective, and its 7 is none."""
+    """The schema's type 8 is storage; the fork's is a collective, and its 7 is none."""
+    if any(op_info(record).WhichOneof("op_info") for record in bodies if _may_be_storage(record)):
+        return False
     collective_types = set()
     for record in bodies:
         if b"COMP_NODE_" in record or b"comm_type" in record:
             try:
                 node = Node.FromString(record)
-            except DecodeError:
+            except PARSE_ERRORS:
                 continue
             if node.type == 5 and node.name.startswith("COMP_NODE_"):
                 return True

@@ -4,13 +4,13 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from google.protobuf.message import DecodeError
-
 from chakra_tui.reading.protobuf import generations
 from chakra_tui.reading.protobuf.records import CURRENT, Dialect
 from chakra_tui.schema import values, wire
 from chakra_tui.schema.messages import (
     CURRENT_SCHEMA,
+    NODE_SCHEMA,
+    PARSE_ERRORS,
     RECV,
     SEND,
     Attribute,
@@ -37,7 +37,8 @@ class Upgrade:
         self.forked = generation == generations.FORK
         self.schema = CURRENT_SCHEMA if self.forked else generation[:5]
         node_class = generations.old_node_class(generation)
-        self.dialect = CURRENT if self.forked else Dialect(node_class, _OldHeader)
+        old_dialect = Dialect(node_class, _OldHeader, node_class.DESCRIPTOR)
+        self.dialect = CURRENT if self.forked else old_dialect
         self._attribute = lru_cache(maxsize=4096)(self._map_attribute)
 
     def header(self, body: bytes) -> bytes:
@@ -87,7 +88,7 @@ class Upgrade:
     def _map_attribute(self, raw: bytes) -> Message:
         try:
             old = generations.old_attribute_class(self.generation).FromString(raw)
-        except DecodeError:
+        except PARSE_ERRORS:
             return Attribute(name="undecodable attribute", bytes_val=raw)
         attribute = Attribute(name=_text(old.name), doc_string=_text(old.doc_string))
         present = [field for field, _ in old.ListFields() if field.number > 3]
@@ -130,9 +131,12 @@ class Upgrade:
                 found.update({field.tag: field for field in wire.fields(body)})
         for tag in sorted(found, reverse=True):
             field = wire.declared_field(old, tag)
-            if field is not None and wire.declared_field(Node.DESCRIPTOR, tag) is None:
-                current = wire.describe_unknown(Node.DESCRIPTOR, tag)
-                return f"found {current}; in {self.schema} that is `{field.name}`"
+            if field is None or wire.declared_field(Node.DESCRIPTOR, tag) is not None:
+                continue
+            current = wire.describe_unknown(NODE_SCHEMA, tag)
+            if declared := wire.declared_field(NODE_SCHEMA, tag):
+                current = f"Node field {tag >> 3} on a node that has no use for `{declared.name}`"
+            return f"found {current}; in {self.schema} that is `{field.name}`"
         if 4 << 3 in found:
             return "found Node field 4 as unpacked `parent`, expected packed `ctrl_deps`"
         return "found Node field 1 written even for id 0, or the schema was named with --schema"
@@ -143,7 +147,7 @@ class Upgrade:
         for index, body in enumerate(bodies):
             try:
                 read_as, meant = Node.FromString(body).type, self.node(body).type
-            except DecodeError:
+            except PARSE_ERRORS:
                 return [*effects, f"fail to parse node record {index + 1}, where ETFeeder stops"]
             if read_as != meant and not shifted:
                 shifted = f"read {type_name(meant)} as {type_name(read_as)}"
@@ -167,7 +171,7 @@ def _map_001(old: Message, node: Message) -> None:
 def _conform(attribute: Message) -> None:
     """Old schemas had few types; give conventional attributes the ones that consumers accept."""
     kind, value = values.stored(attribute)
-    with suppress(ValueError, TypeError):
+    with suppress(ValueError, TypeError, OverflowError):
         if attribute.name == "involved_dim" and values.is_list(kind):
             values.store(attribute, values.BOOL_LIST, [bool(int(item)) for item in value])
         elif attribute.name in values.ACCEPTED_KINDS and kind in values.INTEGER_KINDS:

@@ -3,11 +3,9 @@
 from contextlib import suppress
 from itertools import pairwise
 
-from google.protobuf.message import DecodeError
-
 from chakra_tui.reading.input_format import Head
 from chakra_tui.reading.protobuf.framing import split
-from chakra_tui.schema.messages import SlimNode
+from chakra_tui.schema.messages import PARSE_ERRORS, SlimNode
 from chakra_tui.trace.model import body
 
 
@@ -18,7 +16,7 @@ def _is_sound(head: bytes, whole: bool) -> bool:
     try:
         for start, end in pairwise(bounds[1:]):
             SlimNode.FromString(body(head[start:end]))
-    except DecodeError:
+    except PARSE_ERRORS:
         return False
     return len(bounds) > 2 and len(set(head[: bounds[-1]])) > 4
 

@@ -7,7 +7,7 @@ from chakra_tui.progress import Progress
 from chakra_tui.reading.converter import Converter
 from chakra_tui.reading.indexing import Indexer
 from chakra_tui.reading.input_format import Head, InputFormat
-from chakra_tui.reading.mistakes import not_a_trace
+from chakra_tui.reading.mistakes import not_a_trace, unrelated
 from chakra_tui.reading.protobuf import generations
 from chakra_tui.reading.protobuf.framing import Scanner
 from chakra_tui.reading.protobuf.mangling import mangling_of
@@ -34,7 +34,8 @@ def _read(source: Source, member: Member, progress: Progress) -> Iterator[TraceM
             sample = source.read(0, first_record + _SAMPLE)
     except wire.WireError:
         pass
-    generation = generations.guess(sample, member.schema)
+    named = member.schema if member.schema in generations.SCHEMAS else None
+    generation = generations.guess(sample, named)
     if generation == CURRENT_SCHEMA:
         return _read_current(source, progress)
     return _read_upgraded(source, generation, sample, progress)
@@ -85,7 +86,7 @@ def _require_trace(source: Source, scanner: Scanner) -> None:
     first = scanner.damage[0]
     if first.kind is DamageKind.CUT and first.start == 0 and source.size > 1:
         return
-    raise not_a_trace(
+    raise unrelated(
         source,
         f"none of its {source.size:,} bytes form a header or "
         f"a node (at byte {first.fault:,}: {first.reason})",

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from google.protobuf.message import DecodeError
 
 from chakra_tui.schema import wire
-from chakra_tui.schema.messages import Header, Node
+from chakra_tui.schema.messages import NODE_SCHEMA, PARSE_ERRORS, Header, Node
 from chakra_tui.schema.tags import ID_TAG, NAME_TAG, TYPE_TAG, VERSION_TAG
 from chakra_tui.trace.source import Source
 
@@ -21,9 +20,10 @@ class Dialect:
 
     node: Any
     header: Any
+    node_schema: Any  # every field that a node may have
 
 
-CURRENT = Dialect(Node, Header)
+CURRENT = Dialect(Node, Header, NODE_SCHEMA)
 
 
 @dataclass
@@ -57,11 +57,11 @@ class Judge:
 
     def __init__(self, source: Source, dialect: Dialect) -> None:
         self.source, self.dialect = source, dialect
-        self.known = wire.known_tags(dialect.node.DESCRIPTOR)
+        self.known = wire.known_tags(dialect.node_schema)
         self.usual_pairs = np.zeros((256, 256), bool)
         for tag in self.known:
             self.usual_pairs[[0, *(t for t in self.known if t >> 3 < tag >> 3)], tag] = True
-            field = dialect.node.DESCRIPTOR.fields_by_number[tag >> 3]
+            field = dialect.node_schema.fields_by_number[tag >> 3]
             unpacked = tag & 7 == wire.wire_types(field)[-1]
             self.usual_pairs[tag, tag] = wire.is_repeated(field) and unpacked
         self.bare_is_usual = False
@@ -155,5 +155,5 @@ class Judge:
 def _parsed(message_class: Any, body: bytes) -> Any:
     try:
         return message_class.FromString(body)
-    except DecodeError:
+    except PARSE_ERRORS:
         return None

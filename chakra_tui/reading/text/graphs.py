@@ -2,26 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
+from chakra_tui.reading.text.rows import Collective, Layer, Phase
+from chakra_tui.reading.text.simai import Parallelism
 from chakra_tui.schema import values
-from chakra_tui.schema.messages import (
-    ALL_GATHER,
-    ALL_REDUCE,
-    ALL_TO_ALL,
-    COLL,
-    COMP,
-    REDUCE_SCATTER,
-    Message,
-    Node,
-)
+from chakra_tui.schema.messages import ALL_TO_ALL, COLL, COMP, Message, Node
 
-COLLECTIVE_WORDS = {
-    "ALLREDUCE": ALL_REDUCE,
-    "ALLGATHER": ALL_GATHER,
-    "ALLTOALL": ALL_TO_ALL,
-    "REDUCESCATTER": REDUCE_SCATTER,
-}
 _HYBRIDS = ("HYBRID_DATA_MODEL", "HYBRID_MODEL_DATA")
 _DLRM = ("HYBRID_DLRM", "HYBRID_DLRM_ENHANCED")
 _INFERENCE = "DISTRIBUTED_INFERENCE"
@@ -33,40 +20,39 @@ KINDS = (
 Ids = list[int]
 
 
-class Phase(NamedTuple):
-    cycles: int
-    collective: str
-    size: int
+@dataclass(frozen=True)
+class Workload:
+    kind: str
+    layers: list[Layer]
+    bottom: int  # of DLRM: the index of the last bottom-MLP layer
+    parallelism: Parallelism | None  # of SimAI
 
 
-class Layer(NamedTuple):
-    name: str
-    forward: Phase
-    input_gradient: Phase
-    weight_gradient: Phase
+class Builder:
+    """Steps return the ids to wait for. A collective without a node passes its own on."""
 
-
-def nodes(
-    kind: str, layers: list[Layer], bottom: int, passes: int, rank: int
-) -> Iterator[tuple[float, Message]]:
-    """Each node with the fraction done. Ids continue from the ranks before."""
-    first_id = 0
-    if rank:
-        first_id = rank * passes * len(_Builder(kind, layers, bottom, 0).one_pass())
-    builder = _Builder(kind, layers, bottom, first_id)
-    for done in range(passes):
-        for node in builder.one_pass():
-            yield done / passes, node
-
-
-class _Builder:
-    """Steps return the ids to wait for. A NONE collective has no node, and passes its own on."""
-
-    def __init__(self, kind: str, layers: list[Layer], bottom: int, first_id: int) -> None:
-        self._kind, self._layers, self._bottom = kind, layers, bottom
-        self._next_id = first_id
+    def __init__(self, workload: Workload, rank: int) -> None:
+        self._workload, self._rank = workload, rank
+        self._kind, self._layers, self._bottom = workload.kind, workload.layers, workload.bottom
+        self._next_id = 0
         self._nodes: list[Message] = []
         self._updated: dict[int, Ids] = defaultdict(list)  # by layer, from the pass before
+        self._reached: set[Collective] = set()
+        self.solitary: set[Collective] = set()  # left out, as their group is this rank alone
+
+    def nodes(self, passes: int) -> Iterator[tuple[float, Message]]:
+        """Each with the fraction done. Ids continue from the ranks before."""
+        if self._rank:
+            self._next_id = self._rank * passes * len(Builder(self._workload, 0).one_pass())
+        for done in range(passes):
+            for node in self.one_pass():
+                yield done / passes, node
+
+    @property
+    def ignored(self) -> list[Collective]:
+        """After a pass: the collectives with data for which this kind has no place."""
+        listed = (each for layer in self._layers for each in layer.collectives)
+        return [each for each in listed if each.size and each not in self._reached]
 
     def one_pass(self) -> list[Message]:
         self._nodes = []
@@ -88,14 +74,23 @@ class _Builder:
 
     def _compute(self, layer: Layer, phase: Phase, suffix: str, parents: Ids) -> Ids:
         name = f"COMP_NODE_{layer.name}_{suffix}"
-        return self._add(Node(name=name, type=COMP, duration_micros=phase.cycles), parents)
+        # Upstream's converter stores cycles as microseconds; SimAI's are nanoseconds.
+        micros = (phase.cycles + 500) // 1000 if self._workload.parallelism else phase.cycles
+        return self._add(Node(name=name, type=COMP, duration_micros=micros), parents)
 
     def _collective(self, layer: Layer, phase: Phase, parents: Ids, infix: str = "") -> Ids:
-        if phase.collective == "NONE":
+        collective, parallelism = phase.collective, self._workload.parallelism
+        if collective is None:
             return parents
-        node = Node(name=f"COMM_COLL_NODE_{layer.name}_{infix}{phase.collective}", type=COLL)
-        values.add_attribute(node, "comm_type", COLLECTIVE_WORDS[phase.collective])
-        values.add_attribute(node, "comm_size", phase.size)
+        self._reached.add(collective)
+        if parallelism and len(parallelism.members(collective.among, self._rank)) < 2:
+            self.solitary.add(collective)
+            return parents
+        node = Node(name=f"COMM_COLL_NODE_{layer.name}_{infix}{collective.word}", type=COLL)
+        values.add_attribute(node, "comm_type", collective.comm_type)
+        values.add_attribute(node, "comm_size", collective.size)
+        if parallelism:
+            values.add_attribute(node, "pg_name", parallelism.name(collective.among, self._rank))
         return self._add(node, parents)
 
     def _data_parallel(self) -> None:
@@ -107,9 +102,10 @@ class _Builder:
             if index == self._bottom:
                 parents += embedding
             last = self._compute(layer, layer.forward, "FWD", parents)
+            exchange = layer.forward.collective
             if dlrm and index == 0:
                 embedding = self._collective(layer, layer.forward, last)
-            elif dlrm and layer.forward.collective == "ALLTOALL":
+            elif dlrm and exchange and exchange.comm_type == ALL_TO_ALL:
                 self._collective(layer, layer.forward, last)
         embedding = []
         for index, layer in reversed(list(enumerate(self._layers))):
@@ -136,6 +132,9 @@ class _Builder:
             exchanged = inputs = self._compute(layer, layer.input_gradient, "BWD_IG", last)
             if index > 0 or not (model or self._kind in _HYBRIDS):
                 exchanged = self._collective(layer, layer.input_gradient, inputs, infix)
+            elif layer.input_gradient.collective:
+                # No layer comes before the first, so nothing is lost with its exchange.
+                self._reached.add(layer.input_gradient.collective)
             weights = self._compute(layer, layer.weight_gradient, "BWD_WG", inputs)
             self._updated[index] = (
                 weights if model else self._collective(layer, layer.weight_gradient, weights)

@@ -9,7 +9,8 @@ import numpy as np
 from rich.cells import set_cell_size
 
 from chakra_tui import text
-from chakra_tui.analysis.diff import Diff, DifferenceKind, FieldDifference
+from chakra_tui.analysis.changes import FieldDifference
+from chakra_tui.analysis.diff import Diff, DifferenceKind
 from chakra_tui.errors import TraceError
 from chakra_tui.present.diff import MARKS, summary
 from chakra_tui.progress import Progress
@@ -56,7 +57,7 @@ class _Nodes(Pane):
 class DiffView(View):
     HELP = (
         "The nodes that differ between this trace, on the left, and another: + added, - removed, "
-        "~ changed. Nodes are paired by name and order, so other ids alone are no difference."
+        "~ changed. What matters most comes first. Other ids alone are no difference."
     )
     TOPICS = (TRACE,)
     BINDINGS = [key("t", "choose", "Choose the rank or file to compare with", "compare with")]
@@ -81,7 +82,7 @@ class DiffView(View):
                 side = only_set(find_sets(OpenRequest([other])))
             else:
                 side = replace(rank_set, members=(other,))
-            return compare(trace, side, rank, progress)
+            return compare(trace, side, rank, progress).by_weight()
 
         self.wait("Comparing." if self.session.settled else "")
         if (trace := self.session.settled) is not None:
@@ -137,7 +138,7 @@ class DiffView(View):
             def entries(some: list[FieldDifference]) -> list[Entry]:
                 return [
                     _halves(f"{name}: {a or 'absent'}", f"{name}: {b or 'absent'}", width)
-                    for name, a, b in some
+                    for name, a, b, _ in some
                 ]
 
             fields, header = changes

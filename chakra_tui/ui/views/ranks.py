@@ -115,13 +115,14 @@ class RanksView(View):
                 group = groups[(groups.index(current) + by) % len(groups)]
             else:
                 group = next(
-                    (g for g in groups if pairing.first_mismatch(g) is not None), groups[0]
+                    (g for g in groups if pairing.first_mismatch(g, pairing.sizes) is not None),
+                    groups[0],
                 )
             alike: dict[bytes, tuple[list[int], Array]] = {}
             for rank, ops in pairing.sequences(group).items():
                 content = pairing.collectives[ops].tobytes() + pairing.sizes[ops].tobytes()
                 alike.setdefault(content, ([], ops))[0].append(rank)
-            return group, pairing.first_mismatch(group), list(alike.values())
+            return group, pairing.first_mismatch(group, pairing.sizes), list(alike.values())
 
         self.session.jobs.start("collectives", gather, partial(self._show_group, report), "pairing")
 

@@ -103,7 +103,7 @@ class StatsView(View):
 
         def entry(index: int) -> Entry:
             code = int(order[index])
-            label, nodes, time, size = table.group(code)
+            label, nodes, time, size, *_ = table.group(code)
             bar = glyphs.bar(shown[code] / largest, 9)
             right = figures(f"{nodes:,}", text.duration(time), text.size(size), bar)
             action = partial(

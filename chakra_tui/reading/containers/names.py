@@ -1,0 +1,64 @@
+"""What a file's name says of its set and its rank."""
+
+import os
+import re
+
+from chakra_tui.errors import naming
+from chakra_tui.reading.containers import streams
+from chakra_tui.reading.containers.compression import SUFFIX_PATTERN
+
+_SUFFIXES = r"(?P<suffix>(?:\.[A-Za-z]\w{0,5}){1,2})"
+_RANKED = re.compile(r"(?P<prefix>.+)\.(?P<rank>[0-9]{1,18})" + _SUFFIXES, re.S)
+LOOSELY_RANKED = re.compile(r"(?P<prefix>.*?)[_-]?(?P<rank>[0-9]{1,5})" + _SUFFIXES, re.S)
+TRACE_NAME = re.compile(rf"\.e[tg](?:{SUFFIX_PATTERN})?\Z", re.I)
+GROUPS_NAMES = ("comm_group.json", "comm_groups.json", "groups.json")
+
+
+def family_of(path: str) -> tuple[str, str, int] | None:
+    """Prefix, suffix and rank of a name such as `PREFIX.3.et`."""
+    match = _RANKED.fullmatch(os.path.basename(path))
+    if not match:
+        return None
+    prefix = os.path.join(os.path.dirname(path), match["prefix"])
+    return prefix, match["suffix"], int(match["rank"])
+
+
+def stem_of(path: str) -> str:
+    if path == streams.STDIN:
+        return "stdin"
+    return os.path.splitext(re.sub(SUFFIX_PATTERN + r"\Z", "", path))[0]
+
+
+def groups_path_for(prefix: str) -> str:
+    """Where groups that an input describes are written."""
+    return prefix + ".groups.json"
+
+
+def usual_groups_paths(prefix: str) -> list[str]:
+    in_folder = (os.path.join(os.path.dirname(prefix), name) for name in GROUPS_NAMES)
+    return [groups_path_for(prefix), prefix + ".json", *in_folder]
+
+
+def files_in(folder: str) -> list[str]:
+    with naming(folder), os.scandir(folder or ".") as entries:
+        names = [e.name for e in entries if e.is_file() or (e.is_symlink() and not e.is_dir())]
+    return [os.path.join(folder, name) for name in sorted(names)]
+
+
+def folders_in(folder: str) -> list[str]:
+    with naming(folder), os.scandir(folder) as entries:
+        return sorted(each.path for each in entries if each.is_dir() and each.name[0] != ".")
+
+
+def with_prefix(prefix: str, suffix: str = "") -> list[str]:
+    folder = os.path.dirname(prefix)
+    if not os.path.isdir(folder or "."):
+        return []
+    wanted = os.path.basename(prefix).removesuffix(".")
+    return [
+        path
+        for path in files_in(folder)
+        if (family := family_of(path))
+        and os.path.basename(family[0]) == wanted
+        and path.endswith(suffix)
+    ]

@@ -1,0 +1,54 @@
+"""What is odd about a text workload."""
+
+from collections.abc import Iterator
+
+from chakra_tui import text
+from chakra_tui.reading.text.graphs import KINDS, Builder, Workload
+from chakra_tui.reading.text.rows import Collective, Line
+from chakra_tui.reading.text.simai import could_be_simai
+from chakra_tui.trace.origin import Oddity, Remark
+
+_PHASES = {4: "forward", 7: "input-gradient", 10: "weight-gradient"}
+
+
+def _at(line: Line, oddity: Oddity, evidence: str) -> Remark:
+    return Remark(oddity, f"line {line.number}, column 1: {evidence}", line.offset)
+
+
+def on_heading(heading: Line, workload: Workload, is_schema_given: bool) -> Iterator[Remark]:
+    parallelism = workload.parallelism
+    if workload.kind not in KINDS:
+        evidence = f"{text.clip(heading.words[0])} is no known kind"
+        yield _at(heading, Oddity.UNKNOWN_PARALLELISM, evidence)
+    if parallelism is None and could_be_simai(heading) and not is_schema_given:
+        evidence = (
+            "a cycle is taken as 1 us, as upstream's converter takes it, but line 1 could also be "
+            "AICB's, where it is 1 ns"
+        )
+        yield Remark(Oddity.UNIT_ASSUMED, evidence, heading.offset)
+    if parallelism and parallelism.ranks and parallelism.ranks % parallelism.tensor:
+        ranks = text.plural(parallelism.ranks, "rank")
+        evidence = f"tensor groups of {parallelism.tensor:,} cannot be made of {ranks}"
+        yield _at(heading, Oddity.UNEVEN_GROUPS, evidence)
+
+
+def on_count(counting: Line, rows: int) -> Iterator[Remark]:
+    if counting.words[0].lstrip("0") != str(rows).lstrip("0"):
+        evidence = f"the layer count is {text.clip(counting.words[0])}, but {rows:,} follow"
+        yield _at(counting, Oddity.WRONG_LAYER_COUNT, evidence)
+
+
+def on_graph(workload: Workload, builder: Builder) -> Iterator[Remark]:
+    if ignored := builder.ignored:
+        evidence = f"the kind {workload.kind} ignores {_amount(ignored)}"
+        yield Remark(Oddity.IGNORED_COLUMNS, evidence, ignored[0].offset)
+    if solitary := sorted(builder.solitary, key=lambda each: (each.line, each.column)):
+        evidence = f"on groups of one rank, {_amount(solitary)} would move no data"
+        yield Remark(Oddity.SOLITARY_COLLECTIVES, evidence, solitary[0].offset)
+
+
+def _amount(collectives: list[Collective]) -> str:
+    phases = text.listing([_PHASES[column] for column in sorted({x.column for x in collectives})])
+    first, size = collectives[0], text.size(sum(each.size for each in collectives))
+    count = text.plural(len(collectives), f"{phases} collective")
+    return f"{count} ({size} in all, the first at line {first.line}, column {first.column})"

@@ -1,0 +1,78 @@
+"""The dialect of SimAI and AICB: a cycle is a nanosecond, and collectives run in groups."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from chakra_tui import text
+from chakra_tui.errors import TraceError
+from chakra_tui.reading.text.rows import Among, Line, whole_number
+from chakra_tui.trace.rankset import MAX_RANKS, Member
+
+SIMAI = "simai"
+_TENSOR_SIZE = "model_parallel_npu_group"
+# ASTRA-sim 1.0 has the tensor size too, but none of these.
+_OWN_KEYS = ("ep", "pp", "vpp", "ga", "all_gpus", "pp_comm")
+_PAIR = re.compile(rf"(?<!\S)({'|'.join((_TENSOR_SIZE, *_OWN_KEYS))})(?: ?[:=] ?| )(\S+)", re.I)
+
+
+@dataclass(frozen=True)
+class Parallelism:
+    tensor: int
+    expert: int
+    ranks: int | None  # None if neither the user nor line 1 tells
+
+    def members(self, among: Among, rank: int) -> range:
+        replica, shard = divmod(rank, self.tensor)
+        span = self.tensor * self.expert  # of the ranks that hold all experts once
+        end = self.ranks or MAX_RANKS
+        if among is Among.TENSOR:
+            return range(rank - shard, min(rank - shard + self.tensor, end))
+        if among is Among.DATA:
+            return range(shard, end, self.tensor)
+        if among is Among.EXPERT:
+            first = replica // self.expert * span + shard
+            return range(first, min(first + span, end), self.tensor)
+        return range(rank % span, end, span)
+
+    def name(self, among: Among, rank: int) -> str:
+        """From its lowest member, so that it does not depend on the number of ranks."""
+        return str(len(Among) * self.members(among, rank).start + among)
+
+    def groups(self, used: Iterable[Among]) -> dict[str, list[int]]:
+        """Those of two ranks or more."""
+        return {
+            self.name(among, rank): list(members)
+            for among in sorted(used)
+            for rank in range(self.ranks or 0)
+            if len(members := self.members(among, rank)) > 1 and members.start == rank
+        }
+
+
+def _settings(heading: Line) -> dict[str, str]:
+    return {key.lower(): value for key, value in _PAIR.findall(" ".join(heading.words))}
+
+
+def could_be_simai(heading: Line) -> bool:
+    """Older files of AICB start exactly as those of ASTRA-sim 1.0 do."""
+    return heading.words[0].upper().startswith("HYBRID_TRANSFORMER")
+
+
+def parallelism_of(heading: Line, member: Member) -> Parallelism | None:
+    """None for a workload of ASTRA-sim's own."""
+    settings = _settings(heading)
+    if member.schema != SIMAI and settings.keys().isdisjoint(_OWN_KEYS):
+        return None
+
+    def size(key: str) -> int | None:
+        if key not in settings:
+            return None
+        number = whole_number(settings[key].rstrip(",;"))
+        if number is None or number > MAX_RANKS:
+            raise TraceError(
+                f"{member.path}: line {heading.number}: expected `{key}` as a whole number up to "
+                f'{MAX_RANKS:,}, found "{text.clip(settings[key])}"'
+            )
+        return number or None
+
+    return Parallelism(size(_TENSOR_SIZE) or 1, size("ep") or 1, member.ranks or size("all_gpus"))

@@ -1,0 +1,41 @@
+"""Groups that collectives name in another attribute than `pg_name`."""
+
+import re
+
+import numpy as np
+
+from chakra_tui.editing.conversion import converted_or_none
+from chakra_tui.schema import messages as m
+from chakra_tui.schema.bulk import Array
+from chakra_tui.trace import scan
+from chakra_tui.trace.model import TraceModel
+
+# As in `comm_group`, `pg_id`, `process_group_name` or `communicator_id`; not `group_size`.
+_GROUP_ATTRIBUTE = re.compile(r"(.*group|(comm_?)?pg|communicator)[_ ]?(name|id)?", re.I | re.S)
+_SAMPLE = 256
+
+
+def stray_groups(trace: TraceModel) -> tuple[str, dict[str, Array]] | None:
+    """The attribute, and by its value the collectives that have it and no `pg_name`."""
+    unnamed = (trace.types == m.COLL) & ~trace.on_cpu
+    unnamed[trace.attributes["pg_name"].rows] = False
+    rows = unnamed.nonzero()[0]
+    if not len(rows):
+        return None
+    # A sample spares most traces a second pass over their file.
+    sample = rows[:: max(len(rows) // _SAMPLE, 1)]
+    for name, _ in sorted(scan.census(trace, rows=sample)):
+        if _GROUP_ATTRIBUTE.fullmatch(name) and (found := _by_value(trace, name, unnamed)):
+            return name, found
+    return None
+
+
+def _by_value(trace: TraceModel, name: str, unnamed: Array) -> dict[str, Array]:
+    column = scan.attribute(trace, name).first()
+    column = column.take(unnamed[column.rows])
+    stored, codes = column.distinct()
+    found: dict[str, Array] = {}
+    for code, value in enumerate(stored):
+        if group := converted_or_none("pg_name", value):
+            found[group] = np.union1d(found.get(group, codes[:0]), column.rows[codes == code])
+    return found
