@@ -14,6 +14,7 @@ from chakra_tui.trace.source import Spool
 
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
+FAULTS = CASES / "faults"
 CORPUS = Path(os.environ.get("CHAKRA_CORPUS", ROOT.parent / "shared" / "corpus"))
 HEADER = wire.frame(m.Header(version="0.0.4").SerializeToString())
 HOSTILE_NAMES = [

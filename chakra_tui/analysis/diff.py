@@ -168,6 +168,11 @@ class _Side:
             contents += _digest(b"\xff\0".join(parts))
         self.names, self.contents = (np.frombuffer(each, np.int64) for each in (names, contents))
 
+    def has_own_id(self) -> Array:
+        keys = self.trace.graph.index.keys
+        found: Array = np.bincount(keys)[keys] == 1
+        return found
+
     def ids_and_types(self) -> Array:
         return scattered(scattered(self.trace.ids) + self.trace.types.astype(np.uint64))
 
@@ -218,10 +223,9 @@ def _pairings(a: _Side, b: _Side, progress: Progress) -> Iterator[Array]:
 
 
 def _same_id_and_name(a: _Side, b: _Side) -> Array:
-    partners = b.trace.graph.index.rows_of(a.trace.ids).astype(np.int64)
-    # Of records with one id, only the last is paired this way.
-    is_last = a.trace.graph.index.rows[a.trace.graph.index.keys] == np.arange(len(partners))
-    found = ((partners >= 0) & is_last).nonzero()[0]
+    partners = b.trace.graph.index.rows_of(a.trace.ids)
+    found = ((partners >= 0) & a.has_own_id()).nonzero()[0]
+    found = found[b.has_own_id()[partners[found]]]
     found = found[a.names[found] == b.names[partners[found]]]
     agreed = np.full(len(partners), -1)
     agreed[found] = partners[found]

@@ -210,16 +210,16 @@ def open(
 
 
 def diff(
-    a: Trace | Path, b: Trace | Path, *, rank: int | None = None, in_file_order: bool = False
+    a: Trace | Path, b: Trace | Path, *, rank: int | None = None, by_weight: bool = False
 ) -> dict[str, Any]:
-    """The nodes added, removed and changed from `a` to `b`, those that matter most first.
+    """The nodes added, removed and changed from `a` to `b`; of two sets, on every rank.
 
-    Two sets are compared on every rank.
+    They come in the order of the file; with `by_weight`, those that matter most come first.
     """
     first, second = (
         each._model if isinstance(each, Trace) else only_set(sets_of(each)) for each in (a, b)
     )
-    listing = comparing.Listing(in_file_order=in_file_order)
+    listing = comparing.Listing(by_weight=by_weight)
     return diff_json(comparing.diff(comparing.DiffRequest(first, second, rank, listing)))
 
 

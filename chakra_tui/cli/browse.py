@@ -65,9 +65,11 @@ def browse(
     setup: ConsumerSetup,
     ascii_only: bool,
     options: ReadOptions | None = None,
+    is_sample: bool = False,
 ) -> int:
     if not (takes_escapes(sys.stdout) and _attach_keyboard()):
-        return _summarise(sets)
+        is_damaged = _summarise(sets)
+        return int(is_damaged and not is_sample)
     begun = None
     if len(sets) == 1 and len(sets[0].members) == 1:
         # A file that is no trace should fail here, in one line, not after the screen has flashed.
@@ -96,7 +98,7 @@ def _attach_keyboard() -> bool:
     return True
 
 
-def _summarise(sets: Sequence[RankSet]) -> int:
+def _summarise(sets: Sequence[RankSet]) -> bool:
     from chakra_tui.cli.commands.stats import DEFAULT_TOP, stats_lines
     from chakra_tui.service.ranks import Scope
     from chakra_tui.service.stats import StatsRequest, stats
@@ -113,4 +115,4 @@ def _summarise(sets: Sequence[RankSet]) -> int:
             "feed, dry-run or export; `chakra-tui --help` lists them all.",
         ]
     )
-    return int(warn(result.notices))
+    return warn(result.notices)

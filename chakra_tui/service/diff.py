@@ -23,7 +23,7 @@ class Listing:
     """Which of a rank's differences are wanted."""
 
     top: int | None = None
-    in_file_order: bool = False  # else those that matter most come first
+    by_weight: bool = False  # those that matter most first; else in the order of the file
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def _trace(side: Side, rank: int, progress: Progress) -> TraceModel:
 
 
 def _rank_diff(rank: int, found: Diff, listing: Listing) -> RankDiff:
-    if not listing.in_file_order:
+    if listing.by_weight:
         found = found.by_weight()
     return RankDiff(
         rank,

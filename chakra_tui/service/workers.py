@@ -130,7 +130,7 @@ def _process_pool(
             process.kill()
         if pool:
             # Its reader may wait for the rest of a result, for as long as any writer is left.
-            pool._result_queue._writer.close()
+            pool._result_queue._writer.close()  # type: ignore[attr-defined]
         raise
     finally:
         if pool:

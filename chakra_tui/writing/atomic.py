@@ -85,9 +85,10 @@ class Outputs:
             for staged in self._staged.values():
                 with suppress(OSError):
                     os.unlink(staged)
-            for folder in reversed(self._folders):
-                with suppress(OSError):
-                    os.rmdir(folder)  # only if nothing was put there
+            if kind is not None:
+                for folder in reversed(self._folders):
+                    with suppress(OSError):
+                        os.rmdir(folder)
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 

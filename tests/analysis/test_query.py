@@ -1,16 +1,18 @@
+import csv
 import operator
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import chakra_tui
 from chakra_tui import demo
 from chakra_tui.analysis.query import completions
 from chakra_tui.errors import QueryError
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values as v
 from chakra_tui.service.ranks import OpenRank
-from tests.support import collective, messages, node, trace_of
+from tests.support import FAULTS, collective, messages, node, trace_of, write
 
 TRACE = trace_of(demo.files("faults")["demo.0.et"])
 NODES = messages(TRACE)
@@ -130,3 +132,23 @@ def test_names_and_values_complete():
     assert completions(TRACE, "type=COMM_C") == ["type=COMM_COLL_NODE"]
     assert completions(TRACE, "pg_name=") == ["pg_name=1", "pg_name=5"]
     assert completions(TRACE, "finding:attr-t") == ["finding:attr-type"]
+
+
+@pytest.mark.parametrize("pattern", [r"^(\w+_?)+$", r"^(\w|\w\w)+$", r"((a{999}){999}){999}"])
+def test_no_regular_expression_runs_for_good(cli, monkeypatch, pattern):
+    monkeypatch.setattr("chakra_tui.analysis.patterns._SECONDS", 0.05)
+    result = cli("print", FAULTS / "long-name", "--where", f'name~"{pattern}"')
+    assert (result.status, result.out) == (0, "") or "limit" in result.err
+
+
+def test_arguments_are_queried_and_are_columns(tmp_path):
+    nodes = [node(1), node(2), node(3)]
+    nodes[0].inputs.shapes, nodes[1].outputs.types = "[[768, 3072]]", "['Tensor(float)']"
+    trace = chakra_tui.open(write(tmp_path / "t.et", nodes))
+    for query, ids in {"inputs.shapes~3072": [1], "has:outputs.types": [2]}.items():
+        assert [each.id for each in trace.nodes(query)] == ids
+    shapes = trace.columns(attributes=["inputs.shapes"])["inputs.shapes"]
+    assert shapes.tolist() == ["[[768, 3072]]", None, None]
+    chakra_tui.export(trace.path, tmp_path / "t.csv")
+    rows = csv.DictReader((tmp_path / "t.csv").read_text().splitlines())
+    assert [row["inputs.shapes"] for row in rows] == ["[[768, 3072]]", "", ""]

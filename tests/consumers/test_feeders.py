@@ -32,7 +32,9 @@ def test_every_recorded_run_matches(cli, file):
         assert (result.json["outcome"], result.json["issued"]) == (run["outcome"], run["issued"]), (
             run
         )
-        assert result.status == (run["outcome"] != "drained")
+        assert result.status == (
+            run["outcome"] != "drained" or bool(trace_of(FOLDER / file).damage)
+        )
         assert run["outcome"] != "stalled" or result.json["causes"]
 
 

@@ -133,9 +133,8 @@ def test_upstreams_test_trace_completes_after_the_unsafe_fixes(corpus, tmp_path)
 
 def test_an_old_schema_is_upgraded(corpus, tmp_path):
     remaining = chakra_tui.fix(corpus / "v001-transformer", tmp_path)["remaining"]
-    assert rules(remaining) == [] and {(f["schema"], f["nodes"]) for f in remaining["files"]} == {
-        ("0.0.4", 142)
-    }
+    assert rules(remaining) == ["no-work"]  # it has `num_ops`, and needs roofline
+    assert {(f["schema"], f["nodes"]) for f in remaining["files"]} == {("0.0.4", 142)}
 
 
 def test_it_never_writes_over_its_input(sample, cli):

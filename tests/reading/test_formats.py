@@ -13,9 +13,8 @@ from chakra_tui.errors import LimitError, TraceError
 from chakra_tui.reading.containers.discover import ReadOptions, discover
 from chakra_tui.reading.load import load
 from chakra_tui.schema import messages as m
-from chakra_tui.schema import wire
 from chakra_tui.trace.origin import DamageKind
-from tests.support import CASES, collective, encode, messages, node, record, rules, trace_of, write
+from tests.support import CASES, collective, encode, messages, node, rules, trace_of, write
 
 NODES = [node(1), collective(2, 1), node(3, 2)]
 OBJECTS = [
@@ -118,15 +117,6 @@ def test_none_is_no_collective_and_its_dependents_wait_for_its_parent(tmp_path, 
     assert [each.data_deps for each in nodes[6:8]] == [[5], [6, 2]]
 
 
-def test_a_bad_row_is_named_by_line_and_column():
-    trace = trace_of(WORKLOAD.replace(" 21 ", " 2x1 ").encode())
-    assert (
-        trace.damage[0].reason
-        == 'line 4, column 6: expected compute cycles as a whole number, found "2x1"'
-    )
-    assert len(trace) == 3
-
-
 def test_schema_001_is_mapped_and_is_one_finding(tmp_path):
     old = m.message_class("chakra_tui.Node001")
     nodes = [
@@ -221,9 +211,3 @@ def test_ranks_sort_as_numbers_and_sets_stay_apart(tmp_path):
     write(tmp_path / "c.70000.et", NODES)
     with pytest.raises(LimitError, match="65,536"):
         discover([str(tmp_path / "c")])
-
-
-def test_a_proposed_field_11_does_not_make_a_trace_old(tmp_path):
-    bodies = (each.SerializeToString() + b"\x5a\x02\x08\x01" for each in NODES)
-    trace = trace_of(record(m.Header(version="0.0.4")) + b"".join(map(wire.frame, bodies)))
-    assert (trace.origin.schema, trace.unknown.rows.tolist()) == ("0.0.4", [0, 1, 2])

@@ -1,12 +1,27 @@
 """Recorded results that were wrong, and what is right. docs/upgrading.md tells users of each."""
 
+from tests.support import CASES, trace_of
+
+NO_PROGRAM_RUNS = ("deadlock", "unmatched-recv", "collective-mismatch")
+
 
 def corrected(answer):
     line = answer["line"]
+    command, *words = line.split()
     if line.startswith("diff feeder/diamond.et feeder/duplicate_id.et"):
         # The pairing followed Python's hash seed, so only this much was ever certain.
         return answer | {"json": [{"same": False}]}
     if line.startswith("check feeder/attr_ranges.et"):
         # Values that `fix` can retype were folded with those that it cannot, under one advice.
         del answer["json"][0]["findings"]
+    if line.startswith("dry-run feeder/no_header_lost_parent.et"):
+        answer["json"][0]["causes"][0]["rule"] = "missing-header"
+    if command in ("dry-run", "feed") and words[0].endswith(".et"):
+        # Damage was passed in silence.
+        answer["status"] |= bool(trace_of(CASES / words[0]).damage)
+    if command in ("check", "fix") and "json" in answer:
+        report = answer["json"][0].get("remaining", answer["json"][0])
+        for finding in report.get("findings", ()):
+            if finding["rule"] in NO_PROGRAM_RUNS:
+                finding["severity"], report["ok"], answer["status"] = "error", False, 1
     return answer

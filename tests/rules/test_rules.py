@@ -223,9 +223,9 @@ def test_upstreams_test_trace(corpus):
 
 def test_sound_real_sets_raise_no_alarm(corpus):
     for folder in ("astra-microbench", "msccl-ring", "text-converted", "text"):
-        assert rules(chakra_tui.check(corpus / folder)) == [], folder
+        assert chakra_tui.check(corpus / folder, strict=True)["ok"], folder
     stage = corpus / "stage-dp2-tp2-pp2"
-    assert rules(chakra_tui.check(stage, groups=stage / "stage.json")) == []
+    assert chakra_tui.check(stage, groups=stage / "stage.json", strict=True)["ok"]
 
 
 def test_each_ranks_file_is_closed_without_the_collector(tmp_path):

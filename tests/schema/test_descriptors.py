@@ -26,4 +26,14 @@ def test_the_schema_is_wire_compatible_with_upstreams_in_one_process(upstream):
         enums = file.enum_types_by_name.values()
         return fields, {(e.name, v.name, v.number) for e in enums for v in e.values}
 
-    assert shape(messages.Node.DESCRIPTOR.file) == shape(upstream.DESCRIPTOR)
+    # The peer's release is older than storage nodes.
+    ours, theirs = shape(messages.NODE_SCHEMA.file), shape(upstream.DESCRIPTOR)
+    assert theirs[0] <= ours[0] and theirs[1] <= ours[1]
+
+
+def test_the_two_views_of_a_node_have_all_its_fields():
+    def fields(message):
+        return [(f.name, f.number, f.type, f.message_type, f.enum_type) for f in message.fields]
+
+    views = fields(messages.Node.DESCRIPTOR) + fields(messages.OpInfo.DESCRIPTOR)
+    assert views == fields(messages.NODE_SCHEMA)

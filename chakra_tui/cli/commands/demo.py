@@ -25,7 +25,7 @@ def run(sample: str, output: str | None, ascii_only: bool, setup: ConsumerSetup)
     One rank with several faults, eight ranks with a deadlock, or eight sound ones.
     """
     if output is None:
-        return browse([demo.rank_set(sample)], setup, ascii_only)
+        return browse([demo.rank_set(sample)], setup, ascii_only, is_sample=True)
     with Outputs([]) as outputs:
         outputs.make_folder(output)
         for name, content in demo.files(sample).items():

@@ -62,7 +62,9 @@ def run(
     What matters most comes first. Two sets are compared rank by rank.
     """
     first, second = (only_set(find_sets(OpenRequest([path], options))) for path in (a, b))
-    listing = Listing(top, in_file_order=everything)
+    # A whole list in JSON is for a script, which finds each node's weight there.
+    is_for_reading = form == "text" or top is not None
+    listing = Listing(top, by_weight=is_for_reading and not everything)
     with progress_bar("comparing") as progress:
         result = diff(DiffRequest(first, second, rank, listing), progress, WORKERS)
     if form == "json":
