@@ -100,10 +100,18 @@ class Diff:
                 found.append(FieldDifference(dependency.value, before, after, Weight.STRUCTURE))
         return found
 
-    def weighed(self, progress: Progress) -> "Diff":
-        """Also without the pairs whose bytes differ, but not their values."""
+    def weighed(self, timeless_a: Array, timeless_b: Array, progress: Progress) -> "Diff":
+        """Also without the pairs whose bytes differ, but not their values.
+
+        The arrays hold a hash of each node without its duration and its parents.
+        """
         weights, incidental = np.full(len(self), Weight.PRESENCE), np.zeros(len(self), bool)
         pairs = ((self.rows_a >= 0) & (self.rows_b >= 0)).nonzero()[0]
+        # Between two runs most nodes differ only in time, which needs no second look.
+        is_alike = timeless_a[self.rows_a[pairs]] == timeless_b[self.rows_b[pairs]]
+        alike, pairs = pairs[is_alike], pairs[~is_alike]
+        is_relinked = np.logical_or.reduce(list(self.relinked.values()))[self.rows_a[alike]]
+        weights[alike] = np.where(is_relinked, Weight.STRUCTURE, Weight.DURATION)
         records = self.a.records(self.rows_a[pairs], progress), self.b.records(self.rows_b[pairs])
         for index, (row_a, old), (row_b, new) in zip(pairs.tolist(), *records, strict=True):
             found = [each.weight for each in self._changes(row_a, row_b, old, new)]
@@ -160,13 +168,14 @@ class _Side:
         for row, record in trace.records(progress=progress):
             n = canonical(body(record))
             name = n.name.encode()
-            numbers = b"%d %d %d" % (n.type, n.start_time_micros, n.duration_micros)
+            numbers = b"%d %d" % (n.type, n.start_time_micros)
             parts = (name, numbers, b"".join(n.inputs), b"".join(n.outputs), *sorted(n.attr))
             if flags[row] & HAS_OP_INFO:
                 parts += (storage.op_info(body(record)).SerializeToString(),)
             names += _digest(name)
             contents += _digest(b"\xff\0".join(parts))
-        self.names, self.contents = (np.frombuffer(each, np.int64) for each in (names, contents))
+        self.names, self.timeless = (np.frombuffer(each, np.int64) for each in (names, contents))
+        self.contents = (scattered(self.timeless) + trace.durations).view(np.int64)
 
     def has_own_id(self) -> Array:
         keys = self.trace.graph.index.keys
@@ -208,7 +217,7 @@ def diff(a: TraceModel, b: TraceModel, progress: Progress = silent) -> Diff:
         found.append(_compared(*sides, partners))
         if len(found[-1]) <= max(len(a), len(b)) - equal:
             break  # no more differ than their contents explain
-    return min(found, key=len).weighed(part(progress, 0.7, 1))
+    return min(found, key=len).weighed(sides[0].timeless, sides[1].timeless, part(progress, 0.7, 1))
 
 
 def _pairings(a: _Side, b: _Side, progress: Progress) -> Iterator[Array]:

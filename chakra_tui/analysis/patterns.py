@@ -1,5 +1,6 @@
 """Users' regular expressions, which are given only so much time."""
 
+import math
 import re
 import time
 
@@ -10,7 +11,9 @@ _SECONDS = 3.0
 _SECONDS_A_TEXT, _SECONDS_A_CHARACTER = 50e-6, 1e-6
 # The engine unrolls counted repeats when it compiles, and that cannot be stopped.
 _MOST_UNROLLED = 100_000
-_TOKEN = re.compile(r"\\.|\{\s*([0-9]{1,30})[0-9\s,]*\}|.", re.S)
+_COUNT = re.compile(r"\{([0-9]{1,30})[0-9,]*\}")
+# A brace that starts no count is text, but this engine would take `{i}` for fuzzy matching.
+_ESCAPE_OR_BRACE = re.compile(r"(\\N\{[^}]*\}|\\.)|\{(?![0-9]+\}|[0-9]*,[0-9]*\})", re.S)
 
 
 class PatternError(Exception):
@@ -25,8 +28,9 @@ class Pattern:
             raise PatternError(f"its counted repeats are past the limit of {_MOST_UNROLLED:,}")
         # `\S` and the like are no capitals.
         plain = re.sub(r"\\.", "", expression)
+        exact = _ESCAPE_OR_BRACE.sub(lambda found: found[1] or r"\{", expression)
         try:
-            self._compiled = regex.compile(expression, regex.I if plain == plain.lower() else 0)
+            self._compiled = regex.compile(exact, regex.I if plain == plain.lower() else 0)
         except (regex.error, OverflowError, RecursionError, ValueError, KeyError) as error:
             reason = getattr(error, "msg", error)
             raise PatternError(
@@ -50,19 +54,7 @@ class Pattern:
         return found is not None
 
 
-def _unrolled_length(expression: str) -> float:
-    """About how long it gets with each `{n}` written out."""
-    lengths, last = [0.0], 0.0  # of each open bracket so far, and of the latest item
-    for token in _TOKEN.finditer(expression):
-        if lengths[-1] > _MOST_UNROLLED:
-            break
-        if token[1]:
-            count = max(int(token[1]), 1)
-            lengths[-1] += last * (count - 1)
-            last *= count
-        elif token[0] == "(":
-            lengths.append(0.0)
-        else:
-            last = lengths.pop() if token[0] == ")" and len(lengths) > 1 else 1.0
-            lengths[-1] += last
-    return sum(lengths)
+def _unrolled_length(expression: str) -> int:
+    """An upper bound: in brackets, any repeat may lie inside any other."""
+    counts = [max(int(each), 1) for each in _COUNT.findall(expression)]
+    return math.prod(counts) if ")" in expression else sum(counts)

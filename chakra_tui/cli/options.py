@@ -7,7 +7,7 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-from chakra_tui.cli.terminal import progress_bar
+from chakra_tui.cli.terminal import progress_bar, warn
 from chakra_tui.consumers.feeder import DEFAULT_WINDOW
 from chakra_tui.reading.containers.discover import ReadOptions
 from chakra_tui.reading.formats import SCHEMAS
@@ -16,12 +16,14 @@ from chakra_tui.service.opening import ConsumerSetup, OpenRequest, find_sets, on
 from chakra_tui.service.ranks import Scope, open_rank
 from chakra_tui.service.workers import Workers
 from chakra_tui.trace.finding import Consumer
-from chakra_tui.trace.rankset import MAX_PASSES
+from chakra_tui.trace.notices import Notice
+from chakra_tui.trace.rankset import MAX_PASSES, RankSet
 from chakra_tui.words import Word
 
 Function = Callable[..., int]
 Decorator = Callable[[Function], Function]
 
+_SHOWN_HINTS = 3
 WORKERS = Workers(may_start_pool=True)
 # Whether a path exists is for the reader to say: it may be a glob, a prefix or in an archive.
 PATH = click.Path(readable=False, allow_dash=True)
@@ -65,6 +67,13 @@ def complete_rules(ctx: click.Context, param: click.Parameter, typed: str) -> li
     """The last of a list of rules."""
     earlier, comma, stem = typed.rpartition(",")
     return [CompletionItem(earlier + comma + name) for name in RULES if name.startswith(stem)]
+
+
+def sets_in(request: OpenRequest) -> list[RankSet]:
+    """Tells of the files that are passed over, though they seem meant as traces."""
+    found = find_sets(request)
+    warn([Notice(f"passed over {hint}") for hint in found[0].hints[:_SHOWN_HINTS]])
+    return found
 
 
 def _with(function: Function, decorators: Iterable[Decorator]) -> Function:
@@ -127,7 +136,7 @@ def one_trace(function: Function) -> Function:
 
     @wraps(function)
     def opened(path: str, rank: int | None, options: ReadOptions, **rest: Any) -> int:
-        rank_set = only_set(find_sets(OpenRequest([path], options)))
+        rank_set = only_set(sets_in(OpenRequest([path], options)))
         with progress_bar("reading") as progress:
             trace = open_rank(rank_set, rank, ConsumerSetup(), progress).trace
         return function(trace=trace, **rest)
@@ -175,7 +184,7 @@ def scope(function: Function) -> Function:
             from chakra_tui.analysis.syntax import parse
 
             parse(where)  # a slip in the query should not wait for a large file
-        return function(scope=Scope(find_sets(inputs), rank, where, setup), **rest)
+        return function(scope=Scope(sets_in(inputs), rank, where, setup), **rest)
 
     where = click.option("--where", metavar="QUERY", help="Only these nodes, as in 'duration>2ms'.")
     return _with(gathered, [where, rank("Only this rank of a set."), sets(), consumer_setup])

@@ -34,9 +34,8 @@ def _feeder_verdict(report: SetReport, read: list[RankReport]) -> str:
         first, *others = troubled
         words = first.feeder_trouble
         if len(report.ranks) > 1:
-            words = f"on rank {first.member.rank}, {words}"
-        if others:
-            words += f" (likewise {text.rank_list(rank.member.rank for rank in others)})"
+            likewise = f", likewise {text.rank_list(each.member.rank for each in others)}"
+            words += f" (on rank {first.member.rank}{likewise if others else ''})"
     else:
         words = f"drains {text.plural(sum(rank.nodes for rank in read), 'node')}"
         breaking = (each for each in report.findings if Consumer.ETFEEDER in each.breaks)

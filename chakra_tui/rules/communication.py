@@ -163,8 +163,8 @@ class UnsupportedNode(Rule):
     )
     STORAGE = Variant(
         "storage",
-        "The trace is sound. To simulate it, have the producer write these nodes as COMP_NODE, "
-        "which keeps their order and duration.",
+        "The schema allows them. To simulate the trace, have the producer write these nodes as "
+        "COMP_NODE, which keeps their order and duration.",
         (Trouble.STORAGE_NODE,),
     )
     MEMORY = Variant(

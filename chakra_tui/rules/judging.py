@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 
 from chakra_tui.consumers.astra.dry_run import UnusableRank, predict
+from chakra_tui.consumers.astra.lenient import stalls_of_any_program
 from chakra_tui.consumers.astra.pairing import Pairing, order_of
 from chakra_tui.consumers.astra.simulator import RunOutcome
 from chakra_tui.consumers.feeder import narration
@@ -21,7 +22,7 @@ from chakra_tui.rules.blame import blame_damage
 from chakra_tui.rules.facts import Assumptions, RankFacts, RankReport, SetFacts
 from chakra_tui.rules.rule import NEITHER, Rule, Variant
 from chakra_tui.schema import messages as m
-from chakra_tui.trace.finding import Consumer, Finding, fold
+from chakra_tui.trace.finding import Consumer, Finding, Severity, fold
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.notices import notices_of
 from chakra_tui.trace.origin import Form
@@ -142,6 +143,7 @@ def judge_set(
         findings = [each for each in reconsidered if each is not None]
         findings += [each for rule in RULES.values() for each in rule.check_set(report)]
         findings += list(_seen_only_in_the_run(report, findings))
+        findings += list(_hidden_by_the_simulator(report, findings, progress))
     report.findings = in_order(findings)
     return report
 
@@ -174,4 +176,19 @@ def _seen_only_in_the_run(facts: SetFacts, known: Sequence[Finding]) -> Iterator
             is_accounted_for and chain.trouble not in _SIMULATOR_FAULTS
         )
         if not is_echo:
+            yield rule.check_chain(chain, variant)
+
+
+def _hidden_by_the_simulator(
+    facts: SetFacts, known: Sequence[Finding], progress: Progress
+) -> Iterator[Finding]:
+    """A run that stops at a limit of the simulator may have a fault of its own further on."""
+    has_error = any(each.severity is Severity.ERROR for each in known)
+    if facts.run.outcome is RunOutcome.FINISHES or facts.rank_set.is_lone or has_error:
+        return
+    programs = list(facts.pairing.programs.values())
+    configuration = facts.assumptions.simulator
+    for chain in stalls_of_any_program(facts.rank_set, configuration, programs, progress):
+        rule, variant = explanation_of(chain.trouble)
+        if rule.stops_any_program:
             yield rule.check_chain(chain, variant)

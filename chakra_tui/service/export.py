@@ -82,6 +82,10 @@ def export(
             raise  # the other ranks' files are lost with it
         # The reader has had enough, but whether all ranks are sound is still to be told.
         deque(selected, maxlen=0)
+    if groups and rank_set.groups and rank_set.is_lone:
+        count = 1 + max(map(max, rank_set.groups.members.values()))
+        words = f"{rank_set.title}: only rank 0 was written; --ranks {count} writes the whole run"
+        notices.append(Notice(words, is_failure=False))
     return ExportResult(outputs.paths, notices, groups)
 
 

@@ -30,9 +30,11 @@ class Losses:
         if not self.can_be_told or damage.kind is DamageKind.EXTRA_HEADER:
             return None
         dependents = self._dependents(damage)
+        may_be_padding = damage.kind is DamageKind.ZEROS and self._gap_at(damage.row) is None
         return Loss(
             records=self._records(index),
             is_open_ended=damage.kind is DamageKind.CUT and damage.row == len(trace),
+            is_doubtful=may_be_padding and not len(dependents),
             after=self._ids[damage.row - 1] if damage.row else None,
             before=self._ids[damage.row] if damage.row < len(trace) else None,
             dependents=dependents[:_LISTED_DEPENDENTS].tolist(),
@@ -52,12 +54,13 @@ class Losses:
         trace, damage = self._trace, self._trace.damage[index]
         if damage.lost_id is not None:
             return 1
+        if damage.records is not None:
+            return damage.records
         if not _can_hold_a_node(damage):
             return 0
         row = damage.row
-        if self._ids_count_up and 0 < row < len(trace) and self._ids[row] > self._ids[row - 1]:
-            shares_gap = index > 0 and trace.damage[index - 1].row == row
-            return 0 if shares_gap else int(self._ids[row] - self._ids[row - 1] - 1)
+        if (gap := self._gap_at(row)) is not None:
+            return 0 if index > 0 and trace.damage[index - 1].row == row else gap
         if trace.origin.is_native:
             low, high = max(row - _NEIGHBOURS, 0), min(row + _NEIGHBOURS, len(trace))
             usual = (self._bytes_before[high] - self._bytes_before[low]) / (high - low)
@@ -65,13 +68,20 @@ class Losses:
             usual = self._mean_size
         return max(round((damage.end - damage.start) / usual), int(damage.start > 0))
 
+    def _gap_at(self, row: int) -> int | None:
+        """How many ids are missing before a row, if they rise in equal steps."""
+        if not self._step or not 0 < row < len(self._trace):
+            return None
+        steps, rest = divmod(int(self._ids[row] - self._ids[row - 1]), self._step)
+        return steps - 1 if steps > 0 and not rest else None
+
     @cached_property
-    def _ids_count_up(self) -> bool:
-        """Whether each id is one more than the last, but at damage; a gap then counts exactly."""
-        steps = np.diff(self._trace.ids) == 1
+    def _step(self) -> int:
+        """From each id to the next, but at damage; 0 if they differ."""
+        steps = np.diff(self._trace.ids)
         rows = np.array([damage.row - 1 for damage in self._trace.damage], np.int64)
-        undamaged = np.delete(steps, rows[(rows >= 0) & (rows < len(steps))])
-        return len(undamaged) > 0 and bool(undamaged.all())
+        steps = np.delete(steps, rows[(rows >= 0) & (rows < len(steps))])
+        return int(steps[0]) if len(steps) and (steps == steps[0]).all() else 0
 
     @cached_property
     def _bytes_before(self) -> "memoryview":

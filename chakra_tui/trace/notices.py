@@ -12,6 +12,7 @@ _ADVICE = {
     Oddity.NOT_UTF8: "save the file as UTF-8",
     Oddity.UNIT_ASSUMED: "for that, pass --schema simai",
     Oddity.IGNORED_COLUMNS: "no figure includes them",
+    Oddity.RANKS_UNKNOWN: "to have them formed, pass --ranks",
     Oddity.UNEVEN_GROUPS: "the last group is smaller",
     Oddity.SOLITARY_COLLECTIVES: "they are left out",
 }

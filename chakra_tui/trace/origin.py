@@ -39,6 +39,7 @@ class Damage(NamedTuple):
     reason: str
     row: int  # of the next node
     lost_id: int | None = None  # if the bytes are one record whose id can be read
+    records: int | None = None  # how many they are, where the reader can tell
 
     @staticmethod
     def of_stream(fault: StreamFault, start: int, end: int, row: int) -> "Damage":
@@ -50,6 +51,7 @@ class Damage(NamedTuple):
 class Loss:
     records: int  # an estimate
     is_open_ended: bool  # the file was cut, and nothing tells how much more it had
+    is_doubtful: bool  # the bytes may never have held any
     after: int | None  # the ids of the sound records on either side
     before: int | None
     dependents: list[int]  # the first of the ids that name a lost parent
@@ -61,6 +63,8 @@ class Loss:
             words = "all is lost"
         elif not self.records:
             words = "no record seems lost"
+        elif self.is_doubtful:
+            words = f"unless they are padding, {words}"
         if self.after is not None and self.before is not None:
             words += f" between nodes {self.after} and {self.before}"
         elif self.after is not None:
@@ -85,6 +89,7 @@ class Oddity(Enum):
     IGNORED_COLUMNS = auto()
     UNIT_ASSUMED = auto()
     UNEVEN_GROUPS = auto()
+    RANKS_UNKNOWN = auto()
     SOLITARY_COLLECTIVES = auto()
 
 

@@ -134,7 +134,9 @@ def test_names_and_values_complete():
     assert completions(TRACE, "finding:attr-t") == ["finding:attr-type"]
 
 
-@pytest.mark.parametrize("pattern", [r"^(\w+_?)+$", r"^(\w|\w\w)+$", r"((a{999}){999}){999}"])
+@pytest.mark.parametrize(
+    "pattern", [r"^(\w+_?)+$", r"^(\w|\w\w)+$", r"(?x)(x{9000}) {9000}", "fill{d}"]
+)
 def test_no_regular_expression_runs_for_good(cli, monkeypatch, pattern):
     monkeypatch.setattr("chakra_tui.analysis.patterns._SECONDS", 0.05)
     result = cli("print", FAULTS / "long-name", "--where", f'name~"{pattern}"')

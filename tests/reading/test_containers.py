@@ -143,3 +143,26 @@ def test_a_hint_is_given_inside_an_archive_too(check, pack):
 def test_a_rank_that_is_no_trace_is_still_a_rank(check):
     members = {"t.0.json": b'{"id": 1, "type": 4}', "t.1.json": b"version https://git-lfs"}
     assert "git lfs pull" in check(tar_of(members))["files"][1]["error"]
+
+
+def test_one_compressed_rank_stays_in_its_set(tmp_path):
+    write_ranks(tmp_path, NODES, NODES)
+    (tmp_path / "t.2.et.gz").write_bytes(gzip.compress(TRACE))
+    result = chakra_tui.check(tmp_path)
+    assert len(result["verdicts"]) == 2 and "compressed" in rules(result)
+
+
+def test_a_folder_of_traces_beside_a_trace_is_mentioned(tmp_path):
+    (tmp_path / "below").mkdir()
+    for folder in (tmp_path, tmp_path / "below"):
+        write_ranks(folder, NODES, NODES)
+    [hint] = chakra_tui.check(tmp_path)["passed_over"]
+    assert "below: it holds traces too" in hint
+
+
+def test_every_command_names_a_damaged_file_that_it_passes_over(cli, tmp_path):
+    write_ranks(tmp_path, NODES, NODES)
+    (tmp_path / "cut.json").write_text('{"nodes": [{"id": 1,')
+    for command in ("check", "stats", "dry-run", "feed"):
+        result = cli(command, tmp_path)
+        assert "cut.json" in result.out + result.err

@@ -95,3 +95,10 @@ def test_a_forks_own_field_11_costs_no_node(tmp_path, payload, words):
     result = chakra_tui.check(tmp_path / "t.et")
     assert result["files"][0]["nodes"] == 2 and rules(result) == ["unknown-field"]
     assert words in result["findings"][0]["message"]
+
+
+def test_a_bad_value_in_json_is_damage_but_a_producers_own_key_is_an_attribute():
+    lines = ['{"id": 1, "storage": "ssd"}', '{"id": 2, "storage": {"fs": {"fd": "n/a"}}}']
+    trace = trace_of("\n".join(lines).encode())
+    assert [each.name for each in trace.node(0).attr] == ["storage"]
+    assert [(each.records, each.reason[:6]) for each in trace.damage] == [(1, "line 2")]

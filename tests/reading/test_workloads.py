@@ -31,7 +31,7 @@ def test_else_the_unit_is_told_and_can_be_named(tmp_path):
     path = workload(tmp_path, HEADING + " checkpoints: 0", ROW)
     guessed, named = chakra_tui.stats(path), chakra_tui.stats(path, schema="simai")
     assert guessed["duration_micros"] == 6000 and "--schema simai" in guessed["warnings"][0]
-    assert (named["duration_micros"], named["warnings"]) == (6, [])
+    assert named["duration_micros"] == 6 and "pass --ranks" in named["warnings"][0]
 
 
 @pytest.mark.parametrize("command", ["export", "fix"])
@@ -114,3 +114,15 @@ def test_the_public_dialects(corpus):
     assert (moe["nodes"], moe["problems"]) == (1789, [])
     assert rules(chakra_tui.check(folder / "data_with_forward_columns.txt")) == ["bad-workload"]
     assert "LLMServingSim" in chakra_tui.check(folder)["passed_over"][0]
+
+
+def test_times_below_a_microsecond_still_add_up(tmp_path):
+    rows = ["a -1 400 NONE 0 400 NONE 0 1400 NONE 0 1"] * 1000
+    assert (
+        chakra_tui.stats(workload(tmp_path, HEADING + " ep: 1", *rows))["duration_micros"] == 2200
+    )
+
+
+def test_an_export_of_one_rank_says_how_to_get_all(tmp_path):
+    result = chakra_tui.export(FAULTS / "simai-units-and-groups/w.txt", tmp_path / "w.et")
+    assert "--ranks 8" in result["warnings"][0]

@@ -16,6 +16,8 @@ def corrected(answer):
         del answer["json"][0]["findings"]
     if line.startswith("dry-run feeder/no_header_lost_parent.et"):
         answer["json"][0]["causes"][0]["rule"] = "missing-header"
+    if line.startswith("dry-run astra/p2p-send-to-absent-rank") and not answer["json"][0]["notes"]:
+        answer["json"][0]["notes"] = ["It names the absent rank."]
     if command in ("dry-run", "feed") and words[0].endswith(".et"):
         # Damage was passed in silence.
         answer["status"] |= bool(trace_of(CASES / words[0]).damage)

@@ -39,7 +39,7 @@ def recorded_surface(release):
 def as_then(then, now, key=""):
     """Today's value without the keys that were added since, and with the wording of then."""
     if key in PROSE:
-        is_alike = type(then) is type(now) and bool(then) <= bool(now)
+        is_alike = type(then) is type(now) and bool(then) == bool(now)
         return then if is_alike else now
     if isinstance(then, dict) and isinstance(now, dict):
         return {name: as_then(then[name], now[name], name) for name in then if name in now}

@@ -146,3 +146,30 @@ def test_a_folder_with_one_rank_is_told_that_it_is_no_run(cli):
 
 def test_operations_are_totalled():
     assert chakra_tui.stats(FAULTS / "roofline-only")["num_ops"] == 4 * 10**12
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        lambda rank: node(1, type=m.DATA_OP),
+        lambda rank: node(1, ctrl=[99]),
+        lambda rank: collective(1, comm_type=m.BARRIER, comm_size=0),
+        lambda rank: collective(1, comm_type=m.ALL_TO_ALL, comm_size=64 << rank),
+    ],
+    ids=["data-op", "absent-caller", "barrier", "uneven"],
+)
+@pytest.mark.parametrize("is_deadlocked", [False, True])
+def test_no_limit_of_the_simulator_hides_a_deadlock(tmp_path, first, is_deadlocked):
+    ranks = [
+        [first(rank), receive(2, 1, source=1 - rank), send(3, 1 + is_deadlocked, to=1 - rank)]
+        for rank in range(2)
+    ]
+    result = chakra_tui.check(write_ranks(tmp_path, *ranks))
+    assert ("deadlock" in rules(result), result["ok"]) == (is_deadlocked, not is_deadlocked)
+
+
+def test_padding_is_not_called_a_loss(tmp_path):
+    records = [record(node(id)) for id in range(1000, 9000, 1000)]
+    for at, words in ((4, "no record seems lost"), (8, "unless they are padding")):
+        (tmp_path / "t.et").write_bytes(b"".join([HEADER, *records[:at], bytes(99), *records[at:]]))
+        assert words in chakra_tui.stats(tmp_path)["problems"][0]

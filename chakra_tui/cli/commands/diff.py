@@ -26,7 +26,7 @@ from chakra_tui.present.diff import MARKS, diff_json, folded, summary
 from chakra_tui.reading.containers.discover import ReadOptions
 from chakra_tui.schema.messages import type_name
 from chakra_tui.service.diff import DiffRequest, DiffResult, Listing, RankDiff, diff
-from chakra_tui.service.opening import OpenRequest, find_sets, only_set
+from chakra_tui.service.opening import OpenRequest, only_set
 
 _STYLES = {
     DifferenceKind.ADDED: GOOD,
@@ -61,7 +61,7 @@ def run(
 
     What matters most comes first. Two sets are compared rank by rank.
     """
-    first, second = (only_set(find_sets(OpenRequest([path], options))) for path in (a, b))
+    first, second = (only_set(common.sets_in(OpenRequest([path], options))) for path in (a, b))
     # A whole list in JSON is for a script, which finds each node's weight there.
     is_for_reading = form == "text" or top is not None
     listing = Listing(top, by_weight=is_for_reading and not everything)

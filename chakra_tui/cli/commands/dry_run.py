@@ -23,7 +23,7 @@ from chakra_tui.consumers.astra.simulator import RunOutcome
 from chakra_tui.present import dry_run as wording
 from chakra_tui.rules.judging import SetReport
 from chakra_tui.service.check import DryRunRequest, dry_run
-from chakra_tui.service.opening import ConsumerSetup, OpenRequest, find_sets
+from chakra_tui.service.opening import ConsumerSetup, OpenRequest
 from chakra_tui.trace.notices import Notice
 
 _SHOWN_ROWS, _SHOWN_CHAINS = 20, 5
@@ -38,7 +38,9 @@ _SHOWN_ROWS, _SHOWN_CHAINS = 20, 5
 @common.output_format()
 def run(inputs: OpenRequest, replay: bool, remote_memory: bool, form: str) -> int:
     """Predict whether ASTRA-sim finishes, stalls or aborts."""
-    request = DryRunRequest(find_sets(inputs), ConsumerSetup(remote_memory=remote_memory), replay)
+    request = DryRunRequest(
+        common.sets_in(inputs), ConsumerSetup(remote_memory=remote_memory), replay
+    )
     with progress_bar("simulating") as progress:
         result = dry_run(request, progress, WORKERS)
     if form == "json":

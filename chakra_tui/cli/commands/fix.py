@@ -18,7 +18,7 @@ from chakra_tui.present.fix import change_lines, fix_json
 from chakra_tui.rules.attributes import parse_assignment
 from chakra_tui.rules.repair import RepairWishes
 from chakra_tui.service.fix import FixRequest, FixResult, fix
-from chakra_tui.service.opening import ConsumerSetup, OpenRequest, find_sets
+from chakra_tui.service.opening import ConsumerSetup, OpenRequest
 from chakra_tui.trace.finding import Consumer
 
 
@@ -53,7 +53,7 @@ def run(
 ) -> int:
     """Write repaired copies."""
     wishes = RepairWishes(consumer, unsafe, dict(map(_assignment, assignments)), setup.window)
-    request = FixRequest(find_sets(inputs), wishes, setup.remote_memory)
+    request = FixRequest(common.sets_in(inputs), wishes, setup.remote_memory)
     with progress_bar("fixing") as progress:
         result = fix(request, output, progress, WORKERS)
     if form == "json":

@@ -16,7 +16,7 @@ from chakra_tui.cli.terminal import (
     wrapped,
 )
 from chakra_tui.present.timeline import busy_glyphs, describe_figures, timeline_json
-from chakra_tui.service.opening import OpenRequest, find_sets, only_set
+from chakra_tui.service.opening import OpenRequest, only_set
 from chakra_tui.service.timeline import TimelineRequest, TimelineResult, timeline
 
 
@@ -25,7 +25,7 @@ from chakra_tui.service.timeline import TimelineRequest, TimelineResult, timelin
 @common.output_format()
 def run(inputs: OpenRequest, form: str) -> int:
     """Show compute, communication and their overlap."""
-    request = TimelineRequest(only_set(find_sets(inputs)))
+    request = TimelineRequest(only_set(common.sets_in(inputs)))
     with progress_bar("scheduling") as progress:
         result = timeline(request, progress, WORKERS)
     if form == "json":

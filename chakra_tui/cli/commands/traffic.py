@@ -17,7 +17,7 @@ from chakra_tui.cli.terminal import (
 )
 from chakra_tui.present.glyphs import shades
 from chakra_tui.present.traffic import group_title, legend, member_list, traffic_json
-from chakra_tui.service.opening import OpenRequest, find_sets, only_set
+from chakra_tui.service.opening import OpenRequest, only_set
 from chakra_tui.service.traffic import TrafficRequest, traffic
 
 _CELLS = 32
@@ -28,7 +28,7 @@ _CELLS = 32
 @common.output_format()
 def run(inputs: OpenRequest, form: str) -> int:
     """Show who talks to whom."""
-    request = TrafficRequest(only_set(find_sets(inputs)))
+    request = TrafficRequest(only_set(common.sets_in(inputs)))
     with progress_bar("reading") as progress:
         result = traffic(request, progress, WORKERS)
     if form == "json":

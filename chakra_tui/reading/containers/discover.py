@@ -100,10 +100,14 @@ class _Finder:
         """The traces among the files; or else those in the folders, but no deeper."""
         sifting = Sifting(self._progress)
         sifting.add(map(self._member, files))
-        if not sifting.traces:
-            for folder in folders:
-                with suppress(TraceError):  # such as `lost+found`, which cannot be listed
-                    sifting.add(map(self._member, names.files_in(folder)))
+        goes_deeper = not sifting.traces
+        for folder in folders:
+            with suppress(TraceError):  # such as `lost+found`, which cannot be listed
+                inside = names.files_in(folder)
+                if goes_deeper:
+                    sifting.add(map(self._member, inside))
+                elif any(map(names.TRACE_NAME.search, inside)):
+                    self.hints.append(f"{folder}: it holds traces too; name it to have them read")
         self._add_traces(sifting, where)
 
     def _add_traces(self, sifting: Sifting, where: str) -> None:
@@ -164,6 +168,12 @@ class _Finder:
         for prefix, suffix, member in self._ranked():
             siblings = families.setdefault((prefix, suffix), [])
             siblings.append(member)
+        for prefix, suffix in list(families):
+            # `t.3.et.gz` is the rank that `t.0.et` to `t.2.et` lack.
+            plain = families.get((prefix, names.without_compression(suffix)), [])
+            packed = families[prefix, suffix]
+            if plain and {each.rank for each in plain}.isdisjoint(each.rank for each in packed):
+                plain += families.pop((prefix, suffix))
         return [self._set(prefix, members) for (prefix, _), members in sorted(families.items())]
 
     def _ranked(self) -> Iterable[tuple[str, str, Member]]:

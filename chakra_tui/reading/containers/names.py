@@ -26,7 +26,11 @@ def family_of(path: str) -> tuple[str, str, int] | None:
 def stem_of(path: str) -> str:
     if path == streams.STDIN:
         return "stdin"
-    return os.path.splitext(re.sub(SUFFIX_PATTERN + r"\Z", "", path))[0]
+    return os.path.splitext(without_compression(path))[0]
+
+
+def without_compression(path: str) -> str:
+    return re.sub(SUFFIX_PATTERN + r"\Z", "", path)
 
 
 def groups_path_for(prefix: str) -> str:

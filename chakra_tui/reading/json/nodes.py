@@ -16,6 +16,7 @@ from chakra_tui.schema.messages import (
     Message,
     Node,
     OpInfo,
+    StorageInfo,
 )
 
 
@@ -42,6 +43,7 @@ _NUMBERS = {
 _DEPS = {"datadeps": "data_deps", "ctrldeps": "ctrl_deps"}
 _IDENTIFYING = {"id", "type", "nodetype", *_DEPS, "durationmicros"}
 _FIELDS = {plain(field.name) for field in NODE_SCHEMA.fields}
+_STORAGE_KEYS = {field.name for field in StorageInfo.DESCRIPTOR.fields}
 _OP_INFO = {plain(field.name): field.name for field in OpInfo.DESCRIPTOR.fields}
 
 
@@ -117,6 +119,9 @@ def _op_info(field: str, value: Any) -> bytes:
     try:
         return bytes(json_format.ParseDict({field: value}, OpInfo()).SerializeToString())
     except json_format.ParseError:
+        is_storage = isinstance(value, dict) and not _STORAGE_KEYS.isdisjoint(map(plain, value))
+        if is_storage or str(value).startswith("DATA_OP_"):
+            raise ValueError from None
         return b""
 
 

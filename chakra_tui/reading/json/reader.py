@@ -57,7 +57,7 @@ class JsonReader:
             out.damage.append(Damage.of_stream(fault, end, end, out.rows))
         if not out.rows and out.header is None and (out.damage or not self._has_list):
             reason = out.damage[0].reason if out.damage else "this JSON holds no nodes"
-            raise unrelated(self._source, reason)
+            raise (not_a_trace if self._has_list else unrelated)(self._source, reason)
         origin = replace(self._origin, remarks=self._origin.remarks + self._input.remarks)
         yield out.snapshot(origin, 1.0, complete=True)
 
@@ -165,6 +165,7 @@ class JsonReader:
                 yield json_nodes.to_node(item)
             except BadValue as error:
                 self._damage(start, f"{start}: {error}")
+                self._out.damage[-1] = self._out.damage[-1]._replace(records=1)
 
     def _is_header(self, item: dict[str, Any]) -> bool:
         first = not self._out.rows and self._out.header is None

@@ -35,6 +35,7 @@ class Builder:
         self._workload, self._rank = workload, rank
         self._kind, self._layers, self._bottom = workload.kind, workload.layers, workload.bottom
         self._next_id = 0
+        self._nanoseconds = 500  # carried over; a half rounds to the nearest
         self._nodes: list[Message] = []
         self._updated: dict[int, Ids] = defaultdict(list)  # by layer, from the pass before
         self._reached: set[Collective] = set()
@@ -74,8 +75,11 @@ class Builder:
 
     def _compute(self, layer: Layer, phase: Phase, suffix: str, parents: Ids) -> Ids:
         name = f"COMP_NODE_{layer.name}_{suffix}"
-        # Upstream's converter stores cycles as microseconds; SimAI's are nanoseconds.
-        micros = (phase.cycles + 500) // 1000 if self._workload.parallelism else phase.cycles
+        # Upstream's converter stores cycles as microseconds. SimAI's are nanoseconds, and what
+        # rounding takes from one node goes to the next, so that sums stay true.
+        micros = phase.cycles
+        if self._workload.parallelism:
+            micros, self._nanoseconds = divmod(self._nanoseconds + phase.cycles, 1000)
         return self._add(Node(name=name, type=COMP, duration_micros=micros), parents)
 
     def _collective(self, layer: Layer, phase: Phase, parents: Ids, infix: str = "") -> Ids:

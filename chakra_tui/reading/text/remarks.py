@@ -26,6 +26,9 @@ def on_heading(heading: Line, workload: Workload, is_schema_given: bool) -> Iter
             "AICB's, where it is 1 ns"
         )
         yield Remark(Oddity.UNIT_ASSUMED, evidence, heading.offset)
+    if parallelism and parallelism.ranks is None:
+        evidence = "line 1 has no `all_gpus`, so the members of its groups are unknown"
+        yield Remark(Oddity.RANKS_UNKNOWN, evidence, heading.offset)
     if parallelism and parallelism.ranks and parallelism.ranks % parallelism.tensor:
         ranks = text.plural(parallelism.ranks, "rank")
         evidence = f"tensor groups of {parallelism.tensor:,} cannot be made of {ranks}"
