@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         fix,
         open,
         stats,
+        summary,
         timeline,
         traffic,
     )
@@ -40,6 +41,7 @@ __all__ = [
     "fix",
     "open",
     "stats",
+    "summary",
     "timeline",
     "traffic",
 ]

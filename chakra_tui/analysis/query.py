@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from chakra_tui import text
-from chakra_tui.analysis import syntax
+from chakra_tui.analysis import derived, syntax
 from chakra_tui.analysis.syntax import suggestion
 from chakra_tui.errors import QueryError
 from chakra_tui.progress import Progress, silent
@@ -33,7 +33,7 @@ ALIASES = {
     "duration_micros": "duration",
     "start_time_micros": "start",
     "collective": "comm_type",
-    "group": "pg_name",
+    "group": derived.GROUP,
 }
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _TYPES = {name: number for number, name in enumerate(m.NODE_TYPES)}
@@ -42,9 +42,11 @@ _TYPE_WORDS = {
     for name, number in _TYPES.items()
     for word in (name, m.short_type_name(number), name.removesuffix("_NODE"))
 }
-_KNOWN_NAMES = (*INDEXED_ATTRIBUTES, *scan.INNER_FIELDS)
+_KNOWN_NAMES = (*INDEXED_ATTRIBUTES, *scan.INNER_FIELDS, *derived.FIELDS)
 _COLLECTIVES = {name: number for number, name in enumerate(m.COLLECTIVES)}
 _HUGE = Fraction(10**308)
+# A word is a fair value for these, also where no node has one.
+_TEXTS = ("pg_name", derived.GROUP, "members", "shape", "dtype", "phase")
 _TRUTH = {"true": 1, "false": 0}
 _FINDING_WORDS = [*RULES, *(severity.value for severity in SEVERITIES)]
 
@@ -171,13 +173,13 @@ class _Evaluator:
         return (graph.essential if upwards else graph.essential.reversed).reach(direct)
 
     def _attribute(self, token: "Token", name: str, shift: int = 0) -> Any:
-        column = scan.attribute(self._trace, name, self._progress)
+        column = derived.column(self._trace, name, self._progress)
         if len(column) or name in _KNOWN_NAMES:
             return column.first()
         stored = {each for each, _ in scan.census(self._trace, self._progress)}
         for known in sorted(stored | set(_KNOWN_NAMES)):
             if known.lower() == name.lower():
-                return scan.attribute(self._trace, known, self._progress).first()
+                return derived.column(self._trace, known, self._progress).first()
         # Another rank may have the attribute, so only a likely slip is an error.
         if hint := suggestion(name, [*stored, *INDEXED_ATTRIBUTES, *scan.IO_FIELDS, *FIELDS[1:]]):
             raise self._error(token, f"no node has `{text.clip(name)}`{hint}", shift)
@@ -225,7 +227,7 @@ class _Evaluator:
             textual = ~numeric
             if (
                 op != "="
-                or (name != "pg_name" and not textual.any())
+                or (name not in _TEXTS and not textual.any())
                 or self._is_number(name, value)
             ):
                 words = _COLLECTIVES if name == "comm_type" else _TRUTH
@@ -308,7 +310,7 @@ def completions(trace: TraceModel, query: str) -> list[str]:
     field, prefix, stem = match.groups()
     census = trace.scanned.census or ()
     attributes = sorted({name for name, _ in census} | set(INDEXED_ATTRIBUTES))
-    attributes += scan.INNER_FIELDS
+    attributes += [*scan.INNER_FIELDS, *derived.FIELDS]
     if prefix:
         choices = attributes if prefix == "has:" else _FINDING_WORDS
     elif field:
@@ -325,7 +327,11 @@ def _known_values(trace: TraceModel, field: str) -> list[str]:
     names = trace.scanned.names
     if field == "name":
         return [syntax.quoted(name) for name in names.distinct[:2000]] if names else []
-    column = trace.attributes.get(field) or trace.scanned.attributes.get(field)
+    stored = "pg_name" if field == derived.GROUP else field
+    scanned = trace.scanned
+    column = (
+        scanned.derived.get(field) or trace.attributes.get(stored) or scanned.attributes.get(stored)
+    )
     if not column:
         return []
     sample = column.take(np.linspace(0, len(column) - 1, min(len(column), 500), dtype=np.int64))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from chakra_tui.analysis import derived
 from chakra_tui.progress import Progress, silent
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
@@ -21,7 +22,7 @@ from chakra_tui.words import Word
 GROUPINGS = ("type", "name", "collective", "group", "stream")
 BY_RANK = "rank"
 ABSENT = "(none)"
-_ATTRIBUTES = {"collective": "comm_type", "group": "pg_name"}
+_ATTRIBUTES = {"collective": "comm_type"}
 _NUMBER = re.compile(r"-?(?:[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]{1,3})?|inf)")
 
 
@@ -68,18 +69,18 @@ def labelled(
         distinct, codes = np.unique(own[field], return_inverse=True)
         return list(map(m.type_name if field == "type" else str, distinct.tolist())), codes
     name = _ATTRIBUTES.get(field, field)
-    column = scan.attribute(trace, name, progress).first()
+    column = derived.column(trace, name, progress).first()
     codes = np.zeros(len(trace), np.int32)
     if field == BY_RANK and not len(column):
         return [str(rank)], codes
     stored, found = column.distinct()
     numbers = {ABSENT: 0}  # one value may be stored in several types
-    merged = [numbers.setdefault(_label(name, value), len(numbers)) for value in stored]
+    merged = [numbers.setdefault(label_of(name, value), len(numbers)) for value in stored]
     codes[column.rows] = np.array(merged, np.int32)[found]
     return list(numbers), codes
 
 
-def _label(name: str, value: Any) -> str:
+def label_of(name: str, value: Any) -> str:
     if isinstance(value, str):
         return value
     meant = values.meaning(name, value) if name == "comm_type" else ""

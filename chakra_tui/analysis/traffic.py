@@ -1,15 +1,18 @@
 """Who talks to whom: bytes between ranks, and each group's collective volume."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from chakra_tui.analysis import derived
 from chakra_tui.analysis.stats import sums
 from chakra_tui.progress import Progress, silent
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
-from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.model import HAS_IO, TraceModel
+from chakra_tui.trace.pytorch.communication import call_at, process_groups
 from chakra_tui.trace.rankset import Groups, RankSet, leading_integer
 
 DEFAULT_GROUP_NAME = ""
@@ -21,7 +24,8 @@ class RankTraffic:
     peers: Array
     bytes: Array
     messages: Array
-    groups: dict[str, tuple[int, int]]  # by `pg_name`: collectives and bytes
+    groups: dict[str, tuple[int, int]]  # by name: collectives and bytes
+    members: dict[str, Sequence[int]]  # of those groups, as far as the trace records them
 
 
 @dataclass
@@ -36,10 +40,14 @@ class Group:
 def rank_traffic(trace: TraceModel, rank: int, progress: Progress = silent) -> RankTraffic:
     count = len(trace)
     targets = trace.attributes["comm_dst"].dense(count, fill=-1)
-    sends = ((trace.types == m.SEND) & (targets >= 0) & ~trace.on_cpu).nonzero()[0]
+    is_send = (trace.types == m.SEND) & ~trace.on_cpu
+    if (is_send & (targets < 0) & (trace.flags & HAS_IO > 0)).any():
+        recorded = derived.column(trace, "peer", progress).dense(count, fill=-1)
+        targets = np.where(targets < 0, recorded, targets)
+    sends = (is_send & (targets >= 0)).nonzero()[0]
     peers, codes = np.unique(targets[sends], return_inverse=True)
     sent = sums(codes, trace.comm_sizes[sends], len(peers))
-    column = trace.attributes["pg_name"].first()
+    column = derived.column(trace, derived.GROUP, progress)
     stored, found = column.distinct()
     names = [value if isinstance(value, str) else values.literal(value) for value in stored]
     named = np.full(count, len(names))
@@ -52,7 +60,25 @@ def rank_traffic(trace: TraceModel, rank: int, progress: Progress = silent) -> R
         if many:
             before = groups.get(name, (0, 0))
             groups[name] = before[0] + int(many), before[1] + int(volume)
-    return RankTraffic(rank, peers, sent, np.bincount(codes, minlength=len(peers)), groups)
+    members = {}
+    used, firsts = np.unique(named[collectives], return_index=True)
+    for code, row in zip(used.tolist(), collectives[firsts].tolist(), strict=True):
+        if code < len(names) and (
+            recorded_members := members_of(trace, row, names[code], progress)
+        ):
+            members[names[code]] = recorded_members
+    messages = np.bincount(codes, minlength=len(peers))
+    return RankTraffic(rank, peers, sent, messages, groups, members)
+
+
+def members_of(trace: TraceModel, row: int, group: str, progress: Progress) -> Sequence[int]:
+    """Of the group of a collective, as far as the trace itself records them."""
+    if not trace.flags[row] & HAS_IO:
+        return ()
+    call = call_at(trace, row, progress)
+    if call and call.group == group:
+        return call.members
+    return process_groups(trace, progress).get(group, ())
 
 
 class Traffic:
@@ -70,6 +96,8 @@ class Traffic:
         self.groups = []
         for name, some in users.items():
             listed = _listed(rank_set.groups, name)
+            if listed is None:
+                listed = next((list(p.members[name]) for p in some if name in p.members), None)
             counts, volumes = zip(*(part.groups[name] for part in some), strict=True)
             members = [part.rank for part in some] if listed is None else listed
             self.groups.append(Group(name, members, listed is not None, max(counts), sum(volumes)))

@@ -1,6 +1,16 @@
 """The public API. Results are plain data, with the keys of the commands' JSON output."""
 
-from chakra_tui.api.sets import check, dry_run, explain, export, fix, stats, timeline, traffic
+from chakra_tui.api.sets import (
+    check,
+    dry_run,
+    explain,
+    export,
+    fix,
+    stats,
+    summary,
+    timeline,
+    traffic,
+)
 from chakra_tui.api.traces import ETFeeder, Node, Trace, diff, open
 
 __all__ = [
@@ -15,6 +25,7 @@ __all__ = [
     "fix",
     "open",
     "stats",
+    "summary",
     "timeline",
     "traffic",
 ]

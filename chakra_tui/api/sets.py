@@ -14,6 +14,7 @@ from chakra_tui.present.export import export_json
 from chakra_tui.present.fix import fix_json
 from chakra_tui.present.rules import rule_json
 from chakra_tui.present.stats import stats_json
+from chakra_tui.present.summary import summary_json
 from chakra_tui.present.timeline import timeline_json
 from chakra_tui.present.traffic import traffic_json
 from chakra_tui.rules import RULES, require_known
@@ -23,6 +24,7 @@ from chakra_tui.service import check as checking
 from chakra_tui.service import export as exporting
 from chakra_tui.service import fix as fixing
 from chakra_tui.service import stats as counting
+from chakra_tui.service import summary as summing
 from chakra_tui.service import timeline as timing
 from chakra_tui.service import traffic as tracing
 from chakra_tui.service.opening import ConsumerSetup, only_set
@@ -57,6 +59,25 @@ def check(
     sets = sets_of(paths, ranks, groups, schema, passes)
     request = checking.CheckRequest(sets, ConsumerSetup(window, remote_memory), shown)
     return check_json(checking.check(request, workers=Workers(executor)))
+
+
+def summary(
+    paths: Paths,
+    *,
+    rank: int | None = None,
+    top: int = summing.DEFAULT_TOP,
+    groups: Path | None = None,
+    ranks: int | None = None,
+    window: int = DEFAULT_WINDOW,
+    remote_memory: bool = False,
+    schema: str | None = None,
+    passes: int = 1,
+    executor: Executor | None = None,
+) -> dict[str, Any]:
+    """Verdicts, size and findings; and of one rank its steps, top kernels and collectives."""
+    sets = sets_of(paths, ranks, groups, schema, passes)
+    request = summing.SummaryRequest(sets, rank, ConsumerSetup(window, remote_memory), top)
+    return summary_json(summing.summary(request, workers=Workers(executor)))
 
 
 def dry_run(

@@ -65,9 +65,7 @@ def check_json(result: CheckResult) -> Json:
         "files": [_file_json(rank) for report in reports for rank in report.ranks],
         "findings": [finding_json(each) for each in result.findings],
         "verdicts": [
-            _verdict_json(report, consumer, verdict)
-            for report in reports
-            for consumer, verdict in verdicts(report, result.shown.consumer).items()
+            each for report in reports for each in verdicts_json(report, result.shown.consumer)
         ],
         "ok": not (result.fails or result.unreadable),
         "unreadable": [each.reason for each in result.unreadable],
@@ -90,6 +88,10 @@ def _file_json(rank: RankReport) -> Json:
     if rank.error:
         result["error"] = rank.error
     return result
+
+
+def verdicts_json(report: SetReport, only: Consumer | None = None) -> list[Json]:
+    return [_verdict_json(report, *each) for each in verdicts(report, only).items()]
 
 
 def _verdict_json(report: SetReport, consumer: Consumer, verdict: str) -> Json:

@@ -19,6 +19,10 @@ def tally(findings: Iterable[Finding]) -> str:
     return ", ".join(text.plural(counts[each], each.value) for each in Severity if counts[each])
 
 
+def counted_rule(finding: Finding) -> str:
+    return finding.rule + (f" ×{finding.count:,}" if finding.count > 1 else "")
+
+
 def position(place: Place) -> list[str]:
     """Its node and its byte, as far as it has them."""
     words = []

@@ -12,7 +12,7 @@ from chakra_tui.consumers.astra.dry_run import DryRun, UnusableRank
 from chakra_tui.consumers.astra.pairing import Order, Pairing
 from chakra_tui.consumers.astra.program import Program
 from chakra_tui.consumers.feeder import DEFAULT_WINDOW
-from chakra_tui.consumers.feeder.run import Run, Settings
+from chakra_tui.consumers.feeder.run import FeedOutcome, Run, Settings
 from chakra_tui.consumers.roles import UPSTREAM_FEEDER
 from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.progress import Progress
@@ -82,6 +82,7 @@ class RankReport:
     is_damaged: bool = False
     damage: Trouble | None = None
     notices: list[Notice] = field(default_factory=list)
+    size: int = 0  # of the input, decompressed
     nodes: int = 0
     data_deps: int = 0
     ctrl_deps: int = 0
@@ -89,6 +90,7 @@ class RankReport:
     shape: int = 0  # equal for ranks with the same types, edges and sizes
     findings: list[Finding] = field(default_factory=list)
     feeder_trouble: str = ""  # how ETFeeder's run ends, if not simply well
+    feeder_outcome: FeedOutcome = FeedOutcome.DRAINED
     program: Program | None = None
     order: Order | None = None
 

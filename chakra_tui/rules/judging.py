@@ -79,8 +79,9 @@ def judge_rank(
     facts = RankFacts(trace, member.rank, assumptions, part(progress, 0.6, 1))
     progress(0.3)
     report = _describe(facts, member)
+    report.size = trace.origin.source.size
+    report.notices = notices_of(trace)
     if not with_rules:
-        report.notices = notices_of(trace)
         return report
     form = trace.origin.form
     report.findings = judge_records(trace)
@@ -91,6 +92,7 @@ def judge_rank(
         issues_all = run.outcome is FeedOutcome.DRAINED and len(run.takes) == len(trace)
         if facts.is_damaged or not issues_all:
             report.feeder_trouble = narration.outcome(run)
+            report.feeder_outcome = run.outcome
     return report
 
 

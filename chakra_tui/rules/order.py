@@ -20,7 +20,8 @@ from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.edges import Edges, view
 from chakra_tui.trace.finding import Consumer, Finding, Place, Severity
 from chakra_tui.trace.graph import Dependency
-from chakra_tui.trace.model import HAS_IO, TraceModel
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.pytorch.hierarchy import is_from_pytorch
 
 # Edges to visit, in all, while looking for a data path behind each control edge.
 _PATH_BUDGET = 500_000
@@ -115,12 +116,6 @@ class CtrlOnly(Rule):
             )
 
 
-def _is_call_hierarchy(trace: TraceModel) -> bool:
-    """PyTorch's converter stores the call stack in `ctrl_deps`, and the order in `data_deps`."""
-    from_pytorch = 2 * np.count_nonzero(trace.flags & HAS_IO) > len(trace)
-    return bool(from_pytorch and len(trace.data_deps.ids))
-
-
 def _is_edge(edges: Edges, sources: Array, targets: Array) -> Array:
     """Whether each source points to its target."""
     counts = edges.degrees[sources]
@@ -134,7 +129,7 @@ def _is_edge(edges: Edges, sources: Array, targets: Array) -> Array:
 def _unbacked_control_edges(trace: TraceModel) -> tuple[Array, Array]:
     """Rows and parents of the control edges whose order no path of data edges gives."""
     ctrl, data = trace.graph.ctrl.present, trace.graph.data.pruned
-    if _is_call_hierarchy(trace) or not len(ctrl.targets):
+    if is_from_pytorch(trace) or not len(ctrl.targets):
         return ctrl.targets[:0], ctrl.targets[:0]
     # The two quick tests settle most edges; the rest get a search each.
     open_edges = ~data.forest.contains(ctrl.targets, ctrl.sources)

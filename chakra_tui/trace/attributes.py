@@ -40,12 +40,23 @@ class AttributeColumn:
         kinds, raw = np.zeros(count, np.uint8), np.zeros(count, np.int64)
         for index, value in enumerate(by_row.values()):
             if isinstance(value, str):
-                kinds[index], raw[index] = values.STRING, interner.codes_of([value.encode()])[0]
+                kinds[index], raw[index] = (
+                    values.STRING,
+                    interner.codes_of([value.encode(errors="backslashreplace")])[0],
+                )
             elif value < 0:
                 kinds[index], raw[index] = values.INT64, value
             else:
                 kinds[index], raw.view(np.uint64)[index] = values.UINT64, value
         return AttributeColumn(np.fromiter(by_row, np.int32, count), kinds, raw, interner.table)
+
+    @staticmethod
+    def of_labels(labels: Sequence[str], codes: Array) -> "AttributeColumn":
+        """`codes` is by row, and -1 where there is no value."""
+        rows = np.flatnonzero(codes >= 0).astype(np.int32)
+        table = [label.encode(errors="backslashreplace") for label in labels]
+        kinds = np.full(len(rows), values.STRING, np.uint8)
+        return AttributeColumn(rows, kinds, codes[rows].astype(np.int64), table)
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -50,6 +50,8 @@ class Scanned:
     names: Names | None = None
     attributes: dict[str, AttributeColumn] = field(default_factory=dict)
     census: Census | None = None
+    process_groups: dict[str, Sequence[int]] | None = None
+    derived: dict[str, AttributeColumn] = field(default_factory=dict)
 
 
 @dataclass(eq=False)

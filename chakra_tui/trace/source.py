@@ -4,6 +4,7 @@ import os
 import shutil
 import stat
 import tempfile
+import threading
 import weakref
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -145,6 +146,8 @@ class StreamSource(Spool):
         super().__init__(label)
         self._stream, self._fraction = stream, 0.0
         self._refusal: TraceError | None = None
+        # A reader that was cancelled may still be waiting for the pipe when the next one begins.
+        self._pulling = threading.Lock()
 
     def read(self, offset: int, count: int) -> bytes:
         while self.size < offset + count and self._pull():
@@ -155,8 +158,9 @@ class StreamSource(Spool):
         if self._refusal:
             raise self._refusal
         try:
-            chunk, self._fraction = next(self._stream)
-            self.append(chunk)
+            with self._pulling:
+                chunk, self._fraction = next(self._stream)
+                self.append(chunk)
         except StopIteration:
             return False
         except StreamFault as fault:

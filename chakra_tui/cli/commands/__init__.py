@@ -7,6 +7,7 @@ from chakra_tui.registry import Registry
 COMMANDS = Registry[Command](
     {
         "demo": "chakra_tui.cli.commands.demo:run",
+        "summary": "chakra_tui.cli.commands.summary:run",
         "check": "chakra_tui.cli.commands.check:run",
         "feed": "chakra_tui.cli.commands.feed:run",
         "dry-run": "chakra_tui.cli.commands.dry_run:run",

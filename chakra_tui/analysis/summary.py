@@ -1,0 +1,197 @@
+"""One rank at a glance: its producer, steps, heaviest kernels and collectives, and caveats."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from chakra_tui import text
+from chakra_tui.analysis import stats
+from chakra_tui.analysis.calls import Calls, calls_of, working_micros
+from chakra_tui.progress import Progress, part, silent
+from chakra_tui.schema import messages as m
+from chakra_tui.schema import values
+from chakra_tui.schema.bulk import Array
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.pytorch.hierarchy import has_sound_calls, is_from_pytorch
+
+
+class Work(NamedTuple):
+    """Sums of durations, in microseconds. They may overlap, and are never added together."""
+
+    cpu: int
+    compute: int
+    communication: int
+
+
+class Step(NamedTuple):
+    name: str
+    row: int
+    id: int
+    nodes: int
+    work: Work | None  # None if none of its nodes has a duration
+
+
+class Kernel(NamedTuple):
+    name: str
+    calls: int
+    micros: int
+    operations: int
+    row: int  # of the heaviest
+    id: int
+
+
+class Collective(NamedTuple):
+    kind: str
+    group: str | None
+    calls: int
+    bytes: int
+    micros: int
+    largest_bytes: int
+    row: int  # of the largest
+    id: int
+
+
+@dataclass(frozen=True)
+class RankSummary:
+    rank: int
+    path: str
+    nodes: int
+    producer: str | None
+    work: Work | None
+    steps: list[Step]
+    kernels: list[Kernel]
+    kernels_are_on_cpu: bool  # the trace has no other compute
+    collectives: list[Collective]
+    caveats: list[str]
+
+
+def summarise(trace: TraceModel, rank: int, top: int, progress: Progress = silent) -> RankSummary:
+    calls = calls_of(trace, part(progress, 0, 0.7)) if has_sound_calls(trace) else None
+    micros, on_cpu = working_micros(trace, calls), trace.on_cpu
+    is_compute = (trace.types == m.COMP) & ~on_cpu
+    shares = [micros * mask for mask in (on_cpu, is_compute, trace.communicates & ~on_cpu)]
+    steps = _steps(trace, calls, shares) if calls else []
+    kernels_are_on_cpu = bool(on_cpu.any() and not is_compute.any())
+    kernels = (trace.types == m.COMP) & (on_cpu == kernels_are_on_cpu)
+    return RankSummary(
+        rank=rank,
+        path=trace.path,
+        nodes=len(trace),
+        producer=producer_of(trace),
+        work=_work([share.sum() for share in shares]),
+        steps=steps,
+        kernels=_kernels(trace, kernels, micros, top, part(progress, 0.7, 0.9)),
+        kernels_are_on_cpu=kernels_are_on_cpu,
+        collectives=_collectives(trace, top, part(progress, 0.9, 1)),
+        caveats=list(_caveats(trace, calls, steps)),
+    )
+
+
+def producer_of(trace: TraceModel) -> str | None:
+    """No field names it, but each producer fills the header in its own way."""
+    header = (
+        {each.name: values.stored(each)[1] for each in trace.header.attr} if trace.header else {}
+    )
+    if trace.origin.form.describes_every_rank:
+        return "a text workload"
+    if "start_ts" in header or is_from_pytorch(trace):
+        return "PyTorch converter"
+    if header.get("schema") == "symbolic_tensor_network":
+        return "STAGE"
+    if "input_file" in header:
+        return "MSCCL converter" if "collective" in header else "text converter"
+    return None
+
+
+def _work(sums: list[float]) -> Work | None:
+    return Work(*map(int, sums)) if any(sums) else None
+
+
+def _steps(trace: TraceModel, calls: Calls, shares: list[Array]) -> list[Step]:
+    if not len(calls.steps):
+        return []
+    nodes = calls.tree.totals(np.ones(len(trace)))
+    totals = [calls.tree.totals(share) for share in shares]
+    return [
+        Step(
+            trace.name(row),
+            row,
+            int(trace.ids[row]),
+            int(nodes[row]),
+            _work([t[row] for t in totals]),
+        )
+        for row in calls.steps.tolist()
+    ]
+
+
+def _heaviest(rows: Array, weights: Array) -> int:
+    return int(rows[weights[rows].argmax()])
+
+
+def _kernels(
+    trace: TraceModel, mask: Array, micros: Array, top: int, progress: Progress
+) -> list[Kernel]:
+    """By time; where there is none, by operations, and then by count."""
+    table = stats.table(trace, "name", mask, progress)
+    times = np.bincount(table.codes[mask], micros[mask], len(table.labels))
+    order = np.lexsort((-table.nodes, -table.operations.astype(np.float64), -times))
+    weights = micros if micros[mask].any() else trace.attributes["num_ops"].dense(len(trace))
+    kernels = []
+    for code in order[: min(top, np.count_nonzero(table.nodes))].tolist():
+        total, row = table.group(code), _heaviest(np.flatnonzero(table.codes == code), weights)
+        time = int(times[code])
+        kernels.append(
+            Kernel(total.value, total.nodes, time, total.num_ops, row, int(trace.ids[row]))
+        )
+    return kernels
+
+
+def _collectives(trace: TraceModel, top: int, progress: Progress) -> list[Collective]:
+    """By bytes, for each kind in each group."""
+    rows = np.flatnonzero((trace.types == m.COLL) & ~trace.on_cpu)
+    kinds, kind_codes = stats.labelled(trace, "collective", progress)
+    groups, group_codes = stats.labelled(trace, "group", progress)
+    pairs = kind_codes[rows].astype(np.int64) * len(groups) + group_codes[rows]
+    _, codes, counts = np.unique(pairs, return_inverse=True, return_counts=True)
+    sizes = stats.sums(codes, trace.comm_sizes[rows], len(counts))
+    times = stats.sums(codes, trace.durations[rows], len(counts))
+    found = []
+    for code in np.lexsort((-counts, -sizes.astype(np.float64)))[:top].tolist():
+        row = _heaviest(rows[codes == code], trace.comm_sizes)
+        found.append(
+            Collective(
+                kind=kinds[kind_codes[row]] if kind_codes[row] else "(no kind)",
+                group=groups[group_codes[row]] if group_codes[row] else None,
+                calls=int(counts[code]),
+                bytes=int(sizes[code]),
+                micros=int(times[code]),
+                largest_bytes=int(trace.comm_sizes[row]),
+                row=row,
+                id=int(trace.ids[row]),
+            )
+        )
+    return found
+
+
+def _caveats(trace: TraceModel, calls: Calls | None, steps: list[Step]) -> Iterator[str]:
+    if not trace.complete:
+        yield "Only part of the file was read."
+    if trace.damage:
+        yield "The file is damaged, and the totals lack what was lost."
+    untimed = sum(step.work is None for step in steps)
+    if len(trace) and not trace.durations.any():
+        yield "No node has a duration, so there are no times."
+    elif untimed:
+        yield f"{untimed:,} of {len(steps):,} steps {'has' if untimed == 1 else 'have'} no timings."
+    collectives = (trace.types == m.COLL) & ~trace.on_cpu
+    count = np.count_nonzero(collectives)
+    if count and trace.durations.any() and not trace.durations[collectives].any():
+        yield "No collective has a duration."
+    if sizeless := np.count_nonzero(collectives & (trace.comm_sizes == 0)):
+        yield f"{sizeless:,} of {count:,} collectives {'has' if sizeless == 1 else 'have'} no size."
+    if calls is None and is_from_pytorch(trace) and len(trace.ctrl_deps.ids):
+        yield "The callers in `ctrl_deps` are unsound, so there are no steps or call paths."
+    if calls is not None and (waited := sum(trace.durations[calls.waiting].tolist())):
+        yield f"CPU time leaves out {text.duration(waited)} of waiting for the backward thread."

@@ -1,0 +1,58 @@
+from collections.abc import Iterator
+
+import click
+
+from chakra_tui import text
+from chakra_tui.cli import options as common
+from chakra_tui.cli.command import command
+from chakra_tui.cli.options import WORKERS
+from chakra_tui.cli.tables import table
+from chakra_tui.cli.terminal import BOLD, paint, progress_bar, show, show_json, warn, wrapped
+from chakra_tui.present import summary as wording
+from chakra_tui.service.opening import ConsumerSetup, OpenRequest
+from chakra_tui.service.summary import DEFAULT_TOP, SetSummary, SummaryRequest, summary
+
+
+@command("summary", "summary traces/", "summary traces/ --rank 3 --format markdown > notes.md")
+@common.sets()
+@common.rank("The rank whose steps and kernels to give; by default the first.")
+@click.option(
+    "--top",
+    type=common.WholeNumber(1, 1000),
+    default=DEFAULT_TOP,
+    show_default=True,
+    metavar="N",
+    help="How many kernels and collectives to list.",
+)
+@common.consumer_setup
+@common.output_format("markdown")
+def run(inputs: OpenRequest, rank: int | None, top: int, setup: ConsumerSetup, form: str) -> int:
+    """Say what is in a trace, on one page."""
+    request = SummaryRequest(common.sets_in(inputs), rank, setup, top)
+    with progress_bar("reading") as progress:
+        result = summary(request, progress, WORKERS)
+    if form == "json":
+        show_json(wording.summary_json(result))
+    else:
+        lines_of = wording.markdown if form == "markdown" else _lines
+        for index, each in enumerate(result.sets):
+            show([*[""] * bool(index), *lines_of(each)])
+    return int(warn(result.notices))
+
+
+def _lines(found: SetSummary) -> Iterator[str]:
+    report = found.report
+    yield paint(text.safe(report.rank_set.title), BOLD)
+    yield f"{wording.size_words(report)} · {wording.origin_words(report, found.rank)}"
+    for verdict in wording.verdict_lines(report):
+        yield from wrapped(verdict, "", "  ")
+    for title, heading, rows in wording.sections(found):
+        yield from ("", paint(title, BOLD))
+        yield from table(heading, [[text.safe(cell) for cell in row] for row in rows])
+    yield from ("", paint(wording.findings_title(report), BOLD))
+    for finding in wording.finding_lines(report):
+        yield from wrapped(finding, "  ", "    ")
+    if caveats := wording.caveats(report, found.rank):
+        yield from ("", paint("Caveats", BOLD))
+        for caveat in caveats:
+            yield from wrapped(caveat, "  ", "    ")

@@ -1,0 +1,211 @@
+"""A summary: its facts and tables, which the text, the Markdown and the Overview share."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from chakra_tui import text
+from chakra_tui.analysis.summary import Collective, RankSummary, Work
+from chakra_tui.present import Json
+from chakra_tui.present.check import verdicts_json
+from chakra_tui.present.dry_run import brief_assumptions
+from chakra_tui.present.findings import CONSUMER_TITLES, counted_rule, finding_json, tally
+from chakra_tui.present.names import short_name
+from chakra_tui.present.notices import notices_json
+from chakra_tui.present.verdict import brief_verdicts
+from chakra_tui.rules.judging import SetReport
+from chakra_tui.service.summary import SetSummary, SummaryResult
+
+SUMS_OF_DURATIONS = "sums of durations, not elapsed time"
+LISTED_STEPS = 20
+_NAME_WIDTH = 60
+
+
+class Section(NamedTuple):
+    title: str
+    heading: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+
+
+def size_words(report: SetReport) -> str:
+    facts = [] if report.rank_set.is_lone else [text.plural(len(report.ranks), "rank")]
+    facts.append(text.plural(sum(rank.nodes for rank in report.ranks), "node"))
+    return " · ".join([*facts, text.size(_bytes(report))])
+
+
+def _bytes(report: SetReport) -> int:
+    """The ranks of a text workload are one file."""
+    return sum({rank.member.path: rank.size for rank in report.ranks}.values())
+
+
+def origin_words(report: SetReport, rank: RankSummary | None) -> str:
+    read = next(each for each in report.ranks if not each.error)
+    form = f"schema {read.schema}" if read.form.holds_records else read.form.name
+    producer = (rank.producer or "producer unknown") if rank else ""
+    return " · ".join(filter(None, [producer, form, read.compression]))
+
+
+def time_or_dash(micros: int) -> str:
+    return text.duration(micros) if micros else "-"
+
+
+def collective_title(collective: Collective) -> str:
+    return collective.kind + (f" group {collective.group}" if collective.group else "")
+
+
+def kernels_title(rank: RankSummary) -> str:
+    return "Top operators" if rank.kernels_are_on_cpu else "Top kernels"
+
+
+def caveats(report: SetReport | None, rank: RankSummary) -> list[str]:
+    found = list(rank.caveats)
+    if report is None:
+        return found
+    if unreadable := [each.member.rank for each in report.ranks if each.error]:
+        found.append(f"The totals lack {text.rank_list(unreadable)}, which cannot be read.")
+    if len({each.shape for each in report.ranks if not each.error}) > 1:
+        found.append(f"The ranks differ; the times and tops are those of rank {rank.rank}.")
+    if report.rank_set.groups_beside and not report.rank_set.is_lone:
+        found.append("The verdicts are without the groups file that lies beside the traces.")
+    return found
+
+
+def verdict_lines(report: SetReport) -> list[str]:
+    lines = [f"{CONSUMER_TITLES[each.consumer]} {each.words}" for each in brief_verdicts(report)]
+    if lines:
+        lines[0] += f" [{brief_assumptions(report.run.configuration)}]"
+    return lines
+
+
+def sections(summary: SetSummary) -> Iterator[Section]:
+    rank = summary.rank
+    of_rank = "" if summary.report.rank_set.is_lone else f", rank {rank.rank}"
+    heading: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    times = [("all", rank.nodes, rank.work)]
+    times += [(step.name, step.nodes, step.work) for step in rank.steps[:LISTED_STEPS]]
+    rows = [
+        (name, f"{nodes:,}", *map(time_or_dash, work or Work(0, 0, 0)))
+        for name, nodes, work in times
+    ]
+    if (more := len(rank.steps) - LISTED_STEPS) > 0:
+        rows.append((text.plural(more, "more step"), "", "", "", ""))
+    if rank.work or rank.steps:
+        heading = ("step", "nodes", "CPU", "compute", "communication")
+        yield Section(f"Work{of_rank} ({SUMS_OF_DURATIONS})", heading, rows)
+    if rank.kernels:
+        by_time = any(each.micros for each in rank.kernels) or not rank.kernels[0].operations
+        rows = [
+            (
+                short_name(each.name, _NAME_WIDTH),
+                f"{each.calls:,}",
+                time_or_dash(each.micros) if by_time else f"{each.operations:.3g}",
+            )
+            for each in rank.kernels
+        ]
+        heading = ("name", "calls", "time" if by_time else "operations")
+        yield Section(kernels_title(rank) + of_rank, heading, rows)
+    if rank.collectives:
+        rows = [
+            (
+                collective_title(each),
+                f"{each.calls:,}",
+                text.size(each.bytes),
+                time_or_dash(each.micros),
+                f"{text.size(each.largest_bytes)}, node {each.id}",
+            )
+            for each in rank.collectives
+        ]
+        heading = ("collective", "calls", "bytes", "time", "largest")
+        yield Section("Top collectives" + of_rank, heading, rows)
+
+
+def finding_lines(report: SetReport) -> list[str]:
+    return [f"{each.severity} {counted_rule(each)}: {each.message}" for each in report.findings]
+
+
+def findings_title(report: SetReport) -> str:
+    return f"Findings: {tally(report.findings) or 'none'}"
+
+
+def markdown(summary: SetSummary) -> Iterator[str]:
+    report = summary.report
+
+    def bullets(title: str, lines: list[str]) -> list[str]:
+        return ["", f"## {title}", *[""] * bool(lines), *(f"- {_literal(line)}" for line in lines)]
+
+    yield from (f"# {_literal(report.rank_set.title)}", "")
+    yield _literal(f"{size_words(report)} · {origin_words(report, summary.rank)}")
+    if lines := verdict_lines(report):
+        yield from bullets("Verdicts", lines)
+    for title, heading, rows in sections(summary):
+        yield from ("", f"## {title}", "", f"| {' | '.join(heading)} |")
+        yield "|---|" + "--:|" * (len(heading) - 1)
+        yield from (f"| {' | '.join(map(_literal, row))} |" for row in rows)
+    yield from bullets(findings_title(report), finding_lines(report))
+    if lines := caveats(report, summary.rank):
+        yield from bullets("Caveats", lines)
+
+
+def _literal(words: str) -> str:
+    """So that no name becomes markup, HTML, a link or a mention."""
+    return re.sub(
+        r"[][\\`*<>|&~!@$]|(?<!\w)[#_]|_(?!\w)|:(?=//)|(?<=www)\.", r"\\\g<0>", text.safe(words)
+    )
+
+
+def summary_json(result: SummaryResult) -> Json:
+    """The first set; if there are several, all of them under `sets`."""
+    found = _set_json(result.sets[0])
+    if len(result.sets) > 1:
+        found["sets"] = list(map(_set_json, result.sets))
+    return found | notices_json(result.notices)
+
+
+def _work_json(work: Work | None) -> Json:
+    cpu, compute, communication = work or (None, None, None)
+    return {"cpu_micros": cpu, "compute_micros": compute, "communication_micros": communication}
+
+
+def _set_json(summary: SetSummary) -> Json:
+    report, rank = summary.report, summary.rank
+    return {
+        "path": report.rank_set.title,
+        "ranks": len(report.ranks),
+        "nodes": sum(each.nodes for each in report.ranks),
+        "bytes": _bytes(report),
+        "producer": rank.producer,
+        "verdicts": verdicts_json(report),
+        "rank": rank.rank,
+        "work": _work_json(rank.work),
+        "steps": [
+            {"name": step.name, "node": step.id, "nodes": step.nodes, **_work_json(step.work)}
+            for step in rank.steps
+        ],
+        "top": {
+            "kernels": [
+                {
+                    "name": each.name,
+                    "count": each.calls,
+                    "duration_micros": each.micros or None,
+                    "num_ops": each.operations or None,
+                    "node": each.id,
+                }
+                for each in rank.kernels
+            ],
+            "collectives": [
+                {
+                    "type": each.kind,
+                    "group": each.group,
+                    "count": each.calls,
+                    "bytes": each.bytes,
+                    "duration_micros": each.micros or None,
+                    "largest_bytes": each.largest_bytes,
+                    "node": each.id,
+                }
+                for each in rank.collectives
+            ],
+        },
+        "findings": list(map(finding_json, report.findings)),
+        "caveats": caveats(report, rank),
+    }

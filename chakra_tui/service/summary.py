@@ -1,0 +1,77 @@
+"""What is in these traces, in brief?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from chakra_tui.analysis.summary import RankSummary, summarise
+from chakra_tui.errors import TraceError
+from chakra_tui.progress import Progress, part, share, silent
+from chakra_tui.reading.load import load
+from chakra_tui.rules.judging import SetReport
+from chakra_tui.service.check import CheckRequest, check, check_open_rank
+from chakra_tui.service.opening import ConsumerSetup, member_of
+from chakra_tui.service.workers import SERIAL, Workers
+from chakra_tui.trace.notices import Notice
+from chakra_tui.trace.rankset import RankSet
+
+DEFAULT_TOP = 5
+
+
+@dataclass(frozen=True)
+class SummaryRequest:
+    sets: Sequence[RankSet]
+    rank: int | None = (
+        None  # whose steps and kernels to give; by default the first that can be read
+    )
+    setup: ConsumerSetup = field(default_factory=ConsumerSetup)
+    top: int = DEFAULT_TOP
+
+
+@dataclass(frozen=True)
+class SetSummary:
+    report: SetReport
+    rank: RankSummary
+
+
+@dataclass(frozen=True)
+class SummaryResult:
+    sets: list[SetSummary]
+    notices: list[Notice]
+
+
+def summary(
+    request: SummaryRequest, progress: Progress = silent, workers: Workers = SERIAL
+) -> SummaryResult:
+    result = SummaryResult([], [])
+    for index, rank_set in enumerate(request.sets):
+        try:
+            found = _of_set(rank_set, request, share(progress, index, len(request.sets)), workers)
+        except TraceError as error:
+            if index + 1 == len(request.sets) and not result.sets:
+                raise
+            result.notices.append(Notice(str(error)))
+            continue
+        result.sets.append(found)
+        for rank in found.report.ranks:
+            result.notices.extend([Notice(rank.error)] if rank.error else rank.notices)
+    return result
+
+
+def _of_set(
+    rank_set: RankSet, request: SummaryRequest, progress: Progress, workers: Workers
+) -> SetSummary:
+    member = member_of(rank_set, request.rank)
+    if len(rank_set.members) == 1:
+        trace = load(member, part(progress, 0, 0.4))
+        report = check_open_rank(
+            trace, member, rank_set, request.setup, part(progress, 0.4, 0.7)
+        ).report
+        assert report is not None
+    else:
+        [report] = check(
+            CheckRequest([rank_set], request.setup), part(progress, 0, 0.6), workers
+        ).reports
+        if request.rank is None:
+            member = next(rank.member for rank in report.ranks if not rank.error)
+        trace = load(member, part(progress, 0.6, 0.7))
+    return SetSummary(report, summarise(trace, member.rank, request.top, part(progress, 0.7, 1)))

@@ -1,0 +1,1 @@
+"""What the nodes of a converted PyTorch trace mean."""

@@ -1,0 +1,126 @@
+"""An operator's arguments: their names from `op_schema`, and tensors with type, shape and size."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import NamedTuple
+
+from chakra_tui.schema.messages import Message
+from chakra_tui.trace.pytorch.literals import MAX_DEPTH, Literal, parse_list
+
+# By the name that PyTorch records: the usual short name, and the bytes of an element.
+_DTYPES = {
+    "double": ("f64", 8),
+    "float": ("f32", 4),
+    "c10::Half": ("f16", 2),
+    "c10::BFloat16": ("bf16", 2),
+    "c10::Float8_e4m3fn": ("f8e4m3", 1),
+    "c10::Float8_e5m2": ("f8e5m2", 1),
+    "long int": ("i64", 8),
+    "long": ("i64", 8),
+    "int": ("i32", 4),
+    "short int": ("i16", 2),
+    "short": ("i16", 2),
+    "signed char": ("i8", 1),
+    "unsigned char": ("u8", 1),
+    "bool": ("bool", 1),
+}
+_ELEMENT_BYTES = dict(_DTYPES.values())
+_UNDEFINED = "nullptr (uninitialized)"
+_MOST_DIMENSIONS = 64
+
+
+@dataclass(frozen=True)
+class Tensor:
+    dtype: str
+    shape: tuple[int, ...]
+    bytes: int | None
+    device: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.dtype}[{','.join(map(str, self.shape))}]"
+
+
+Value = None | bool | int | float | str | Tensor | Sequence["Value"]
+
+
+class Argument(NamedTuple):
+    name: str  # "" where no schema names it
+    value: Value
+
+
+def arguments_of(info: Message, names: Sequence[str] = ()) -> list[Argument] | None:
+    """Of a node's `inputs` or `outputs`; None if they do not parse."""
+    values = values_of(info.values, info.shapes, info.types)
+    if values is None:
+        return None
+    if len(names) != len(values):
+        names = [""] * len(values)
+    return list(map(Argument, names, values))
+
+
+def values_of(values: str, shapes: str, types: str) -> list[Value] | None:
+    """From the three parallel lists, of which only `types` must be there."""
+    kinds = parse_list(types or "[]")
+    if kinds is None:
+        return None
+    stored, sized = (parse_list(each) if each else [None] * len(kinds) for each in (values, shapes))
+    if stored is None or sized is None or not len(stored) == len(sized) == len(kinds):
+        return None
+    return [_typed(*each) for each in zip(stored, sized, kinds, strict=True)]
+
+
+def tensors_in(value: Value) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list):
+        for each in value:
+            yield from tensors_in(each)
+
+
+def parameter_names(op_schema: str) -> list[str]:
+    """Of `aten::add(Tensor self, *, Scalar alpha=1) -> Tensor`, self and alpha."""
+    parameters = op_schema.partition("(")[2].rpartition(") ->")[0]
+    declared = (each.partition("=")[0].split() for each in _split(parameters))
+    return [words[-1] for words in declared if len(words) > 1]
+
+
+def _split(listed: str) -> list[str]:
+    """At the commas that lie outside all brackets."""
+    parts, depth, start = [], 0, 0
+    for index, character in enumerate(listed):
+        depth += (character in "([<") - (character in ")]>")
+        if character == "," and not depth:
+            parts.append(listed[start:index])
+            start = index + 1
+    return [*parts, listed[start:]] if listed else []
+
+
+def _typed(value: Literal, shape: Literal, kind: Literal, depth: int = 0) -> Value:
+    if not isinstance(kind, str):
+        return value
+    if kind.startswith("Tensor(") and kind.endswith(")"):
+        return _tensor(value, shape, kind[len("Tensor(") : -1])
+    if kind.startswith(("GenericList[", "Tuple[")) and "Tensor(" in kind and depth < MAX_DEPTH:
+        kinds = _split(kind[kind.index("[") + 1 : -1])
+        values, shapes = (each if isinstance(each, list) else [] for each in (value, shape))
+        return [_typed(*each, depth + 1) for each in zip_longest(values, shapes, kinds)]
+    return None if value == "<None>" else value
+
+
+def _tensor(value: Literal, shape: Literal, element: str) -> Value:
+    if element == _UNDEFINED:
+        return None
+    if not isinstance(shape, list) or len(shape) > _MOST_DIMENSIONS:
+        return value
+    sizes = tuple(size for size in shape if type(size) is int and 0 <= size < 2**63)
+    if len(sizes) < len(shape):
+        return value
+    dtype = _DTYPES[element][0] if element in _DTYPES else element.removeprefix("c10::")
+    width, device = _ELEMENT_BYTES.get(dtype), ""
+    match value:
+        case [_, _, _, _, int(recorded_width), str(device)] if 0 < recorded_width <= 64:
+            width = recorded_width
+    elements = math.prod(sizes)
+    return Tensor(dtype, sizes, elements * width if width and elements < 2**63 else None, device)

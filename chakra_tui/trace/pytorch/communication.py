@@ -1,0 +1,131 @@
+"""What the profiler noted of a communication call, which the converter leaves in its arguments."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from chakra_tui.progress import Progress, silent
+from chakra_tui.schema import messages as m
+from chakra_tui.trace import scan
+from chakra_tui.trace.model import HAS_IO, TraceModel
+from chakra_tui.trace.pytorch.hierarchy import callers_of
+from chakra_tui.trace.pytorch.literals import Literal, parse_list
+from chakra_tui.trace.rankset import MAX_RANKS
+
+RECORD = "record_param_comms"
+_GROUPS_NODE = "## process_group:init ##"
+_OPERATOR = "c10d::"
+# Calls nest as `c10d::allreduce_`, `record_param_comms`, `nccl:all_reduce` and the kernel.
+FAMILY = (_OPERATOR, RECORD, "nccl", "gloo:")
+_NESTING = 3
+_POINT_TO_POINT = ("send", "recv")
+
+
+@dataclass(frozen=True)
+class Call:
+    operation: str  # as PyTorch spells it
+    sequence: int | None = None
+    group: str | None = None
+    description: str = ""  # of the group
+    members: Sequence[int] = ()
+    peer_index: int | None = None  # within the group
+    tag: int | None = None
+
+    @property
+    def peer(self) -> int | None:
+        """As a rank of the whole run, if the group's members are known."""
+        index = self.peer_index
+        return self.members[index] if index is not None and 0 <= index < len(self.members) else None
+
+
+def process_groups(trace: TraceModel, progress: Progress = silent) -> dict[str, Sequence[int]]:
+    """The members of each group that this rank has recorded."""
+    if trace.scanned.process_groups is None:
+        groups: dict[str, Sequence[int]] = {}
+        names = scan.names(trace, progress)
+        if _GROUPS_NODE in names.distinct:
+            for row in np.flatnonzero(names.codes == names.distinct.index(_GROUPS_NODE))[:16]:
+                groups |= _listed_groups(trace.node(int(row)).inputs.values)
+        trace.scanned.process_groups = groups
+    return trace.scanned.process_groups
+
+
+def _listed_groups(inputs: str) -> dict[str, Sequence[int]]:
+    try:
+        listed = json.loads(str((parse_list(inputs) or [""])[0]))
+    except (ValueError, RecursionError):
+        return {}
+    groups: dict[str, Sequence[int]] = {}
+    for group in listed if isinstance(listed, list) else ():
+        match group:
+            case {"pg_name": name, "ranks": [], "group_size": int(size)} if size <= MAX_RANKS:
+                groups[str(name)] = range(size)
+            case {"pg_name": name, "ranks": [*ranks]} if all(type(each) is int for each in ranks):
+                groups[str(name)] = ranks
+    return groups
+
+
+def call_at(trace: TraceModel, row: int, progress: Progress = silent) -> Call | None:
+    """The call that a kernel, a launcher or an operator is part of."""
+    communicates = m.SEND <= trace.types[row] <= m.COLL
+    if not trace.flags[row] & HAS_IO or not (communicates or trace.name(row).startswith(FAMILY)):
+        return None
+    nested = [row]
+    for above in callers_of(trace, row, _NESTING):
+        if not trace.name(above).startswith(FAMILY):
+            break
+        nested.append(above)
+    if trace.name(row).startswith(_OPERATOR):
+        nested += trace.graph.ctrl.reversed[row][:8].tolist()
+    records = (_recorded(trace, each) for each in nested if trace.name(each) == RECORD)
+    call, message = next(filter(None, records), None), _message(trace, nested)
+    if call:
+        members = process_groups(trace, progress).get(call.group or "") or call.members
+        return replace(call, members=members, tag=message.tag if message else None)
+    if message and len(groups := process_groups(trace, progress)) == 1:
+        # The operator's group is opaque, but a rank that has only one leaves no doubt.
+        [(name, members)] = groups.items()
+        return replace(message, group=name, members=members)
+    return message
+
+
+def _inputs(trace: TraceModel, row: int) -> list[Literal]:
+    return parse_list(trace.node(row).inputs.values) or []
+
+
+def _recorded(trace: TraceModel, row: int) -> Call | None:
+    """The layout differs between PyTorch versions, so it is read around the operation's name."""
+    inputs = _inputs(trace, row)
+    at = next((index for index, each in enumerate(inputs) if isinstance(each, str)), 0)
+    if at < 3:
+        return None
+    sequence, group, rank, operation = inputs[at - 3 : at + 1]
+    call = Call(str(operation))
+    match sequence:
+        case int(number) | [int(number), _] if number >= 0:
+            call = replace(call, sequence=number)
+    match group:
+        case [str(name), str(description)] if name:
+            described = "" if description == "undefined" else description
+            call = replace(call, group=name, description=described)
+    match inputs[at + 3 : at + 6]:
+        case [int(first), int(stride), int(size)] if first >= 0 and 0 < size <= MAX_RANKS:
+            if stride > 0 or size == 1:
+                call = replace(
+                    call, members=range(first, first + size * max(stride, 1), max(stride, 1))
+                )
+    if operation in _POINT_TO_POINT and isinstance(rank, int):
+        call = replace(call, peer_index=rank)
+    return call
+
+
+def _message(trace: TraceModel, nested: list[int]) -> Call | None:
+    for row in nested:
+        operation = trace.name(row).removeprefix(_OPERATOR).rstrip("_")
+        if operation in _POINT_TO_POINT:
+            match _inputs(trace, row):
+                case [_, _, int(peer), int(tag)]:
+                    return Call(operation, peer_index=peer, tag=tag)
+    return None
