@@ -1,4 +1,4 @@
-"""A trace as a tree: by calls, in file order, along dependencies or in groups; sorted and filtered."""
+"""A trace as a sorted, filtered tree: by calls, in file order, by dependencies or in groups."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -129,7 +129,9 @@ def arrange(
     else:
         keys[leading] -= len(trace) + 1
     branches = TreeBranches(tree, (tree.totals(shown) > 0) | is_loss, keys)
-    return Arranged(trace, arrangement, branches, tree, totals, losses=_losses(trace) if has_losses else {})
+    return Arranged(
+        trace, arrangement, branches, tree, totals, losses=_losses(trace) if has_losses else {}
+    )
 
 
 def with_columns(arranged: Arranged, names: list[str], progress: Progress) -> Arranged:
@@ -214,7 +216,12 @@ def _sort_keys(
     """By item, ascending. Those without a value come last either way."""
     rolled_up: dict[str, Array] = {}
     if totals:
-        rolled_up = {Field.SELF: totals.own, Field.CPU: totals.cpu, Field.GPU: totals.gpu, Field.BYTES: totals.bytes}
+        rolled_up = {
+            Field.SELF: totals.own,
+            Field.CPU: totals.cpu,
+            Field.GPU: totals.gpu,
+            Field.BYTES: totals.bytes,
+        }
     if sort.field in rolled_up:
         keys = rolled_up[sort.field].copy()
     else:
@@ -249,14 +256,20 @@ def _values(trace: TraceModel, name: str, progress: Progress) -> Array:
     else:
         stored, codes = column.distinct()
         labels = [stats.label_of(name, each) for each in stored]
-        values[column.rows] = _alphabetical([each.zfill(20) if each.isdecimal() else each for each in labels])[codes]
+        values[column.rows] = _alphabetical(
+            [each.zfill(20) if each.isdecimal() else each for each in labels]
+        )[codes]
     return values
 
 
 def _alphabetical(words: list[str]) -> Array:
-    """Each word's place. Only words that start alike are compared in Python, which holds up keys."""
-    starts = np.array([word[:_SORTED_PREFIX].lower().encode() for word in words], f"S{_SORTED_PREFIX}")
-    lengthy = sorted((i for i, word in enumerate(words) if len(word) > _SORTED_PREFIX), key=words.__getitem__)
+    """Each word's place. NumPy sorts by their starts, as a long sort in Python holds up keys."""
+    starts = np.array(
+        [word[:_SORTED_PREFIX].lower().encode() for word in words], f"S{_SORTED_PREFIX}"
+    )
+    lengthy = sorted(
+        (i for i, word in enumerate(words) if len(word) > _SORTED_PREFIX), key=words.__getitem__
+    )
     ties = np.zeros(len(words), np.int64)
     ties[lengthy] = np.arange(len(lengthy)) + 1
     return np.argsort(np.lexsort((ties, starts)))

@@ -79,7 +79,9 @@ class Outline:
     def opened(self, line: int) -> "Outline":
         if self.is_open(line) or not self.can_open(line):
             return self
-        return self._with_beneath(line, Lines.level(self.branches.children(int(self.items[line])), 1))
+        return self._with_beneath(
+            line, Lines.level(self.branches.children(int(self.items[line])), 1)
+        )
 
     def closed(self, line: int) -> "Outline":
         return self._with_beneath(line, Lines.level(self.items[:0]))

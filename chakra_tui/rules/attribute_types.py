@@ -18,7 +18,7 @@ from chakra_tui.rules.rule import ASTRA_ERROR, ASTRA_SIM, ETFEEDER, Family, Rule
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
-from chakra_tui.trace.finding import Consumer, Finding, rows_in
+from chakra_tui.trace.finding import Consumer, Finding, Mend, rows_in
 from chakra_tui.trace.model import TraceModel
 
 
@@ -34,15 +34,20 @@ class AttrType(Rule):
         "Store `comm_size`, `comm_type` and `num_ops` as int64, `tensor_size` as uint64, other "
         "`comm_*` as int32, `is_cpu_op` as bool and `pg_name` as string. `fix` retypes them."
     )
+    mend = Mend.SAFE
     explains = (Trouble.MISTYPED_ATTRIBUTE,)
     distorts = True
-    CONVERTIBLE = Variant("convertible", "`fix` stores `SUBJECT` in the type that consumers read.")
+    CONVERTIBLE = Variant(
+        "convertible", "`fix` stores `SUBJECT` in the type that consumers read.", mend=Mend.SAFE
+    )
     INCONVERTIBLE = Variant(
         "inconvertible",
         "This value has no equal in the type that consumers read; write a value of that type for "
         "`SUBJECT` in the producer.",
     )
-    INTEGER_DIMENSIONS = Variant("integer-dimensions", "`fix` stores the list as bools.")
+    INTEGER_DIMENSIONS = Variant(
+        "integer-dimensions", "`fix` stores the list as bools.", mend=Mend.SAFE
+    )
     OTHER_DIMENSIONS = Variant(
         "other-dimensions",
         "Store `involved_dim` as a bool list in the producer, with one entry for each dimension "

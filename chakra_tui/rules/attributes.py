@@ -29,7 +29,7 @@ from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.attributes import AttributeColumn
-from chakra_tui.trace.finding import Finding
+from chakra_tui.trace.finding import Finding, Mend
 from chakra_tui.trace.model import TraceModel
 
 # The node types to which `--set` adds each attribute.
@@ -71,11 +71,13 @@ class AttrMissing(Rule):
         "the node unfinished and exits with status 0."
     )
     fix = "Write the attribute in the producer, or run `fix --unsafe --set NAME=VALUE`."
+    mend = Mend.WITH_VALUE
     explains = (Trouble.MISSING_ATTRIBUTE,)
     distorts = True
     ABSENT = Variant(
         "absent",
         "Write `SUBJECT` in the producer, or run `fix --unsafe --set SUBJECT=VALUE`.",
+        mend=Mend.WITH_VALUE,
     )
 
     def check_records(self, trace: TraceModel) -> Iterator[Finding]:
@@ -128,6 +130,7 @@ class AttrValue(Rule):
         "group-name",
         "List the group in a groups file; `fix --groups FILE` then gives it a number.",
         (Trouble.WORDY_GROUP_NAME,),
+        mend=Mend.WITH_GROUPS,
     )
     DIMENSION = Variant(
         "dimension",

@@ -14,7 +14,7 @@ from chakra_tui.rules.rule import ASTRA_SIM, BOTH, Family, Rule, Variant
 from chakra_tui.schema import bulk
 from chakra_tui.schema import messages as m
 from chakra_tui.schema.bulk import Array
-from chakra_tui.trace.finding import Consumer, Finding, Severity
+from chakra_tui.trace.finding import Consumer, Finding, Mend, Severity
 from chakra_tui.trace.model import NCCL_KERNEL, NCCL_LAUNCHER, TraceModel
 
 _LAUNCHERS = {"send": m.SEND, "recv": m.RECV, "all_to_all": m.COLL, "alltoall": m.COLL}
@@ -31,6 +31,7 @@ class CommOnCpu(Rule):
         "Type the CPU launcher as COMP_NODE, and only its kernel as communication. `fix --unsafe` "
         "does so."
     )
+    mend = Mend.UNSAFE
     explains = (Trouble.COMMUNICATION_ON_CPU,)
 
     def check_rank(self, rank: RankFacts) -> Iterator[Finding]:

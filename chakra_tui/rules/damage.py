@@ -8,7 +8,7 @@ from chakra_tui.editing import operations
 from chakra_tui.progress import Progress
 from chakra_tui.rules.repair import Repair, RepairWishes
 from chakra_tui.rules.rule import BOTH, Family, Rule, Variant
-from chakra_tui.trace.finding import Finding, Place
+from chakra_tui.trace.finding import Finding, Mend, Place
 from chakra_tui.trace.losses import Losses
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.origin import Damage, DamageKind
@@ -72,6 +72,7 @@ class Truncated(_DamageRule):
         "Copy or write the file again; check for a full disk or a killed producer. `fix --unsafe` "
         "drops the cut record."
     )
+    mend = Mend.UNSAFE
     explains = (Trouble.CUT_RECORD,)
     kind = DamageKind.CUT
     effect = "feeders lose the record, or read part of it, and report nothing"
@@ -86,11 +87,14 @@ class Undecodable(_DamageRule):
         "whatever fields precede the fault."
     )
     fix = "Get an undamaged copy. `fix --unsafe` drops the bytes and keeps every sound record."
+    mend = Mend.UNSAFE
     explains = (Trouble.UNDECODABLE_BYTES,)
     kind = DamageKind.UNDECODABLE
     effect = "ETFeeder takes this for the end of the file, and ASTRA-sim misreads it"
 
-    TEXT = Variant("text", "Correct that line. `fix --unsafe` converts what can be read.")
+    TEXT = Variant(
+        "text", "Correct that line. `fix --unsafe` converts what can be read.", mend=Mend.UNSAFE
+    )
 
     def variant_of(self, trace: TraceModel, damage: Damage) -> Variant:
         is_text = not trace.origin.form.holds_records and not trace.origin.source.fault
@@ -111,6 +115,7 @@ class EmptyRecord(_DamageRule):
         "reader stops at the first."
     )
     fix = "Look for padding, a preallocated file or a crashed writer. `fix --unsafe` drops them."
+    mend = Mend.UNSAFE
     explains = (Trouble.ZERO_BYTES,)
     kind = DamageKind.ZEROS
     effect = "feeders read each zero byte as a node with id 0"
@@ -122,6 +127,7 @@ class ExtraHeader(_DamageRule):
     what = "A header stands where a node belongs, as after `cat a.et b.et`."
     why = "Feeders read it as a node with id 0, or stop there."
     fix = "Keep one file for each rank. `fix` drops the extra header."
+    mend = Mend.SAFE
     explains = (Trouble.EXTRA_HEADER,)
     kind = DamageKind.EXTRA_HEADER
     effect = "feeders read it as a node with id 0, or stop there"

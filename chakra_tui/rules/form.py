@@ -9,7 +9,7 @@ from chakra_tui.editing import operations
 from chakra_tui.progress import Progress
 from chakra_tui.rules.repair import Repair, RepairWishes
 from chakra_tui.rules.rule import ASTRA_SIM, BOTH, Family, Rule
-from chakra_tui.trace.finding import Finding, Place, Severity
+from chakra_tui.trace.finding import Finding, Mend, Place, Severity
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.origin import Oddity
 
@@ -27,6 +27,7 @@ class MissingHeader(Rule):
         "never run."
     )
     fix = "Write a header first. `fix` adds one."
+    mend = Mend.SAFE
     explains = (Trouble.NO_HEADER,)
 
     def check_records(self, trace: TraceModel) -> Iterator[Finding]:
@@ -73,6 +74,7 @@ class Compressed(Rule):
         "bzip2, xz or zstd."
     )
     fix = "`fix` decompresses it."
+    mend = Mend.SAFE
     explains = (Trouble.COMPRESSED,)
 
     def check_records(self, trace: TraceModel) -> Iterator[Finding]:

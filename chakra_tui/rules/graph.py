@@ -13,7 +13,7 @@ from chakra_tui.rules.repair import Repair, RepairWishes
 from chakra_tui.rules.rule import ASTRA_SIM, BOTH, ETFEEDER, Family, Rule, Variant
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.cycles import Cycles, describe_loop
-from chakra_tui.trace.finding import Consumer, Finding
+from chakra_tui.trace.finding import Consumer, Finding, Mend
 from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.losses import lost_to_damage
 from chakra_tui.trace.model import TraceModel
@@ -56,6 +56,7 @@ class DuplicateDep(Rule):
     what = "A node lists one parent twice in `data_deps`."
     why = "ETFeeder clears one entry when the parent finishes, so the node is never issued."
     fix = "`fix` drops the repeats."
+    mend = Mend.SAFE
     judges_any_graph = True
 
     def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
@@ -93,12 +94,14 @@ class DanglingDep(Rule):
         "Write the parent, or leave the dependency out. `fix --unsafe` drops it, and the order "
         "that it gave.",
         (Trouble.ABSENT_DATA_PARENT,),
+        mend=Mend.UNSAFE,
     )
     CONTROL = Variant(
         "control",
         "`fix --unsafe` drops the dependency. In a PyTorch trace it only names a caller that was "
         "left out.",
         (Trouble.ABSENT_CONTROL_PARENT,),
+        mend=Mend.UNSAFE,
     )
 
     def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
@@ -146,6 +149,7 @@ class Cycle(Rule):
         "too short a time."
     )
     fix = "Remove one edge of the loop. `fix --unsafe` drops control edges that close a cycle."
+    mend = Mend.UNSAFE
     judges_any_graph = True
     explains = (Trouble.CYCLE,)
     DATA = Variant(
@@ -153,7 +157,9 @@ class Cycle(Rule):
         "Remove one edge of the loop in the producer. Which one is wrong cannot be told from the "
         "trace.",
     )
-    CONTROL = Variant("control", "`fix --unsafe` drops the control edges that close a cycle.")
+    CONTROL = Variant(
+        "control", "`fix --unsafe` drops the control edges that close a cycle.", mend=Mend.UNSAFE
+    )
 
     def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
         trace, graph = rank.trace, rank.trace.graph

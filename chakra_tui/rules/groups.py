@@ -21,7 +21,7 @@ from chakra_tui.rules.rule import ASTRA_SIM, Family, Rule, Variant
 from chakra_tui.rules.stray_groups import stray_groups
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
-from chakra_tui.trace.finding import Consumer, Finding, Place
+from chakra_tui.trace.finding import Consumer, Finding, Mend, Place
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.rankset import Groups, leading_integer
 
@@ -46,11 +46,14 @@ class UnknownGroup(Rule):
         "Add the rank to the group in the groups file, or check that the file belongs to this run.",
         (Trouble.OUTSIDE_GROUP,),
     )
-    ELSEWHERE = Variant("elsewhere", "`fix --groups FILE` copies `SUBJECT` to `pg_name`.")
+    ELSEWHERE = Variant(
+        "elsewhere", "`fix --groups FILE` copies `SUBJECT` to `pg_name`.", mend=Mend.WITH_GROUPS
+    )
     ELSEWHERE_UNLISTED = Variant(
         "elsewhere-unlisted",
         "Write the group as `pg_name` in the producer. Or list its ranks in a groups file; "
         "`fix --groups FILE` then copies `SUBJECT` to `pg_name`.",
+        mend=Mend.WITH_GROUPS,
     )
 
     def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
@@ -115,11 +118,14 @@ class BadGroup(Rule):
         'Write the file as UTF-8 JSON with a list of ranks for each group, as in {"1": [0, 1]}.',
         (Trouble.MALFORMED_GROUPS,),
     )
-    REWRITABLE = Variant("rewritable", "`fix --groups FILE` writes it as plain UTF-8 JSON.")
+    REWRITABLE = Variant(
+        "rewritable", "`fix --groups FILE` writes it as plain UTF-8 JSON.", mend=Mend.WITH_GROUPS
+    )
     KEYS = Variant(
         "keys",
         "`fix --groups FILE` gives those groups new numbers, in the file and in the traces.",
         (Trouble.REFUSED_GROUP_KEY,),
+        mend=Mend.WITH_GROUPS,
     )
     ALONE = Variant(
         "alone",

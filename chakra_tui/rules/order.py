@@ -18,7 +18,7 @@ from chakra_tui.schema import bulk, values
 from chakra_tui.schema import messages as m
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.edges import Edges, view
-from chakra_tui.trace.finding import Consumer, Finding, Place, Severity
+from chakra_tui.trace.finding import Consumer, Finding, Mend, Place, Severity
 from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.pytorch.hierarchy import is_from_pytorch
@@ -42,6 +42,7 @@ class WindowStall(Rule):
         "order",
         "Use the window size in the message. `fix --window SUBJECT` orders the records so that any "
         "size drains.",
+        mend=Mend.SAFE,
     )
 
     def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
@@ -82,6 +83,7 @@ class CtrlOnly(Rule):
     what = "Some order between nodes is given by `ctrl_deps` alone."
     why = "ETFeeder follows only `data_deps`, so it issues these nodes too early."
     fix = "List the parents in `data_deps`. `fix --unsafe` copies them there."
+    mend = Mend.UNSAFE
     distorts = True
 
     def check_rank(self, rank: RankFacts) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ from chakra_tui.consumers.astra.diagnosis import Chain
 from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.rules.facts import SetFacts
 from chakra_tui.rules.rule import ASTRA_SIM, BOTH, Family, Rule, Variant
-from chakra_tui.trace.finding import Consumer, Finding, Place
+from chakra_tui.trace.finding import Consumer, Finding, Mend, Place
 
 
 class MissingRank(Rule):
@@ -31,7 +31,10 @@ class MissingRank(Rule):
         "absent", "Add the rank's file, or correct the number of ranks.", (Trouble.NO_FILE,)
     )
     MISNAMED = Variant(
-        "misnamed", "`fix` writes the files under the expected names.", (Trouble.MISNAMED_FILE,)
+        "misnamed",
+        "`fix` writes the files under the expected names.",
+        (Trouble.MISNAMED_FILE,),
+        mend=Mend.SAFE,
     )
     UNREADABLE = Variant(
         "unreadable", "Write or copy the rank's file again.", (Trouble.UNREADABLE_FILE,)

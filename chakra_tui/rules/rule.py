@@ -11,7 +11,7 @@ from chakra_tui.progress import Progress
 from chakra_tui.rules.facts import RankFacts, SetFacts
 from chakra_tui.rules.repair import Repair, RepairWishes, SetRepair, SetsToRepair
 from chakra_tui.schema import values
-from chakra_tui.trace.finding import Consumer, Finding, NodePlaces, Place, Places, Severity
+from chakra_tui.trace.finding import Consumer, Finding, Mend, NodePlaces, Place, Places, Severity
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.words import Word
 
@@ -40,13 +40,14 @@ class Variant:
     name: str
     advice: str  # in which SUBJECT stands for the finding's subject
     explains: tuple[Trouble, ...] = ()
+    mend: Mend = Mend.BY_HAND
 
     def advice_on(self, subject: str) -> str:
         return self.advice.replace("SUBJECT", subject)
 
     def applied_to(self, finding: Finding, subject: str = "") -> Finding:
         """The same finding, as one of this variant."""
-        return replace(finding, variant=self.name, advice=self.advice_on(subject))
+        return replace(finding, variant=self.name, advice=self.advice_on(subject), mend=self.mend)
 
 
 class Rule:
@@ -60,6 +61,7 @@ class Rule:
     what: str
     why: str
     fix: str
+    mend = Mend.BY_HAND  # of a finding without a variant
     explains: tuple[Trouble, ...] = ()  # what it answers for with no variant of its own
     judges_any_graph = False  # also one that is not meant for Chakra's consumers
     stops_any_program = False  # not only the simulator, which makes its findings errors
@@ -106,7 +108,7 @@ class Rule:
 
     @cached_property
     def general(self) -> Variant:
-        return Variant("general", self.fix, self.explains)
+        return Variant("general", self.fix, self.explains, self.mend)
 
     @cached_property
     def variants(self) -> list[Variant]:
@@ -145,6 +147,7 @@ class Rule:
             severity=severity or self._severity(breaks, doubts),
             breaks=breaks,
             doubts=doubts,
+            mend=variant.mend,
         )
 
     def _severity(self, breaks: frozenset[Consumer], doubts: frozenset[Consumer]) -> Severity:

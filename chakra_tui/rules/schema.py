@@ -9,7 +9,7 @@ from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.rules.rule import ASTRA_SIM, BOTH, Family, Rule, Variant
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import wire
-from chakra_tui.trace.finding import Finding, NodePlaces, Place
+from chakra_tui.trace.finding import Finding, Mend, NodePlaces, Place
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.origin import Oddity
 
@@ -72,7 +72,7 @@ class UnknownNodeType(Rule):
     what = "A node type lies outside the schema, or follows LLMServingSim's shifted numbering."
     why = "ASTRA-sim aborts on an unknown type, and takes a shifted one for its neighbour."
     fix = "Use the types of schema 0.0.4. `fix` renumbers those of the fork."
-    FORKED = Variant("forked", "`fix` renumbers the types.")
+    FORKED = Variant("forked", "`fix` renumbers the types.", mend=Mend.SAFE)
     OUTSIDE = Variant(
         "outside", "Give the node a type of schema 0.0.4 in the producer.", (Trouble.UNKNOWN_TYPE,)
     )
@@ -125,6 +125,7 @@ class OldSchema(Rule):
         "parents turn into control dependencies."
     )
     fix = "`fix` writes the trace in schema 0.0.4."
+    mend = Mend.SAFE
 
     def check_records(self, trace: TraceModel) -> Iterator[Finding]:
         for remark in trace.origin.remarks_on(Oddity.OLD_SCHEMA):

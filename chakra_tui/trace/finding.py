@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -24,6 +25,16 @@ class Severity(Word):
     ERROR = "error"
     WARNING = "warning"
     NOTE = "note"
+
+
+class Mend(Enum):
+    """What `fix` needs to end a finding."""
+
+    BY_HAND = auto()  # it cannot
+    SAFE = auto()
+    UNSAFE = auto()
+    WITH_VALUE = auto()
+    WITH_GROUPS = auto()
 
 
 CONSUMERS = tuple(Consumer)
@@ -93,6 +104,7 @@ class Finding:
     severity: Severity
     breaks: frozenset[Consumer]
     doubts: frozenset[Consumer]
+    mend: Mend = Mend.BY_HAND
 
     @property
     def message(self) -> str:

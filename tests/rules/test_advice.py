@@ -15,6 +15,7 @@ from chakra_tui.rules import RULES
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values as v
 from chakra_tui.schema import wire
+from chakra_tui.trace.finding import Mend
 from tests.support import HEADER, collective, encode, node, record
 
 COMMAND = re.compile(rf"`((?:{'|'.join(COMMANDS)}|chmod|iconv|--[a-z-]+)(?: [^`]+)?)`")
@@ -86,6 +87,16 @@ def test_all_advice_that_names_a_command_has_an_example():
         if COMMAND.search(variant.advice)
     }
     assert naming == set(EXAMPLES) | ONLY_IN_A_DRY_RUN
+
+
+def test_each_variant_declares_the_fix_that_its_advice_names():
+    needs = {"--set": Mend.WITH_VALUE, "--groups": Mend.WITH_GROUPS, "--unsafe": Mend.UNSAFE}
+    for variant in (each for rule in RULES.values() for each in rule.variants):
+        commands = [each for each in COMMAND.findall(variant.advice) if each.startswith("fix")]
+        expected = Mend.BY_HAND
+        if commands:
+            expected = next((needs[flag] for flag in needs if flag in commands[-1]), Mend.SAFE)
+        assert variant.mend is expected, variant.advice
 
 
 @pytest.mark.parametrize("case", EXAMPLES)
