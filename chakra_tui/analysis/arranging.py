@@ -13,7 +13,6 @@ from chakra_tui.analysis.tree import ItemKind, Tree
 from chakra_tui.progress import Progress
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace import scan
-from chakra_tui.trace.attributes import AttributeColumn
 from chakra_tui.trace.losses import Losses
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.origin import Loss
@@ -79,7 +78,6 @@ class Arranged:
     branches: Branches
     tree: Tree | None = None  # None where every item is a row
     totals: Totals | None = None
-    columns: Mapping[str, AttributeColumn] = field(default_factory=dict)
     losses: Mapping[int, Loss | None] = field(default_factory=dict)
 
     def kind(self, item: int) -> ItemKind:
@@ -88,10 +86,28 @@ class Arranged:
     def row(self, item: int) -> int:
         return item if self.tree is None else int(self.tree.rows[item])
 
+    def detail(self, item: int) -> int:
+        """For a run its length, and for a loss its index in the trace's damage."""
+        return 0 if self.tree is None else int(self.tree.details[item])
 
-def in_file_order(trace: TraceModel) -> Arranged:
+    def label(self, item: int) -> str:
+        if self.tree is None or self.kind(item) in (ItemKind.NODE, ItemKind.RUN):
+            return self.trace.name(self.row(item))
+        return self.tree.labels[self.detail(item)]
+
+    def loss_at(self, start: int) -> int | None:
+        """The item of the damage that starts at this byte, if losses are shown."""
+        damage = self.trace.damage
+        index = next((index for index, each in enumerate(damage) if each.start == start), None)
+        if index is None or self.tree is None or not self.losses:
+            return None
+        return len(self.tree) - len(damage) + index
+
+
+def in_file_order(trace: TraceModel, mask: Array | None) -> Arranged:
     """Quick enough for every snapshot of a file that is being read."""
-    return Arranged(trace, Arrangement(), Branches(np.arange(len(trace), dtype=np.int32)))
+    rows = np.arange(len(trace), dtype=np.int32) if mask is None else np.flatnonzero(mask)
+    return Arranged(trace, Arrangement(), Branches(rows))
 
 
 def arrange(
@@ -99,6 +115,8 @@ def arrange(
 ) -> Arranged:
     """With a mask, only its rows and the branches that lead to them."""
     mode, sort = arrangement.mode, arrangement.sort
+    if mode is Mode.FILE and sort is None and mask is None and not trace.damage:
+        return replace(in_file_order(trace, None), arrangement=arrangement)
     shown = np.ones(len(trace), bool)
     if mask is not None:
         shown = np.append(mask, np.zeros(len(trace) - len(mask), bool))
@@ -132,12 +150,6 @@ def arrange(
     return Arranged(
         trace, arrangement, branches, tree, totals, losses=_losses(trace) if has_losses else {}
     )
-
-
-def with_columns(arranged: Arranged, names: list[str], progress: Progress) -> Arranged:
-    wanted = (name for name in names if name not in OWN_FIELDS)
-    columns = {name: derived.column(arranged.trace, name, progress) for name in wanted}
-    return replace(arranged, columns=columns)
 
 
 def _tree(

@@ -96,7 +96,7 @@ class Outline:
 
     def all_closed(self, line: int) -> tuple["Outline", int]:
         root = [line, *self.ancestors(line)][-1]
-        return Outline.of(self.branches, self.items[:0]), np.count_nonzero(self.depths[:root] == 0)
+        return Outline.of(self.branches, self.items[:0]), int((self.depths[:root] == 0).sum())
 
     def revealing(self, item: int) -> tuple["Outline", int] | None:
         """With the branches open that hide an item, and its line. None if it has none."""

@@ -95,7 +95,7 @@ class Traffic:
                 users.setdefault(name, []).append(part)
         self.groups = []
         for name, some in users.items():
-            listed = _listed(rank_set.groups, name)
+            listed = listed_members(rank_set.groups, name)
             if listed is None:
                 listed = next((list(p.members[name]) for p in some if name in p.members), None)
             counts, volumes = zip(*(part.groups[name] for part in some), strict=True)
@@ -116,7 +116,7 @@ class Traffic:
         )
 
 
-def _listed(groups: Groups | None, name: str) -> list[int] | None:
+def listed_members(groups: Groups | None, name: str) -> list[int] | None:
     if groups is None or name == DEFAULT_GROUP_NAME:
         return None
     return groups.members.get(name, groups.members.get(str(leading_integer(name))))

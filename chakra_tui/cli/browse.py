@@ -3,22 +3,60 @@
 import os
 import sys
 from collections.abc import Sequence
+from functools import wraps
+from typing import Any
 
 import click
 
 from chakra_tui import __version__, text
 from chakra_tui.cli import options as common
-from chakra_tui.cli.command import PROGRAM, Command
+from chakra_tui.cli.command import PROGRAM, Command, Unshortened
 from chakra_tui.cli.commands import COMMANDS
 from chakra_tui.cli.terminal import has_unicode, progress_bar, show, takes_escapes, warn
 from chakra_tui.errors import TraceError
 from chakra_tui.reading.containers.discover import ReadOptions
-from chakra_tui.service.opening import ConsumerSetup, OpenRequest, Reading, find_sets
+from chakra_tui.service.opening import ConsumerSetup, OpenRequest, Reading, find_sets, member_of
 from chakra_tui.trace.rankset import RankSet
+from chakra_tui.ui.state.address import Position
+from chakra_tui.ui.views import PAGES
 
 ascii_only = click.option(
     "--ascii", "ascii_only", is_flag=True, help="Draw with ASCII characters only."
 )
+
+
+def place(function: common.Function) -> common.Function:
+    """Where the app opens. The function gets `position`."""
+
+    @click.option(
+        "--rank", cls=Unshortened, type=common.WholeNumber(0), metavar="R", help="Open this rank."
+    )
+    @click.option(
+        "--node",
+        cls=Unshortened,
+        type=common.WholeNumber(0),
+        metavar="ID",
+        help="Select this node.",
+    )
+    @click.option(
+        "--view",
+        cls=Unshortened,
+        type=click.Choice(PAGES),
+        metavar="NAME",
+        help=f"Show this view: {', '.join(PAGES)}.",
+    )
+    @click.option(
+        "--where", cls=Unshortened, metavar="QUERY", help="Filter the nodes by this query."
+    )
+    @wraps(function)
+    def gathered(
+        rank: int | None, node: int | None, view: str | None, where: str | None, **rest: Any
+    ) -> int:
+        if view is None and (node is not None or where):
+            view = "nodes"
+        return function(position=Position(rank, node, view, where), **rest)
+
+    return gathered
 
 
 class _Program(Command):
@@ -32,14 +70,23 @@ class _Program(Command):
         super().format_options(ctx, formatter)
 
 
-@click.command(PROGRAM, cls=_Program, examples=["traces/", "check traces/", "check --help"])
+@click.command(
+    PROGRAM,
+    cls=_Program,
+    examples=["traces/", "traces/ --rank 3 --node 120", "check traces/", "check --help"],
+)
 @click.argument("paths", nargs=-1, type=common.PATH)
+@place
 @common.reading()
 @ascii_only
 @common.consumer_setup
 @click.version_option(__version__, prog_name=PROGRAM, message="%(prog)s %(version)s")
 def run(
-    paths: tuple[str, ...], options: ReadOptions, ascii_only: bool, setup: ConsumerSetup
+    paths: tuple[str, ...],
+    options: ReadOptions,
+    ascii_only: bool,
+    setup: ConsumerSetup,
+    position: Position,
 ) -> int:
     """Browse, check and debug MLCommons Chakra execution traces.
 
@@ -50,7 +97,7 @@ def run(
             sets = find_sets(OpenRequest(paths, options), progress) if paths else []
     except TraceError as error:
         raise _with_command_hint(error, paths[0]) from None
-    return browse(sets, setup, ascii_only, options)
+    return browse(sets, OpenRequest(paths, options), setup, position, ascii_only)
 
 
 def _with_command_hint(error: TraceError, word: str) -> TraceError:
@@ -62,25 +109,31 @@ def _with_command_hint(error: TraceError, word: str) -> TraceError:
 
 def browse(
     sets: Sequence[RankSet],
+    request: OpenRequest,
     setup: ConsumerSetup,
+    position: Position,
     ascii_only: bool,
-    options: ReadOptions | None = None,
-    is_sample: bool = False,
+    sample: str | None = None,
 ) -> int:
+    if position.rank is not None and len(sets) == 1:
+        member_of(sets[0], position.rank)
+    if position.where:
+        from chakra_tui.analysis.syntax import parse
+
+        parse(position.where)
     if not (takes_escapes(sys.stdout) and _attach_keyboard()):
         is_damaged = _summarise(sets)
-        return int(is_damaged and not is_sample)
+        return int(is_damaged and not sample)
     begun = None
     if len(sets) == 1 and len(sets[0].members) == 1:
         # A file that is no trace should fail here, in one line, not after the screen has flashed.
         begun = Reading(sets[0].members[0])
         with progress_bar("opening") as progress:
             begun.until_first_node(progress)
-    from chakra_tui.ui.app import ChakraApp
-    from chakra_tui.ui.session import Preferences
+    from chakra_tui.ui.app import ChakraApp, Launch
 
-    preferences = Preferences(options or ReadOptions(), setup, ascii_only or not has_unicode())
-    app = ChakraApp(sets, preferences, begun)
+    ascii_only = ascii_only or not has_unicode()
+    app = ChakraApp(Launch(sets, request, setup, position, sample, ascii_only, begun))
     app.run_in_terminal()
     return app.return_code or 0
 

@@ -10,6 +10,10 @@ PROGRAM = "chakra-tui"
 COMPLETION_VARIABLE = "_CHAKRA_TUI_COMPLETE"
 
 
+class Unshortened(click.Option):
+    """A flag that came later than others which start like it, and so leaves them their starts."""
+
+
 class Command(click.Command):
     def __init__(self, name: str, examples: Sequence[str], **keywords: Any) -> None:
         settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
@@ -28,6 +32,9 @@ class Command(click.Command):
         """Scripts may shorten a flag to any start that only it has, which Click does not allow."""
         options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
         takes_value = {flag: not each.is_flag for each in options for flag in each.opts}
+        shortened = [
+            flag for each in options if not isinstance(each, Unshortened) for flag in each.opts
+        ]
         result: list[str] = []
         for index, word in enumerate(words):
             is_value = bool(result) and takes_value.get(result[-1], False)
@@ -35,7 +42,8 @@ class Command(click.Command):
                 return result + words[index:]
             start, equals, value = word.partition("=")
             if start.startswith("--") and not is_value:
-                word = _flag_meant(ctx, start, list(takes_value)) + equals + value
+                meant = start if start in takes_value else _flag_meant(ctx, start, shortened)
+                word = meant + equals + value
             result.append(word)
         return result
 
@@ -43,7 +51,7 @@ class Command(click.Command):
 def _flag_meant(ctx: click.Context, start: str, flags: list[str]) -> str:
     fitting = [flag for flag in flags if flag.startswith(start)]
     # `--rank` is a flag of other commands, and means something else than `--ranks`.
-    if start in (*flags, "--rank") or not fitting or ctx.resilient_parsing:
+    if start == "--rank" or not fitting or ctx.resilient_parsing:
         return start
     if len(fitting) > 1:
         raise click.UsageError(f"{start} is ambiguous: it could be {' or '.join(fitting)}", ctx)

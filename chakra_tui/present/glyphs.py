@@ -20,6 +20,14 @@ def bar(fraction: float, width: int) -> str:
     return "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()
 
 
+def thin_bar(fraction: float, width: int) -> str:
+    """For bars on successive lines, which full blocks would run together."""
+    if fraction <= 0:
+        return ""
+    whole, half = divmod(max(round(min(fraction, 1) * width * 2), 1), 2)
+    return "━" * whole + "╸" * half
+
+
 def sparkline(fractions: Array) -> str:
     """A cell for each fraction, as high as it is."""
     levels = np.ceil(np.clip(fractions, 0, 1) * 8 - 1e-6).astype(int)
@@ -33,13 +41,13 @@ def shades(grid: Array) -> list[list[str]]:
 
 
 _STAND_INS = {
-    "~": "…",
+    "~": "…⋯",
     ">": "→›▸⏎▶",
     "<": "←‹",
     "^": "↑▲",
     "v": "↓▾▼✓",
     ".": "·▂",
-    "-": "─╌▃▔▀",
+    "-": "─╌▃▔▀╸",
     "=": "━▄",
     "|": "│┃▏▎▍▌▕▐",
     "+": "┌┐└┘├┤┬┴┼╭╮╰╯┏┓┗┛▒▅",

@@ -1,4 +1,4 @@
-"""The app: which screen is up, how it draws, and how it ends."""
+"""The app: which screen is up, what is saved, and how it ends."""
 
 import asyncio
 import os
@@ -6,68 +6,75 @@ import signal
 import sys
 import threading
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, cast
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
-from rich.cells import cell_len
-from rich.segment import Segment
 from textual import events
 from textual.app import App
-from textual.binding import Binding
-from textual.color import Color
 from textual.filter import LineFilter, NoColor
+from textual.screen import ModalScreen
+from textual.widgets import Input
 
 from chakra_tui.errors import TraceError
-from chakra_tui.present.glyphs import to_ascii
-from chakra_tui.service.opening import OpenRequest, Reading, find_sets
+from chakra_tui.service.opening import ConsumerSetup, OpenRequest, Reading
 from chakra_tui.trace.rankset import RankSet
+from chakra_tui.ui import ordering, themes
 from chakra_tui.ui.browser import Browser
-from chakra_tui.ui.jobs import Jobs
-from chakra_tui.ui.session import Preferences, Session
+from chakra_tui.ui.jobs import JobBoard, Jobs
+from chakra_tui.ui.keys import commands, key
+from chakra_tui.ui.state.address import Address, Position
+from chakra_tui.ui.state.environment import Environment, Open, Unreadable
+from chakra_tui.ui.state.saved import Visit
+from chakra_tui.ui.state.store import Change, Store
+from chakra_tui.ui.state.workspace import Workspace
+from chakra_tui.ui.terminal import AsciiOnly, StdoutDriver
+from chakra_tui.ui.widgets.chooser import Choice, Chooser
 
 _NO_COLOUR = NoColor()
 
 
-class _Ascii(LineFilter):
-    def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
-        def plain(words: str) -> str:
-            return "".join(to_ascii(c) * cell_len(c) for c in words)
-
-        return [s if s.text.isascii() else s._replace(text=plain(s.text)) for s in segments]
-
-
-def _palette() -> Any:
-    from chakra_tui.ui.palette import Palette
-
-    return Palette
+@dataclass(frozen=True)
+class Launch:
+    sets: Sequence[RankSet] = ()
+    request: OpenRequest = field(default_factory=lambda: OpenRequest(()))  # that found them
+    setup: ConsumerSetup = field(default_factory=ConsumerSetup)
+    position: Position = field(default_factory=Position)
+    sample: str | None = None
+    ascii_only: bool = False
+    begun: Reading | None = None  # of the only file of the only set
 
 
-class ChakraApp(App[None]):
+class ChakraApp(App[None], inherit_bindings=False):
     CSS_PATH = "app.tcss"
-    COMMANDS = {_palette}
+    ENABLE_COMMAND_PALETTE = False  # Textual's own raises when keys arrive in a burst
     BINDINGS = [
-        Binding("ctrl+c", "quit", show=False, priority=True),
-        Binding(
-            "ctrl+p", "command_palette", show=False, priority=True, tooltip="Find a command by name"
-        ),
+        key("ctrl+c,ctrl+q", "quit", "Quit"),
+        key("ctrl+p", "palette", "Find a command by name"),
+        key("ctrl+t", "choose_theme", "Choose the theme"),
     ]
 
-    def __init__(
-        self,
-        sets: Sequence[RankSet] = (),
-        preferences: Preferences | None = None,
-        begun: Reading | None = None,
-    ) -> None:
-        """`begun` is the reading of the only file of the only set, if it has started."""
-        self._begun = begun
-        self.preferences = preferences or Preferences()
-        self._ascii = [_Ascii()] if self.preferences.ascii_only else []
-        super().__init__()
-        # The terminal's own sixteen colours: readable on any background, and short to send.
-        self.theme, self.animation_level = "ansi-dark", "none"
-        self.jobs, self._sets = Jobs(self), sets
+    def __init__(self, launch: Launch) -> None:
+        self._filters_of_ours = [AsciiOnly()] if launch.ascii_only else []
+        super().__init__(driver_class=StdoutDriver)
+        self._launch, self.board, self.store = launch, JobBoard(), Store()
+        self._environment = Environment(self.board, self.store, self._save)
+        self._jobs = Jobs(self, self.board)
         self.browser: Browser | None = None
-        self._owns_terminal = False
+        self._owns_terminal = self._has_complained = False
+        self.animation_level = "none"
+        for theme in themes.themes():
+            self.register_theme(theme)
+        self.theme = self._usual_theme()
+
+    def _usual_theme(self) -> str:
+        has_colours = "256" in os.environ.get("TERM", "") or "direct" in os.environ.get("TERM", "")
+        if self.no_color:
+            return themes.TERMINAL
+        if self.store.saved.theme in themes.DESCRIPTIONS:
+            return self.store.saved.theme
+        return "dark" if has_colours or os.environ.get("COLORTERM") else themes.TERMINAL
 
     def run_in_terminal(self) -> None:
         # A busy worker otherwise holds the interpreter long enough for keys to lag.
@@ -79,99 +86,153 @@ class ChakraApp(App[None]):
         if self._owns_terminal:
             for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(number, self._terminate, number)
-        if len(self._sets) == 1:
-            self.browse(self._sets[0])
-        else:
-            self.action_open_loader(self._sets)
+        launch = self._launch
+        if len(launch.sets) != 1:
+            return self._show_loader(sets=launch.sets)
+        address = Address.of(launch.sets[0], launch.request.options, launch.request.paths)
+        self._browse(Address.of_sample(launch.sample) if launch.sample else address, launch.sets[0])
 
     def _terminate(self, number: int) -> None:
         # With the terminal gone, an orderly exit can block on writing to it.
         last_resort = threading.Timer(3.0, os._exit, [128 + number])
         last_resort.daemon = True
         last_resort.start()
+        self._remember_place()
         self.exit(return_code=128 + number)
 
     def on_unmount(self) -> None:
-        self.jobs.shut_down()
+        self._remember_place()
+        with suppress(TraceError):
+            self.store.write()
+        self.board.shut_down()
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         # For NO_COLOR, Textual would send shades of grey.
-        return [*([_NO_COLOUR] if self.no_color else super().get_line_filters()), *self._ascii]
+        return [
+            *([_NO_COLOUR] if self.no_color else super().get_line_filters()),
+            *self._filters_of_ours,
+        ]
 
     def notify(self, message: str, *, severity: str = "information", **_: Any) -> None:
-        """In the status line: a toast would cover the trace, and read its names as markup."""
+        """In the footer: a toast would cover the trace, and read its names as markup."""
         screen = next((each for each in self.screen_stack[::-1] if hasattr(each, "tell")), None)
         if screen is not None:
             screen.tell(message, severity == "error")
 
     async def on_event(self, event: events.Event) -> None:
-        is_key = isinstance(event, events.Key) and not event.is_forwarded
-        if is_key and self.screen_stack and (browser := self.browser) is self.screen:
-            # Over a slow link keys arrive in bursts. Textual would hand all of a burst to the
-            # widget that has the focus now, though the first may open a prompt or another view.
-            await browser.press(cast(events.Key, event))
+        if isinstance(event, events.AppBlur | events.AppFocus):
+            return  # they would take the focus from its pane, and repaint it
+        is_input = isinstance(event, events.Key | events.MouseDown | events.MouseUp | events.Paste)
+        if is_input and not event.is_forwarded and self.screen_stack:
+            await ordering.settle(self, self.board)
+            if self.browser and not isinstance(event, events.MouseUp):
+                self.browser.clear_notice()
+            if isinstance(event, events.Key):
+                is_typed = isinstance(self.focused, Input) and event.is_printable
+                if not is_typed:
+                    await self._press(event)
+                    return
+        await super().on_event(event)
+
+    async def _press(self, event: events.Key) -> None:
+        if event.key in ("ctrl+c", "ctrl+q"):
+            self.exit()  # also from an input or a modal screen
         else:
-            await super().on_event(event)
+            await ordering.run_binding(self, event)
+
+    def _save(self, change: Change) -> None:
+        def failed(error: TraceError) -> None:
+            if not self._has_complained:
+                self._has_complained = True
+                self.notify(
+                    f"Bookmarks and settings are not being saved. {error}", severity="error"
+                )
+
+        self.store.change(change)
+        self._jobs.start(
+            "save", lambda _: self.store.write(), lambda _: None, failed=failed, is_kept=True
+        )
+
+    def _remember_place(self) -> None:
+        browser = self.browser
+        if (
+            browser
+            and browser.workspace.address.can_be_reopened
+            and browser.workspace.rank.trace is not None
+        ):
+            visit = Visit(browser.workspace.address, replace(browser.position, where=None))
+            self.store.change(lambda saved: saved.with_visit(visit))
 
     def _close_screens(self) -> None:
-        self.jobs.cancel(*self.jobs.running)
-        self.jobs.on_change, self.browser = lambda: None, None
+        self._remember_place()
+        self.board.end_all()
+        self.board.on_start, self.browser = lambda: None, None
         while len(self.screen_stack) > 1:
             self.pop_screen()
 
-    def browse(self, rank_set: RankSet, rank: int | None = None, row: int = 0) -> None:
+    def _browse(self, address: Address, rank_set: RankSet) -> None:
+        launch = self._launch
+        setup = self.browser.workspace.setup if self.browser else launch.setup
         self._close_screens()
-        session = Session(rank_set, self.preferences, self.jobs, self._begun)
-        self._begun = None
-        session.member = next((m for m in rank_set.members if m.rank == rank), session.member)
-        session.row = row
-        session.on_unreadable = lambda error: self._unreadable(error, session.member.path)
-        self.browser = Browser(session)
+        position = launch.position
+        if position == Position():
+            position = self.store.saved.last_position(address) or position
+        # The flags were about this trace, and may not suit the next.
+        options = replace(launch.request.options, ranks=None, groups=None)
+        self._launch = Launch(request=OpenRequest((), options), setup=setup)
+        self.browser = Browser(
+            Workspace(self._environment, rank_set, address, setup), position, launch.begun
+        )
         self.push_screen(self.browser)
 
-    def _unreadable(self, error: TraceError, path: str) -> None:
-        self._close_screens()
-        self.action_open_loader(folder=os.path.dirname(path), message=str(error))
+    def on_open(self, event: Open) -> None:
+        if event.rank_set:
+            return self._browse(event.address, event.rank_set)
+        self._jobs.start(
+            "open", event.address.find, partial(self._browse, event.address), holds_keys=True
+        )
 
-    def action_open_loader(
-        self, sets: Sequence[RankSet] = (), folder: str = "", message: str = ""
+    def on_unreadable(self, event: Unreadable) -> None:
+        self._close_screens()
+        self._show_loader(os.path.dirname(event.path), problem=event.reason)
+
+    def _show_loader(
+        self, folder: str = "", sets: Sequence[RankSet] = (), problem: str = ""
     ) -> None:
         from chakra_tui.ui.loader import Loader
 
-        if self.browser:
-            folder = os.path.dirname(self.browser.session.member.path)
-        # The flags were about the first trace, and may not suit the next.
-        options = (
-            replace(self.preferences.options, ranks=None, groups=None)
-            if self._sets
-            else self.preferences.options
-        )
         folder = folder if os.path.isdir(folder) else ""
-        self.push_screen(Loader(self.jobs, options, self.browse, folder, sets, message))
-
-    def action_reload(self) -> None:
-        if self.browser is None:
-            return
-        session = self.browser.session
-        old, rank, row = session.rank_set, session.member.rank, session.row
-        if old.members[0].opener:
-            return self.browse(old, rank, row)
-        paths = list(
-            dict.fromkeys([*(m.path for m in old.members), *map(old.expected_path, old.missing)])
-        )
-        options = replace(
-            self.preferences.options,
-            ranks=old.ranks,
-            groups=old.groups.path if old.groups else None,
+        self.push_screen(
+            Loader(self._environment, self._launch.request.options, folder, sets, problem)
         )
 
-        def find(progress: Any) -> list[RankSet]:
-            present = [path for path in paths if os.path.exists(path)]
-            return find_sets(OpenRequest(present or paths[:1], options), progress)
-
-        self.jobs.start("reload", find, lambda sets: self.browse(sets[0], rank, row), "reloading")
+    def action_open_loader(self) -> None:
+        if self.browser:
+            self._show_loader(os.path.dirname(self.browser.workspace.rank.member.path))
 
     def action_help(self) -> None:
-        from chakra_tui.ui.keys import Help
+        from chakra_tui.ui.help import Help
 
         self.push_screen(Help(self.screen))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return not (isinstance(self.screen, ModalScreen) and action in ("palette", "choose_theme"))
+
+    def action_palette(self) -> None:
+        choices = [
+            Choice(binding.tooltip, partial(self.run_action, binding.action, node), " ".join(keys))
+            for node, binding, keys in commands(self.screen)
+            if binding.action != "palette"
+        ]
+        self.push_screen(Chooser("Commands", choices))
+
+    def action_choose_theme(self) -> None:
+        def use(name: str) -> None:
+            self.theme = name
+            self._save(lambda saved: replace(saved, theme=name))
+
+        choices = [
+            Choice(words, partial(use, name), is_ticked=name == self.theme)
+            for name, words in themes.DESCRIPTIONS.items()
+        ]
+        self.push_screen(Chooser("Theme", choices))

@@ -1,336 +1,329 @@
-"""The main screen: a view, the inspector and the findings, around one shared selection."""
+"""The main screen. It holds the workspace, routes the views' messages, and has the shared keys."""
 
-import re
 from collections.abc import Iterator
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from functools import partial
 
 from textual import events
-from textual.containers import Container
 from textual.screen import Screen
-from textual.widget import AwaitMount, Widget
+from textual.widget import Widget
 
 from chakra_tui.errors import TraceError
-from chakra_tui.service.opening import with_groups_beside
+from chakra_tui.service.opening import Reading, with_groups_beside
 from chakra_tui.trace.finding import Severity
-from chakra_tui.ui import keys, status
-from chakra_tui.ui.findings import FindingsPanel
-from chakra_tui.ui.inspector import HEADER, NODE, Inspector
-from chakra_tui.ui.listing import Entry, Part, line
-from chakra_tui.ui.navigator import Navigator
-from chakra_tui.ui.pane import Bar, Pane, key
-from chakra_tui.ui.session import SELECTION, Matches, Session
-from chakra_tui.ui.views.base import View
-from chakra_tui.ui.views.nodes import NodesView
-
-if TYPE_CHECKING:
-    from chakra_tui.ui.prompt import PromptLine, Question
-
-# By key: module, tab and what the view is for.
-VIEWS = {
-    "1": ("nodes", "Nodes", "the node tree"),
-    "2": ("feeder", "Feeder", "the feeder debugger"),
-    "3": ("ranks", "Ranks", "the ranks and their collectives"),
-    "4": ("dry_run", "Run", "the ASTRA-sim dry run"),
-    "5": ("stats", "Stats", "statistics"),
-    "6": ("timeline", "Time", "the timeline"),
-    "7": ("path", "Path", "the critical path"),
-    "8": ("graph", "Graph", "the selected node's neighbourhood"),
-    "9": ("traffic", "Talk", "who talks to whom"),
-    "0": ("diff", "Diff", "the differences from another trace"),
-}
-WIDE = 120
-_SHORT = 16
+from chakra_tui.trace.rankset import RankSet
+from chakra_tui.ui import bookmarks, chrome, questions, targets, terminal
+from chakra_tui.ui.inspector.pane import BYTES, FIELDS, GRAPH
+from chakra_tui.ui.jobs import Jobs
+from chakra_tui.ui.keys import key
+from chakra_tui.ui.stage import Stage
+from chakra_tui.ui.state import loading
+from chakra_tui.ui.state.address import Position
+from chakra_tui.ui.state.navigator import Navigator
+from chakra_tui.ui.state.rank import Header
+from chakra_tui.ui.state.workspace import Workspace
+from chakra_tui.ui.targets import Follow, Target
+from chakra_tui.ui.themes import Ground, Ink
+from chakra_tui.ui.views import FIX, PAGES, TABS, tab_of
+from chakra_tui.ui.views.base import Exported
+from chakra_tui.ui.widgets.bar import Bar, BarLine, Spot
+from chakra_tui.ui.widgets.footer import key_hints
+from chakra_tui.ui.widgets.pane import Pane
+from chakra_tui.ui.widgets.prompt import Ask, Prompt, Question, number_question
 
 
 class Browser(Screen[None], inherit_bindings=False):
+    AUTO_FOCUS = ""
     BINDINGS = [
+        key("slash", "search", "Search names as you type", "search"),
+        key("ampersand", "filter", "Filter by a query", "filter"),
         key("tab", "next_pane(1)", "Next pane", "pane"),
         key("shift+tab", "next_pane(-1)", "Previous pane"),
-        key("slash", "dialog('search')", "Search names as you type", "search"),
         key("n", "match(1)", "Next match"),
         key("N", "match(-1)", "Previous match"),
-        key("ampersand", "filter", "Filter by a query", "filter"),
         key("ctrl+f", "toggle_filter", "Switch the filter off or on"),
-        key("e", "walk(1)", "Next finding", "finding"),
+        key("e", "walk(1)", "Next finding"),
         key("E", "walk(-1)", "Previous finding"),
         key("w", "walk(1, 'warning')", "Next warning"),
         key("W", "walk(-1, 'warning')", "Previous warning"),
-        key("colon", "dialog('go_to_id')", "Go to an id", "id"),
-        key("left_square_bracket", "history(-1)", "Back to the place before"),
-        key("right_square_bracket", "history(1)", "Forward again"),
+        key("f", "fix", "Preview the fixes"),
         key("greater_than_sign", "rank(1)", "Next rank", "rank"),
         key("less_than_sign", "rank(-1)", "Previous rank"),
+        key("colon", "go_to_id", "Go to an id", "id"),
+        key("left_square_bracket", "history(-1)", "Back to the place before"),
+        key("right_square_bracket", "history(1)", "Forward again"),
         key("p", "partner", "Go to the other end of a message, or to the next rank's collective"),
+        key("m", "bookmark", "Bookmark the node, with a note", "mark"),
+        key("apostrophe", "bookmarks", "List the bookmarks"),
+        key("Y", "copy_command", "Copy the command that opens the app here"),
         key("U", "use_groups", "Use the groups file that lies beside the traces"),
         key("full_stop", "feed(1)", "Feeder: issue the next node"),
         key("comma", "feed(-1)", "Feeder: back to the node before"),
         key("z", "zoom", "Zoom the pane, or restore it", "zoom"),
-        key("r", "raw", "Inspect fields or raw bytes", "raw"),
-        key("H", "header", "Inspect the header, or the node again", "header"),
-        key("f", "fix", "Preview all fixes"),
-        key("x", "dialog('export')", "Export the nodes of this view", "export"),
+        key("r", f"inspect({BYTES})", "Inspect the raw bytes, or the fields again", "bytes"),
+        key("D", f"inspect({GRAPH})", "Draw the node's dependencies, or its fields again", "graph"),
+        key("H", "header", "Inspect the header, or the node again"),
+        key("x", "export", "Export the nodes of this view", "export"),
         key("o", "app.open_loader", "Open another trace", "open"),
-        key("R", "app.reload", "Reload"),
+        key("R", "reload", "Reload"),
         key(
             "escape", "escape", "Stop what is running; else leave the zoom, the filter or the view"
         ),
-        *(key(k, f"view('{name}')", f"Show {what}") for k, (name, _, what) in VIEWS.items()),
+        *(key(tab.key, f"tab('{name}')", f"Show {tab.purpose}") for name, tab in TABS.items()),
         key("question_mark", "app.help", "Help", "help"),
         key("q", "app.quit", "Quit", "quit"),
     ]
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, workspace: Workspace, position: Position, begun: Reading | None) -> None:
+        """`begun` is the reading of the only file, if it has started."""
         super().__init__()
-        self.session = session
-        self.navigator = Navigator(self)
-        self.inspector, self.findings = Inspector(self), FindingsPanel(self)
-        self.views: dict[str, View] = {"nodes": NodesView(self)}
-        self.view = self.views["nodes"]
-        self.active: Pane = self.view.panes[0]
-        self.is_zoomed = False
-        self.prompt: PromptLine | None = None
-        self._stage = Container(self.view, id="stage")
-        self._body = Container(self._stage, self.inspector, self.findings, id="body")
-        self._tabs = Bar(self._tab_line, "tabs")
-        self._status, self._footer = (
-            Bar(self._status_line, "status"),
-            Bar(self._footer_line, "footer"),
+        self.workspace, self._position, self._begun = workspace, position, begun
+        self.navigator, self._board = Navigator(workspace), workspace.environment.board
+        self._jobs = Jobs(self, self._board)
+        usual = "overview" if len(workspace.rank_set.members) > 1 else "nodes"
+        self.stage = Stage(workspace, position.view if position.view in PAGES else usual)
+        self.prompt = Prompt()
+        self._tabs = Bar(
+            lambda width: chrome.tabs_line(workspace, self.stage.view.page, width), "tabs"
         )
-        self._notice: Entry | None = None
+        self._verdict = Bar(
+            lambda width: chrome.verdict_line(workspace, self._board.visible, width),
+            "verdict",
+            Ground.PAGE,
+        )
+        self._offer = Bar(
+            lambda _: chrome.offer_line(workspace, self._file_change) or BarLine(), "offer"
+        )
+        self._footer = Bar(self._footer_line, "footer")
+        self._notice: BarLine | None = None
         self._file_change = ""
-        self._mounting: list[AwaitMount] = []
-        self._suspended: Matches | None = None
+        self._last_pages: dict[str, str] = {}  # by the key of their tab
 
     def compose(self) -> Iterator[Widget]:
-        yield from (self._tabs, self._body, self._status, self._footer)
+        yield from (self.workspace, self._tabs, self._verdict, self._offer)
+        yield from (self.stage, self._footer, self.prompt)
 
     def on_mount(self) -> None:
-        session = self.session
+        workspace, position = self.workspace, self._position
         self._ticker = self.set_interval(0.25, self._tick, pause=True)
+        self._board.on_start = self._ticker.resume
         self.set_interval(1.0, self.check_file)
-        session.listeners.append(self._changed)
-        session.jobs.on_change = self._ticker.resume
         self.bindings_updated_signal.subscribe(self, lambda _: self._footer.repaint())
-        session.open(session.member)
-        self.focus_pane(self.active)
+        for name in ("rank", "report", "findings"):
+            self.watch(workspace, name, self._draw_bars, init=False)
+        if not workspace.address.is_stream:
+            workspace.bookmarks = bookmarks.of_trace(workspace, workspace.environment.store.saved)
+        member = workspace.member_for(position.rank) or workspace.rank.member
+        workspace.open(member, self._begun)
+        self._begun = None
+        self.stage.focus_pane(self.stage.active)
+        workspace.is_placed = position.node is not None or bool(position.where)
+        if position.where:
+            workspace.when_settled(partial(self._open_filtered, position.where, position.node))
+        elif position.node is not None:
+            self.navigator.go_to_id(position.node, is_return=True)
 
-    def _changed(self, topic: int) -> None:
-        for view in list(self.views.values()):
-            view.changed(topic)
-        self.inspector.changed(topic)
-        self.findings.changed(topic)
-        if topic != SELECTION or not self.inspector.display:
-            self._status.repaint()
+    def _open_filtered(self, query: str, node: int | None) -> None:
+        trace = self.workspace.rank.trace
+        row = trace.graph.index.row_of(node) if trace is not None and node is not None else 0
+        if row is None:
+            self.notify(f"No node has id {node}.")
+        self.navigator.filter_by(query, row, lambda error: self._ask_filter(query, error))
+
+    @property
+    def position(self) -> Position:
+        workspace, page = self.workspace, self.stage.view.page
+        trace, row = workspace.rank.trace, workspace.selected
+        return Position(
+            rank=None if workspace.rank_set.is_lone else workspace.rank.member.rank,
+            node=int(trace.ids[row])
+            if trace is not None and row is not None and workspace.is_placed
+            else None,
+            view=page if page in PAGES else None,
+            where=workspace.query_text if workspace.is_filtering else None,
+        )
+
+    # The bars.
+
+    def _draw_bars(self) -> None:
+        self._offer.display = chrome.offer_line(self.workspace, self._file_change) is not None
+        for bar in (self._tabs, self._verdict, self._offer):
+            bar.repaint()
 
     def _tick(self) -> None:
-        self.session.pull()
-        self._status.repaint()
-        if not self.session.jobs.visible:
+        self._verdict.repaint()
+        self._footer.repaint()
+        if not self._board.visible:
             self._ticker.pause()
 
     def check_file(self) -> None:
-        if (change := self.session.file_change()) != self._file_change:
-            self._file_change, self._notice = change, None
-            self._status.repaint()
+        change = loading.change_since(self.workspace.stamp, self.workspace.rank.member.path)
+        if change != self._file_change:
+            self._file_change = change
+            self._draw_bars()
 
-    def _tab_labels(self, width: int) -> Iterator[tuple[str, Part]]:
-        for number, (name, title, _) in VIEWS.items():
-            current = self.views.get(name) is self.view
-            words = f" {number} {title} " if width >= 100 or current else f" {number} {title}"
-            yield (
-                name,
-                (
-                    words if width >= 78 or current else f" {number}",
-                    "bold reverse" if current else "",
-                ),
-            )
-
-    def _tab_line(self, width: int) -> Entry:
-        return Entry([part for _, part in self._tab_labels(width)])
-
-    def on_click(self, event: events.Click) -> None:
-        if event.screen_y != 0:
-            return
-        x = event.screen_x
-        for name, (words, _) in self._tab_labels(self.size.width):
-            x -= len(words)
-            if x < 0:
-                return self.show_view(name)
-
-    def _status_line(self, width: int) -> Entry:
-        job = self.session.jobs.visible
-        busy = status.progress_line(self.session, *job) if job else None
-        hidden = not self.inspector.display
-        return busy or self._notice or status.resting_line(self.session, self._file_change, hidden)
-
-    def _footer_line(self, width: int) -> Entry:
-        return self.prompt.hint if self.prompt and self.prompt.display else keys.footer(self, width)
+    def _footer_line(self, width: int) -> BarLine:
+        # Until there is a verdict, progress stands in its place.
+        job = self._board.visible if self.workspace.report else None
+        return self._notice or chrome.progress_line(self.workspace, job) or key_hints(self, width)
 
     def tell(self, words: str, is_error: bool) -> None:
         """Until the next key."""
-        if len(words) >= self.size.width:
-            words = re.sub(
-                r"^\S*/(?=[^/\s]*: )", "", words
-            )  # the cause matters more than the folder
-        self._notice = line(f" {words}", "bold red" if is_error else "bold")
-        self._status.repaint()
+        self._notice = BarLine(
+            [Spot([(f" {words}", Ink.ERROR if is_error else Ink.STRONG)])], wraps=True
+        )
+        self.prompt.tell(words)
+        self._footer.repaint()
 
-    async def press(self, event: events.Key) -> None:
-        """Act on a key, and return only when the focus is where the next key expects it."""
+    def clear_notice(self) -> None:
         if self._notice:
             self._notice = None
-            self._status.repaint()
-        await self._settle_focus()
-        if self.prompt and self.prompt.display and event.is_printable and event.character:
-            self.prompt.input.insert_text_at_cursor(event.character)
-        elif (active := self.active_bindings.get(event.key)) and active.enabled:
-            await self.app.run_action(active.binding.action, active.node)
-        await self._settle_focus()
-
-    async def _settle_focus(self) -> None:
-        while self._mounting:
-            await self._mounting.pop()
-        self._restore_focus()
-
-    def show_view(self, name: str, focus: bool = True) -> None:
-        view = self.view_named(name)
-        if view is not self.view:
-            self.view.display, view.display, self.view = False, True, view
-            self.is_zoomed = False
-            view.catch_up()
-            self._tabs.repaint()
-        if focus or self.active not in (self.inspector, self.findings):
-            self.focus_pane(self.active if self.active in view.panes else view.panes[0])
-        self.arrange_panes()
-
-    def view_named(self, name: str) -> Any:
-        if name not in self.views:
-            module = import_module(f"chakra_tui.ui.views.{name}")
-            view = self.views[name] = getattr(module, name.title().replace("_", "") + "View")(self)
-            view.display = False
-            self._mounting.append(self._stage.mount(view))
-        return self.views[name]
-
-    def focus_pane(self, pane: Pane) -> None:
-        self.active = pane
-        self.arrange_panes()
-        self.call_after_refresh(self._restore_focus)
-        self._restore_focus()
-
-    def _restore_focus(self) -> None:
-        wanted = self.prompt.input if self.prompt and self.prompt.display else self.active
-        if wanted.is_mounted and self.focused is not wanted:
-            self.set_focus(wanted, scroll_visible=False)
-
-    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
-        if isinstance(self.focused, Pane) and self.focused is event.widget is not self.active:
-            self.close_prompt()
-            self.focus_pane(self.focused)
-
-    def on_resize(self) -> None:
-        self.arrange_panes()
-
-    def arrange_panes(self) -> None:
-        """A narrow screen shows the inspector and the findings beside the tree, or on demand."""
-        active, view, wide = self.active, self.view, self.size.width >= WIDE
-        alone = self.is_zoomed or 0 < self.size.height < _SHORT
-        beside_tree = isinstance(view, NodesView)
-        for pane in view.panes:
-            pane.display = pane is active or (not alone and view.shows(pane))
-        for group in view.query(".columns"):
-            group.display = any(child.display for child in group.children)
-        self._stage.display = not alone or active in view.panes
-        crowded = not wide and active is self.findings and self.size.height < 36
-        self.inspector.display = active is self.inspector or (
-            not alone and (wide or beside_tree) and (beside_tree or not crowded)
-        )
-        self.findings.display = active is self.findings or (not alone and beside_tree)
-        self._body.set_classes(
-            [
-                name
-                for name, on in {"wide": wide, "alone": alone, f"at-{active.id}": True}.items()
-                if on
-            ]
-        )
-        self._status.repaint()
-
-    def ask(self, question: "Question") -> None:
-        from chakra_tui.ui.prompt import PromptLine
-
-        if self.prompt is None:
-            self.prompt = PromptLine(self._footer.repaint, self.close_prompt)
-            self._mounting.append(self.mount(self.prompt, before=self._footer))
-        self.prompt.ask(question)
-
-    def close_prompt(self) -> None:
-        if self.prompt and self.prompt.display:
-            self.prompt.display = False
-            self._restore_focus()
             self._footer.repaint()
 
-    def complain(self, reason: str, position: int | None = None) -> None:
-        if self.prompt:
-            self.prompt.complain(reason, position)
+    def on_bar_pressed(self, event: Bar.Pressed) -> None:
+        self.prompt.action_cancel()
+        self.app.simulate_key(event.key)
 
-    def suspend_filter(self) -> None:
-        self._suspended = self.session.filter
-        self.session.set_filter(None)
-        self.app.notify("The filter is off; Ctrl+F switches it on again.")
+    # The prompt and the focus.
 
-    def show_matches(self, matches: Matches | None) -> None:
-        """Filter the tree, and select the next match."""
-        session = self.session
-        if matches and matches.total and not matches.mask[session.row : session.row + 1].any():
-            later = matches.mask[session.row :]
-            session.select(
-                session.row + int(later.argmax()) if later.any() else int(matches.mask.argmax())
-            )
-        session.set_filter(matches)
+    def on_ask(self, event: Ask) -> None:
+        self._ask(event.question)
 
-    def preview_fix(self, rule: str | None) -> None:
-        self.view_named("fix").choose(rule)
-        self.show_view("fix")
+    def _ask(self, question: Question | None) -> None:
+        if question:
+            self.prompt.ask(question)
+            self.set_focus(self.prompt.input, scroll_visible=False)
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if self.prompt and self.prompt.display:
+    def on_prompt_closed(self) -> None:
+        if not self.prompt.display:
+            self.stage.focus_pane(self.stage.active)
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        """A click has moved it."""
+        pane, stage = self.focused, self.stage
+        if isinstance(pane, Pane) and (pane is not stage.active or self.prompt.display):
+            self.prompt.action_cancel()
+            is_in_sight = pane in (*stage.view.panes, stage.inspector, stage.findings)
+            stage.focus_pane(pane if is_in_sight else stage.active)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if self.prompt.display:
             return False
-        return action not in ("rank", "partner") or not self.session.rank_set.is_lone
+        return action not in ("rank", "partner") or not self.workspace.rank_set.is_lone
 
-    def action_view(self, name: str) -> None:
-        self.show_view(name)
+    # Going places.
+
+    async def _show(self, page: str, keeps_focus: bool = False) -> None:
+        await self.stage.show(page, keeps_focus)
+        if tab := tab_of(page):
+            self._last_pages[tab.key] = page
+        self._tabs.repaint()
+        self.refresh_bindings()
+
+    async def on_follow(self, event: Follow) -> None:
+        await self._go_to(event.target)
+
+    async def _go_to(self, target: Target) -> None:
+        navigator = self.navigator
+        match target:
+            case targets.ToNode(row, rank):
+                if navigator.jump(row, rank) and self.stage.active is not self.stage.inspector:
+                    await self._show("nodes")
+            case targets.ToPlace(place):
+                navigator.go_to(place)
+                await self._show("nodes", keeps_focus=True)
+            case targets.ToFinding():
+                await self._show_finding(target)
+            case targets.ToView(page, rank):
+                if rank is None or navigator.jump(None, rank):
+                    await self._show(page)
+            case targets.ToQuery(query, rank, row):
+                if navigator.jump(row, rank):
+                    navigator.filter_by(query, row)
+                    await self._show("nodes")
+            case targets.ToRows(label, find):
+                navigator.filter_to(label, find)
+                await self._show("nodes")
+            case targets.ToFix(finding):
+                (await self.stage.view_named(FIX)).choose(finding)  # type: ignore[attr-defined]
+                await self._show(FIX)
+            case targets.ToInspector():
+                self.stage.focus_pane(self.stage.inspector)
+
+    async def _show_finding(self, target: targets.ToFinding) -> None:
+        findings = self.workspace.findings
+        if target.index >= len(findings) or (target.place or 0) >= len(
+            findings[target.index].places
+        ):
+            return  # they have been checked anew
+        finding, panel = findings[target.index], self.stage.findings
+        if self.stage.active is not panel or panel.current.link != target:
+            panel.show_finding(target.index, is_open=target.place is None)
+        if target.place is None:
+            return self.stage.focus_pane(panel)
+        self.navigator.walked, place = target, finding.places[target.place]
+        await self._go_to(targets.ToPlace(place))
+        if len(finding.places) > 1:
+            detail = f": {place.detail}" if place.detail else ""
+            self.notify(f"{finding.rule} {target.place + 1:,} of {len(finding.places):,}{detail}")
+
+    # The shared keys.
+
+    async def action_tab(self, name: str) -> None:
+        await self._show(self._last_pages.get(TABS[name].key, name))
 
     def action_next_pane(self, by: int) -> None:
-        panes = [*self.view.panes, self.inspector, self.findings]
-        self.focus_pane(panes[(panes.index(self.active) + by) % len(panes)])
-        self.active.moved()
+        self.stage.focus_next(by)
 
     def action_zoom(self) -> None:
-        self.is_zoomed = not self.is_zoomed
-        self.arrange_panes()
+        self.stage.is_zoomed = not self.stage.is_zoomed
+        self.stage.arrange_panes()
 
-    def action_dialog(self, name: str) -> None:
-        getattr(import_module("chakra_tui.ui.dialogs"), name)(self)
-
-    def action_filter(self) -> None:
-        from chakra_tui.ui import dialogs
-
-        current = self.session.filter or self._suspended
-        dialogs.query(self, "filter", (current and current.query) or "", self.show_matches)
-
-    def action_toggle_filter(self) -> None:
-        if self.session.filter:
-            self.suspend_filter()
-        elif self._suspended and self._suspended.query:
-            self.session.apply_filter(self._suspended.query)
-        elif self._suspended and len(self._suspended.mask) == len(self.session.trace or ()):
-            self.show_matches(self._suspended)
+    def action_search(self) -> None:
+        self._ask(questions.search_question(self.workspace, self.navigator))
 
     def action_match(self, direction: int) -> None:
-        self.navigator.search(None, direction, self.session.row + direction)
+        self.navigator.search(None, direction, self.workspace.row + direction)
 
-    def action_walk(self, direction: int, severity: str | None = None) -> None:
-        self.findings.walk(direction, Severity(severity) if severity else None)
+    def action_filter(self) -> None:
+        self._ask_filter(self.workspace.query_text or "")
+
+    def _ask_filter(self, initial: str, problem: TraceError | None = None) -> None:
+        def apply(query: str, failed: questions.Failed) -> None:
+            self.navigator.filter_by(query, None, failed, self._show_matches)
+
+        self._ask(
+            replace(
+                questions.query_question(self.workspace, "filter", initial, apply), problem=problem
+            )
+        )
+
+    def _show_matches(self) -> None:
+        if self.stage.view.page not in ("nodes", "stats"):
+            self.post_message(Follow(targets.ToView("nodes")))
+
+    def action_toggle_filter(self) -> None:
+        self.navigator.toggle_filter()
+
+    async def action_walk(self, direction: int, severity: str | None = None) -> None:
+        if target := self.navigator.next_finding(
+            direction, Severity(severity) if severity else None
+        ):
+            await self._go_to(target)
+
+    async def action_fix(self) -> None:
+        await self._go_to(targets.ToFix())
+
+    def action_go_to_id(self) -> None:
+        self._ask(number_question("id", "Go to the node with this id.", 0, self._go_to_id))
+
+    def _go_to_id(self, node: int) -> None:
+        self.navigator.go_to_id(node)
+        self._show_selection()
+
+    def _show_selection(self) -> None:
+        if not self.stage.view.has_inspector:
+            self.post_message(Follow(targets.ToView("nodes")))
 
     def action_history(self, direction: int) -> None:
         self.navigator.history(direction)
@@ -341,45 +334,89 @@ class Browser(Screen[None], inherit_bindings=False):
     def action_partner(self) -> None:
         self.navigator.partner()
 
-    def action_feed(self, direction: int) -> None:
-        self.view_named("feeder").action_step_node(direction)
+    def action_bookmark(self) -> None:
+        try:
+            self._ask(bookmarks.note_question(self.workspace))
+        except TraceError as error:
+            self.notify(str(error), severity="error")
 
-    def action_fix(self) -> None:
-        self.preview_fix(None)
+    def action_bookmarks(self) -> None:
+        if self.workspace.bookmarks:
+            self.app.push_screen(
+                bookmarks.chooser(self.workspace, self.navigator, self._show_selection)
+            )
+        else:
+            self.notify("This trace has no bookmarks yet; m sets one.")
 
-    def _inspect(self, subject: int, is_raw: bool) -> None:
-        self.inspector.inspect(subject, is_raw)
-        if not self.inspector.display:
-            self.focus_pane(self.inspector)
+    def action_copy_command(self) -> None:
+        command = self.workspace.address.command(self.position, self.workspace.setup)
+        terminal.copy(self.app, command, command)
 
-    def action_raw(self) -> None:
-        self._inspect(
-            HEADER if self.inspector.subject == HEADER else NODE, not self.inspector.is_raw
-        )
+    async def action_feed(self, direction: int) -> None:
+        (await self.stage.view_named("feeder")).step_node(direction)  # type: ignore[attr-defined]
+
+    def action_inspect(self, tab: int) -> None:
+        inspector = self.stage.inspector
+        is_leaving = inspector.tab == tab and inspector.display
+        inspector.show_tab(FIELDS if is_leaving else tab)
+        if not is_leaving and (tab == GRAPH or not inspector.display):
+            self.stage.focus_pane(inspector)
 
     def action_header(self) -> None:
-        self._inspect(NODE if self.inspector.subject == HEADER else HEADER, self.inspector.is_raw)
+        workspace, inspector = self.workspace, self.stage.inspector
+        workspace.select(
+            workspace.row, None if workspace.selection.subject == Header() else Header()
+        )
+        if not inspector.display:
+            self.stage.focus_pane(inspector)
+
+    def action_export(self) -> None:
+        workspace, stage, trace = self.workspace, self.stage, self.workspace.rank.settled
+        if trace is None:
+            return self.notify("Wait until the trace is read.")
+        exported, row = stage.view.exported(trace), workspace.selected
+        if stage.active is stage.inspector and stage.inspector.tab == GRAPH and row is not None:
+            from chakra_tui.analysis.paths import neighbourhood
+
+            exported = Exported(
+                "this neighbourhood", lambda: neighbourhood(trace, row, 1).nonzero()[0]
+            )
+        self._ask(questions.export_question(workspace, trace, exported))
 
     def action_use_groups(self) -> None:
-        try:
-            rank_set = with_groups_beside(self.session.rank_set)
-        except TraceError as error:
-            return self.app.notify(str(error), severity="error")
-        self.session.reconsider(rank_set, self.session.preferences.setup)
+        workspace, old = self.workspace, self.workspace.rank_set
 
-    def action_escape(self) -> None:
-        session = self.session
-        if "load" in session.jobs.running:
-            session.settle()
-        elif job := session.jobs.visible:
-            session.jobs.cancel(job[0])
-            self.view.is_stale = True
-            self.app.notify(f"Stopped {job[1].label}.")
-        elif self.is_zoomed:
-            self.action_zoom()
-        elif self.active is not self.view.panes[0] and self.active not in self.view.panes:
-            self.focus_pane(self.view.panes[0])
-        elif session.filter:
-            self.suspend_filter()
+        def read(rank_set: RankSet) -> None:
+            workspace.address = workspace.address.with_groups(old.groups_beside)
+            workspace.reconsider(rank_set, workspace.setup)
+
+        self._jobs.start("set", lambda _: with_groups_beside(old), read, holds_keys=True)
+
+    def action_reload(self) -> None:
+        workspace = self.workspace
+
+        def found(rank_set: RankSet) -> None:
+            workspace.reopen(rank_set)
+            self.check_file()
+
+        if workspace.address.can_be_reopened:
+            self._jobs.start("set", workspace.address.find, found, "reloading", holds_keys=True)
         else:
-            self.show_view("nodes")
+            found(workspace.rank_set)
+
+    async def action_escape(self) -> None:
+        stage, job = self.stage, self._board.visible
+        if job:
+            self._board.end(job)
+            self.notify(f"Stopped {job.label}.")
+            if job.on_stop:
+                job.on_stop()
+            self._draw_bars()
+        elif stage.is_zoomed:
+            self.action_zoom()
+        elif stage.active not in stage.view.panes:
+            stage.focus_pane(stage.view.panes[0])
+        elif self.workspace.filter and stage.view.page in ("nodes", "stats"):
+            self.navigator.switch_filter_off()
+        else:
+            await self._show("nodes")

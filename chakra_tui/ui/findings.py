@@ -1,139 +1,125 @@
-"""The decode-error panel: findings folded by rule, each with its places, consequence and fix."""
+"""The decode-error panel: each finding in full, with its consequence, its fix and its places."""
 
 import os
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
-from chakra_tui.present.findings import CONSUMER_TITLES, position, tally
+from chakra_tui.present.findings import counted_rule, position, tally
 from chakra_tui.rules import RULES
-from chakra_tui.trace.finding import Finding, Place, Severity
-from chakra_tui.ui.listing import SEVERITY_STYLES, Entry, Listing, line, paragraph
-from chakra_tui.ui.pane import Pane, key
-from chakra_tui.ui.session import FINDINGS, REPORT
+from chakra_tui.trace.finding import Finding, Place
+from chakra_tui.trace.rankset import RankSet
+from chakra_tui.ui.inputs import Inputs
+from chakra_tui.ui.keys import key
+from chakra_tui.ui.mending import mend_hint
+from chakra_tui.ui.state.workspace import Workspace
+from chakra_tui.ui.targets import Follow, ToFinding, ToFix
+from chakra_tui.ui.themes import SEVERITY_INKS, Ink
+from chakra_tui.ui.widgets.listing import Entry, Item, Listing, line, paragraph, wrapped
+from chakra_tui.ui.widgets.pane import Pane
 
-if TYPE_CHECKING:
-    from chakra_tui.ui.browser import Browser
+
+def finding_lines(
+    findings: Sequence[Finding], index: int, rank_set: RankSet, width: int
+) -> list[Entry]:
+    finding = findings[index]
+    head = (
+        f"{finding.severity[0].upper()} {counted_rule(finding)} ",
+        SEVERITY_INKS[finding.severity],
+    )
+    like = Entry(
+        link=ToFinding(index), copy=_report(finding, finding.places[0], rank_set, finding.message)
+    )
+    return wrapped([head, (finding.message, Ink.PLAIN), *mend_hint(finding)], width, like=like)
+
+
+def _report(finding: Finding, place: Place, rank_set: RankSet, message: str) -> str:
+    """For a colleague: file, rank, node and message."""
+    ranks = [f"rank {each.rank}" for each in rank_set.members if each.path == place.file]
+    where = ", ".join([place.file, *ranks[:1], *position(place)])
+    return f"{where}: {finding.severity}[{finding.rule}]: {message}"
 
 
 class FindingsPanel(Pane):
     HELP = (
-        "What is wrong, the worst first; in a rank set, on all ranks. Open a finding for its "
-        "consequence, its fix and all its places. Enter goes to the node, or to the damaged bytes."
+        "What is wrong, the worst first; in a rank set, on all ranks. Space opens a finding's "
+        "reason, its fix and all its places. Enter goes to the node, or to the damaged bytes."
     )
     BINDINGS = [
         key("space", "toggle_fold", "Open or close a finding", "details"),
         key("right,l", "toggle_fold(True)", "Open a finding"),
         key("left,h", "toggle_fold(False)", "Close a finding"),
-        key("f", "fix", "Preview a fix for this finding", "fix"),
+        key("f", "fix", "Preview the fix for this finding", "fix"),
     ]
 
-    def __init__(self, browser: "Browser") -> None:
-        super().__init__("Findings", id="findings")
-        self._browser, self.session = browser, browser.session
+    def __init__(self, workspace: Workspace, id: str = "findings") -> None:
+        super().__init__("Findings", id=id)
+        self._workspace, self._inputs = workspace, Inputs()
         self._opened: int | None = None
-        self._detail_lines = self._place_lines = 0
-        self._walked: tuple[int, int] | None = None  # finding and place
+        self._first_lines: list[int] = []  # of each finding
 
-    def changed(self, topic: int) -> None:
-        if topic in (FINDINGS, REPORT):
-            if self._walked and self._walked[0] >= len(self.session.findings):
-                self._walked = None
-            self.rebuild()
+    def on_mount(self) -> None:
+        self._workspace.observe(self, self._catch_up)
+        self._catch_up()
 
-    def rebuild(self, cursor: int | None = None) -> None:
-        self.note = tally(self.session.findings)
-        self.show(self._listing, cursor)
+    def _catch_up(self) -> None:
+        workspace = self._workspace
+        if self._inputs.changed(workspace.findings, workspace.report):
+            self._opened = None
+            self.set_note(tally(workspace.findings))
+            self.show(self._listing)
 
     def _listing(self, width: int) -> Listing:
-        findings, report = self.session.findings, self.session.report
-        items: list[Entry | Listing] = []
-        self._detail_lines = self._place_lines = 0
-        for index, finding in enumerate(findings):
-            items.append(self._summary(index, finding))
+        workspace, items = self._workspace, []
+        self._first_lines, count = [], 0
+        for index in range(len(workspace.findings)):
+            lines: list[Item] = [
+                *finding_lines(workspace.findings, index, workspace.rank_set, width)
+            ]
             if index == self._opened:
-                details = self._details(index, finding, width)
-                self._detail_lines, self._place_lines = len(details), len(finding.places)
-                items += [
-                    *details,
-                    Listing(len(finding.places), partial(self._place, index, finding)),
-                ]
-        if not findings:
-            items.append(line("None." if report else "None so far.", "green" if report else "dim"))
-        if report:
-            from chakra_tui.present.check import verdicts
-
-            for consumer, verdict in verdicts(report).items():
-                items += paragraph(f"{CONSUMER_TITLES[consumer]}: {verdict}", width, "dim")
+                lines += self._details(index, workspace.findings[index], width)
+            items.append(Listing.of(lines))
+            self._first_lines.append(count)
+            count += items[-1].count
+        if not items:
+            return Listing.of(
+                [line("None.", Ink.GOOD) if workspace.report else line("None so far.", Ink.MUTED)]
+            )
         return Listing.of(items)
 
-    def _summary(self, index: int, finding: Finding) -> Entry:
-        style, opened = SEVERITY_STYLES[finding.severity], index == self._opened
-        count = f" x{finding.count:,}" if finding.count > 1 else ""
-        parts = [
-            (finding.severity[0].upper(), style),
-            (" ▾ " if opened else " ▸ ", "dim"),
-            (f"{finding.rule}{count}  ", style),
-            ("" if opened else finding.message, ""),
-        ]
-        return Entry(parts, action=partial(self.visit, index, 0), copy=finding.message)
-
-    def _details(self, index: int, finding: Finding, width: int) -> list[Entry]:
-        rule, like = RULES[finding.rule], Entry(action=partial(self.visit, index, 0))
-        return [
-            *paragraph(finding.message, width, "", 4, like),
-            *paragraph(f"Why it matters: {rule.why}", width, "dim", 4, like),
-            *paragraph(f"Fix: {finding.advice}", width, "green", 4, like),
-        ]
-
-    def _where(self, place: Place) -> str:
-        words = position(place)
-        if not self.session.rank_set.is_lone:
-            words.insert(0, os.path.basename(place.file))
-        return ", ".join(words) or os.path.basename(place.file)
+    def _details(self, index: int, finding: Finding, width: int) -> Iterator[Item]:
+        like = Entry(link=ToFinding(index))
+        yield from paragraph(f"Fix: {finding.advice}", width, Ink.GOOD, 2, like)
+        yield from paragraph(
+            f"Why it matters: {RULES[finding.rule].why}", width, Ink.MUTED, 2, like
+        )
+        yield Listing(len(finding.places), partial(self._place, index, finding))
 
     def _place(self, index: int, finding: Finding, number: int) -> Entry:
-        place = finding.places[number]
-        parts = [(f"    → {self._where(place)}  ", "cyan"), (place.detail, "dim")]
-        return Entry(parts, action=partial(self.visit, index, number))
+        place, rank_set = finding.places[number], self._workspace.rank_set
+        words = position(place)
+        if not rank_set.is_lone or not words:
+            words.insert(0, os.path.basename(place.file))
+        message = place.detail or (RULES[finding.rule].what if number else finding.message)
+        return Entry(
+            [(f"  → {', '.join(words)}  ", Ink.LABEL), (place.detail, Ink.MUTED)],
+            link=ToFinding(index, number),
+            copy=_report(finding, place, rank_set, message),
+        )
 
     @property
     def _at_cursor(self) -> int | None:
-        """The finding that the cursor is on or in."""
-        index, opened = self.cursor, self._opened
-        if opened is not None and index > opened:
-            index = max(opened, index - self._detail_lines - self._place_lines)
-        return index if index < len(self.session.findings) else None
+        link = self.current.link
+        return link.index if isinstance(link, ToFinding) else None
 
-    def action_toggle_fold(self, opened: bool | None = None) -> None:
+    def show_finding(self, index: int, is_open: bool = False) -> None:
+        self._opened = index if is_open else None
+        self.show(self._listing)
+        self.place(self._first_lines[index], self._first_lines[index])
+
+    def action_toggle_fold(self, is_open: bool | None = None) -> None:
         if (index := self._at_cursor) is not None:
-            self._opened = index if (self._opened != index if opened is None else opened) else None
-            self.top = index if self._opened is not None else self.top
-            self.rebuild(index)
+            self.show_finding(index, self._opened != index if is_open is None else is_open)
 
     def action_fix(self) -> None:
         index = self._at_cursor
-        self._browser.preview_fix(None if index is None else self.session.findings[index].rule)
-
-    def visit(self, index: int, number: int) -> None:
-        finding = self.session.findings[index]
-        self._walked = index, number
-        self._browser.navigator.go_to(finding.places[number])
-        place = finding.places[number]
-        words = place.detail or (finding.message if number == 0 else self._where(place))
-        self.app.notify(f"{finding.rule} {number + 1:,}/{len(finding.places):,}: {words}")
-
-    def walk(self, direction: int, severity: Severity | None = None) -> None:
-        """Go to the next place of this finding, or else to the next finding; wrap at the end."""
-        findings = self.session.findings
-        chosen = [i for i, each in enumerate(findings) if severity in (None, each.severity)]
-        if not chosen:
-            return self.app.notify(f"No {severity or 'finding'}s.")
-        index, number = self._walked or (-1, 0)
-        number += direction
-        if index not in chosen or not 0 <= number < len(findings[index].places):
-            ahead = [i for i in chosen[::direction] if (i - index) * direction > 0]
-            index = (ahead or chosen[::direction])[0]
-            number = 0 if direction > 0 else len(findings[index].places) - 1
-        self._opened = None
-        self.rebuild(index)
-        self.visit(index, number)
+        self.post_message(Follow(ToFix(None if index is None else self._workspace.findings[index])))

@@ -1,4 +1,4 @@
-"""Background work: one named, exclusive worker for each kind of job."""
+"""Background work. A job gets immutable inputs, and its result comes back as a message."""
 
 import asyncio
 import threading
@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from functools import partial
+from typing import TypeVar
 
-from textual.app import App
+from textual.dom import DOMNode
 
 from chakra_tui.errors import TraceError
 from chakra_tui.progress import Cancelled, Progress
@@ -16,26 +17,79 @@ from chakra_tui.progress import Cancelled, Progress
 T = TypeVar("T")
 
 
-@dataclass
+@dataclass(eq=False)
 class Job:
-    label: str
+    name: str
+    label: str  # with one, the job shows its progress and Esc stops it
+    holds_keys: bool
+    is_kept: bool
     fraction: float = 0.0
-    cancelled: bool = False
+    is_cancelled: bool = False
     started: float = field(default_factory=time.monotonic)
+    on_stop: Callable[[], object] | None = None
 
     def report(self, fraction: float) -> None:
-        if self.cancelled:
+        if self.is_cancelled:
             raise Cancelled
         self.fraction = fraction
 
 
-class Jobs:
-    def __init__(self, app: App[Any]) -> None:
-        self._app = app
-        self.running: dict[str, Job] = {}
-        self.on_change: Callable[[], None] = lambda: None
+class JobBoard:
+    """All jobs of the app."""
+
+    def __init__(self) -> None:
+        self.running: list[Job] = []
         self.crashes: list[BaseException] = []
+        self.on_start: Callable[[], object] = lambda: None
         self._threads: list[threading.Thread] = []
+
+    @property
+    def visible(self) -> Job | None:
+        return next((job for job in reversed(self.running) if job.label), None)
+
+    def end(self, job: Job) -> None:
+        job.is_cancelled = True
+        if job in self.running:
+            self.running.remove(job)
+
+    def end_all(self, kept_too: bool = False) -> None:
+        for job in [job for job in self.running if kept_too or not job.is_kept]:
+            self.end(job)
+
+    async def in_thread(self, work: Callable[[], T]) -> "asyncio.Future[T]":
+        """Textual's own threads are joined at exit; one blocked on a pipe would hold the app."""
+        loop = asyncio.get_running_loop()
+        outcome: asyncio.Future[T] = loop.create_future()
+
+        def run() -> None:
+            try:
+                finish = partial(outcome.set_result, work())
+            except Exception as error:
+                finish = partial(outcome.set_exception, error)
+            with suppress(RuntimeError):  # the app has gone
+                loop.call_soon_threadsafe(finish)
+
+        outcome.add_done_callback(asyncio.Future.exception)  # nobody may be left to ask for it
+        self._threads = [thread for thread in self._threads if thread.is_alive()]
+        self._threads.append(threading.Thread(target=run, daemon=True))
+        self._threads[-1].start()
+        await asyncio.wait([outcome])
+        return outcome
+
+    def shut_down(self, patience: float = 1.5) -> None:
+        """Give cancelled jobs a moment to remove their partial output and stop their processes."""
+        self.end_all(kept_too=True)
+        deadline = time.monotonic() + patience
+        for thread in self._threads:
+            thread.join(max(deadline - time.monotonic(), 0))
+
+
+class Jobs:
+    """One widget's jobs. Starting one cancels the one before it of that name."""
+
+    def __init__(self, owner: DOMNode, board: JobBoard) -> None:
+        self._owner, self._board = owner, board
+        self._by_name: dict[str, Job] = {}
 
     def start(
         self,
@@ -43,73 +97,57 @@ class Jobs:
         work: Callable[[Progress], T],
         done: Callable[[T], object],
         label: str = "",
+        *,
         failed: Callable[[TraceError], object] | None = None,
+        stopped: Callable[[], object] | None = None,
         delay: float = 0.0,
+        holds_keys: bool = False,
+        is_kept: bool = False,
     ) -> None:
-        """`work` runs in a thread and `done` in the app. A job with a label shows its progress."""
+        """`holds_keys` is for a job whose result the next key may need. Only the user, and not a
+        change of what is open, can stop one that `is_kept`."""
         self.cancel(name)
-        job = self.running[name] = Job(label)
+        job = self._by_name[name] = Job(name, label, holds_keys, is_kept, on_stop=stopped)
+        self._board.running.append(job)
+
+        def deliver(outcome: "asyncio.Future[T]") -> None:
+            if job.is_cancelled:
+                return
+            self._board.end(job)
+            error = outcome.exception()
+            if error is None:
+                done(outcome.result())
+            elif isinstance(error, TraceError) and failed:
+                failed(error)
+            else:
+                self._complain(name, error)
 
         async def supervise() -> None:
-            if delay:
-                await asyncio.sleep(delay)
-            result, error = (None, None) if job.cancelled else await self._in_thread(work, job)
-            if job.cancelled:
-                return
-            del self.running[name]
-            if error is None:
-                done(result)  # type: ignore[arg-type]
-            elif isinstance(error, TraceError):
-                failed(error) if failed else self._app.notify(str(error), severity="error")
-            else:
-                # One failed job should not cost the user an open trace.
-                self.crashes.append(error)
-                self._app.notify(f"{name} failed: {error!r}", severity="error")
-            if label:
-                self.on_change()
+            await asyncio.sleep(delay)
+            if not job.is_cancelled:
+                outcome = await self._board.in_thread(partial(work, job.report))
+                if not (self._owner.is_attached and self._owner.call_later(deliver, outcome)):
+                    self._board.end(job)
 
-        self._app.run_worker(supervise, name=name, group=name)  # type: ignore[arg-type]
+        self._owner.app.run_worker(supervise, name, group=name)  # type: ignore[arg-type]
         if label:
-            self.on_change()
+            self._board.on_start()
 
-    async def _in_thread(
-        self, work: Callable[[Progress], T], job: Job
-    ) -> tuple[T | None, Exception | None]:
-        """Textual's own threads are joined at exit; one blocked on a pipe would hold the app."""
-        loop = asyncio.get_running_loop()
-        outcome: asyncio.Future[tuple[T | None, Exception | None]] = loop.create_future()
+    def _complain(self, name: str, error: BaseException) -> None:
+        words = str(error)
+        if not isinstance(error, TraceError):
+            # One failed job should not cost the user an open trace.
+            self._board.crashes.append(error)
+            words = f"{name} failed: {error!r}"
+        self._owner.app.notify(words, severity="error")
 
-        def run() -> None:
-            result: tuple[T | None, Exception | None]
-            try:
-                result = work(job.report), None
-            except Exception as error:
-                result = None, error
-            with suppress(RuntimeError):  # the app has gone
-                loop.call_soon_threadsafe(deliver, result)
-
-        def deliver(result: tuple[T | None, Exception | None]) -> None:
-            if not outcome.done():
-                outcome.set_result(result)
-
-        self._threads = [thread for thread in self._threads if thread.is_alive()]
-        self._threads.append(threading.Thread(target=run, daemon=True))
-        self._threads[-1].start()
-        return await outcome
+    def is_running(self, name: str) -> bool:
+        return name in self._by_name and not self._by_name[name].is_cancelled
 
     def cancel(self, *names: str) -> None:
         for name in names:
-            if job := self.running.pop(name, None):
-                job.cancelled = True
+            if name in self._by_name:
+                self._board.end(self._by_name[name])
 
-    @property
-    def visible(self) -> tuple[str, Job] | None:
-        """The latest job that shows its progress."""
-        return next(((n, job) for n, job in reversed(self.running.items()) if job.label), None)
-
-    def shut_down(self, patience: float = 1.5) -> None:
-        """Give cancelled jobs a moment to remove their partial output and stop their processes."""
-        self.cancel(*self.running)
-        deadline = time.monotonic() + patience
-        for thread in self._threads:
-            thread.join(max(deadline - time.monotonic(), 0))
+    def cancel_all(self) -> None:
+        self.cancel(*(name for name, job in self._by_name.items() if not job.is_kept))

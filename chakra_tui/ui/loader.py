@@ -1,67 +1,52 @@
-"""The file loader: browse folders or type a path. Rank files are folded into one set."""
+"""The file loader: recent traces and a folder, narrowed by typing, with a preview."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from textual.containers import Container
 from textual.screen import Screen
 from textual.widget import Widget
 
 from chakra_tui import text
-from chakra_tui.errors import TraceError, naming
 from chakra_tui.progress import Progress
 from chakra_tui.reading.containers.discover import ReadOptions
-from chakra_tui.reading.containers.names import family_of
 from chakra_tui.service.opening import OpenRequest, find_sets
 from chakra_tui.trace.rankset import RankSet
-from chakra_tui.ui import keys
+from chakra_tui.ui import folders
+from chakra_tui.ui.folders import FolderEntry
+from chakra_tui.ui.fuzzy import best_first
 from chakra_tui.ui.jobs import Jobs
-from chakra_tui.ui.listing import Entry, Listing, paragraph
-from chakra_tui.ui.pane import Bar, Pane, key
-from chakra_tui.ui.prompt import LineInput, path_completions
+from chakra_tui.ui.keys import key
+from chakra_tui.ui.state.address import Address
+from chakra_tui.ui.state.environment import Environment, Open
+from chakra_tui.ui.themes import Ink
+from chakra_tui.ui.widgets.bar import Bar, BarLine, Spot, hint
+from chakra_tui.ui.widgets.footer import key_hints
+from chakra_tui.ui.widgets.listing import Entry, Layout, Listing, Part
+from chakra_tui.ui.widgets.pane import Pane
+from chakra_tui.ui.widgets.prompt import LineInput, path_completions
+
+_SHOWN_RECENT = 5
+_PREVIEW_DELAY = 0.1
+_SIDE_BY_SIDE = 100
 
 
-class Choice(NamedTuple):
-    name: str  # as typed
-    label: str
-    size: str
-    paths: list[str]  # empty for a folder
-
-
-def folder_choices(folder: str, progress: Progress) -> list[Choice]:
-    folders = []
-    families: dict[tuple[str, str], list[tuple[int, str, int]]] = {}
-    with naming(folder or "."), os.scandir(os.path.expanduser(folder) or ".") as entries:
-        for entry in entries:
-            progress(0.0)
-            if entry.is_dir():
-                folders.append(Choice(entry.name + os.sep, entry.name + os.sep, "", []))
-                continue
-            with suppress(OSError):
-                size = entry.stat().st_size
-                prefix, suffix, rank = family_of(entry.name) or (entry.name, "", 0)
-                families.setdefault((prefix, suffix), []).append((rank, entry.path, size))
-    files = []
-    for (prefix, suffix), members in families.items():
-        ranks, paths, sizes = zip(*sorted(members), strict=True)
-        if len(members) > 1:
-            label = f"{prefix}.[{text.clip(','.join(text.spans(ranks)), 24)}]{suffix}"
-            files.append(
-                Choice(prefix, label, f"{len(ranks):,} ranks, {text.size(sum(sizes))}", list(paths))
-            )
-        else:
-            name = os.path.basename(paths[0])
-            files.append(Choice(name, name, text.size(sizes[0]), list(paths)))
-    return [Choice("../", "../", "", []), *sorted(folders), *sorted(files)]
+class _Offer(NamedTuple):
+    name: str  # what typing matches
+    label: Part
+    remark: str
+    choose: Callable[[], object]
+    preview: Callable[[Progress], Layout]
 
 
 class Loader(Screen[None], inherit_bindings=False):
     HELP = (
-        "Choose a trace, or type a path: a file, a folder, a glob, an archive or a rank prefix. "
-        "Files named PREFIX.RANK.et open together as one set."
+        "Choose a trace, or type a path: a file, a folder, a glob, an archive or a rank prefix. A "
+        "few letters of a name are enough. Files named PREFIX.RANK.et open together as one set."
     )
+    AUTO_FOCUS = ""
     BINDINGS = [
         key("down", "move(1)", "Down", "choose", "↑↓"),
         key("up", "move(-1)", "Up"),
@@ -73,130 +58,206 @@ class Loader(Screen[None], inherit_bindings=False):
 
     def __init__(
         self,
-        jobs: Jobs,
+        environment: Environment,
         options: ReadOptions,
-        opened: Callable[[RankSet], None],
         folder: str = "",
         sets: Sequence[RankSet] = (),
-        message: str = "",
+        problem: str = "",
     ) -> None:
+        """With `sets`, it offers those until something is typed."""
         super().__init__()
-        self._jobs, self._options, self._opened, self._sets = jobs, options, opened, sets
-        self.input, self.list = LineInput(), Pane("Open a trace", id="files")
-        self.input.complete, self.list.can_focus = path_completions, False
-        self.input.fill(os.path.join(folder, "") if folder.isprintable() else "")
-        self.message, self._typed = message, self.input.value
-        self._listed: tuple[str, list[Choice]] | None = None
-        self._problem = Pane("Cannot open it", id="problem")
-        self._problem.can_focus = self._problem.has_cursor = False
+        self._environment, self._options, self._sets, self._problem = (
+            environment,
+            options,
+            sets,
+            problem,
+        )
+        self._jobs = Jobs(self, environment.board)
+        self.input = LineInput("type a path, or a few letters of a name")
+        self.input.complete = path_completions
+        self._first = self._typed = os.path.join(folder, "") if folder.isprintable() else ""
+        self.list, self.preview = Pane("Open a trace", id="files"), Pane("Preview", id="preview")
+        self.list.can_focus = self.preview.can_focus = self.preview.has_cursor = False
         self.list.keeps_cursor = True
+        self._panes = Container(self.list, self.preview, id="offers")
+        self._footer = Bar(self._footer_line, "footer")
+        self._listed: tuple[str, list[FolderEntry]] | None = None
+        self._offers: list[_Offer] = []
+        self._has_chosen = False
 
     def compose(self) -> Iterator[Widget]:
-        hints = [(" Enter", "bold"), (" open ", "dim"), (" Tab", "bold"), (" complete ", "dim")]
-
-        def footer(width: int) -> Entry:
-            entry = keys.footer(self, width)
-            return entry._replace(parts=[*hints, *entry.parts])
-
-        self.input.placeholder = "type a path"
-        yield from (self.list, self._problem, self.input, Bar(footer, "footer"))
+        yield from (Container(self.input, id="path"), self._panes, self._footer)
 
     def on_mount(self) -> None:
-        self.input.edited, self.input.submitted = self._edit, self._submit
+        self.input.fill(self._first)
         self.set_focus(self.input)
-        self.tell(self.message, True)
-        self._refresh_list()
+        self._list()
+
+    def on_resize(self) -> None:
+        self._panes.set_class(self.size.width >= _SIDE_BY_SIDE, "columns")
+        self.preview.display = self.size.height >= 14
+
+    def _footer_line(self, width: int) -> BarLine:
+        if self._problem:
+            return BarLine([Spot([(f" {self._problem}", Ink.ERROR)])], wraps=True)
+        hints = key_hints(self, width)
+        return hints._replace(
+            left=[hint("Enter", "open", "enter"), hint("Tab", "complete", "tab"), *hints.left]
+        )
 
     def tell(self, words: str, is_error: bool) -> None:
-        self.message, self._problem.display = words, bool(words)
-        self._problem.show(lambda width: Listing.of(paragraph(words, width, "bold red")))
+        self._problem = words
+        self._footer.repaint()
 
-    def _edit(self, typed: str) -> None:
-        if typed != self._typed:
-            self._typed, self._sets = typed, ()
+    def on_bar_pressed(self, event: Bar.Pressed) -> None:
+        self.app.simulate_key(event.key)
+
+    def on_input_changed(self) -> None:
+        if self.input.value != self._typed:
+            self._typed, self._sets = self.input.value, ()
             self.tell("", False)
-            self._refresh_list()
+            self._list()
 
-    def _refresh_list(self) -> None:
-        folder = os.path.dirname(self.input.value)
-
-        def listed(choices: list[Choice]) -> None:
-            self._listed = folder, choices
-            self._refresh_list()
-
+    def _list(self) -> None:
+        self._has_chosen = False
         if self._sets:
-            self.list.note = f"{len(self._sets)} were found; choose one"
-            self.list.show(Listing.of(map(self._set_entry, self._sets)), 0)
-        elif self._listed is None or self._listed[0] != folder:
-            self.list.show(Listing())
-            self._jobs.start(
-                "list", partial(folder_choices, folder), listed, failed=lambda _: listed([])
-            )
-        else:
-            stem = os.path.basename(self.input.value)
-            shown = [c for c in self._listed[1] if _offered(c.name, stem)]
-            self.list.note = os.path.abspath(os.path.expanduser(folder))
-            first = int(len(shown) > 1 and not stem)
-            self.list.show(
-                Listing(len(shown), lambda index: self._entry(folder, shown[index])), first
-            )
-
-    def _set_entry(self, found: RankSet) -> Entry:
-        ranks = text.plural(len(found.members), "rank") if len(found.members) > 1 else ""
-        return Entry([(found.title, "")], [(ranks, "dim")], action=partial(self._opened, found))
-
-    def _entry(self, folder: str, choice: Choice) -> Entry:
-        if choice.paths:
-            action = partial(self._open, [os.path.normpath(path) for path in choice.paths])
-        else:
-            target = os.path.normpath(os.path.join(folder, choice.name))
-            action = partial(self.input.fill, "" if target == "." else os.path.join(target, ""))
-            # An input field shows its text as it is, so a hostile name is opened instead.
-            action = action if target.isprintable() else partial(self._open, [target])
-        return Entry(
-            [(choice.label, "" if choice.paths else "bold blue")],
-            [(choice.size + " ", "")],
-            action=action,
+            self.list.set_note(f"{len(self._sets):,} were found; choose one")
+            return self._show(list(map(self._set_offer, self._sets)), 0)
+        typed, listed = self._typed, self._listed
+        folder, stem = os.path.split(typed)
+        visits = (
+            self._environment.store.saved.visits if folder == os.path.dirname(self._first) else ()
         )
+
+        def match(progress: Progress) -> tuple[list[FolderEntry], list[_Offer], int]:
+            entries = (
+                listed[1]
+                if listed and listed[0] == folder
+                else folders.entries_of(folder, progress)
+            )
+            recent = [
+                self._recent_offer(each.address) for each in visits if each.address.can_be_reopened
+            ]
+            shown = (
+                each
+                for each in entries
+                if stem or each.name == "../" or not each.name.startswith(".")
+            )
+            here = [self._entry_offer(folder, each) for each in shown]
+            if stem:
+                return entries, best_first(stem, [*here, *recent], lambda offer: offer.name), 0
+            return entries, [*recent[:_SHOWN_RECENT], *here], int(not recent and len(here) > 1)
+
+        def matched(result: tuple[list[FolderEntry], list[_Offer], int]) -> None:
+            self._listed = folder, result[0]
+            self._show(*result[1:])
+
+        self.list.set_note(
+            os.path.abspath(os.path.expanduser(folder)) if "\0" not in folder else ""
+        )
+        self._jobs.start(
+            "list", match, matched, failed=lambda _: self._show([], 0), holds_keys=True
+        )
+
+    def _show(self, offers: list[_Offer], cursor: int) -> None:
+        def entry(index: int) -> Entry:
+            offer = offers[index]
+            return Entry([offer.label], [(offer.remark, Ink.MUTED)], action=offer.choose)
+
+        self._offers = offers
+        self.list.show(Listing(len(offers), entry), cursor)
+        self._preview()
+
+    def on_pane_moved(self) -> None:
+        self._has_chosen = True
+        self._preview()
+
+    def _preview(self) -> None:
+        self.preview.show(Listing())
+        self._jobs.cancel("preview")
+        if self._offers:
+            work = self._offers[self.list.cursor].preview
+            self._jobs.start(
+                "preview",
+                work,
+                self.preview.show,
+                failed=lambda error: self.preview.say(str(error)),
+                delay=_PREVIEW_DELAY,
+            )
+
+    def _set_offer(self, rank_set: RankSet) -> _Offer:
+        ranks = text.plural(len(rank_set.members), "rank") if len(rank_set.members) > 1 else ""
+        choose = partial(self._browse, Address.of(rank_set, self._options), rank_set)
+        return _Offer(
+            rank_set.title,
+            (rank_set.title, Ink.PLAIN),
+            ranks,
+            choose,
+            partial(folders.set_preview, rank_set),
+        )
+
+    def _recent_offer(self, address: Address) -> _Offer:
+        folder, name = os.path.split(address.title)
+        label = os.path.join(os.path.basename(folder), name)
+        preview = partial(folders.paths_preview, address.paths, address.options)
+        return _Offer(label, (label, Ink.STRONG), "recent", partial(self._browse, address), preview)
+
+    def _entry_offer(self, folder: str, entry: FolderEntry) -> _Offer:
+        if entry.paths:
+            preview = partial(folders.paths_preview, entry.paths, self._options)
+            return _Offer(
+                entry.name,
+                (entry.label, Ink.PLAIN),
+                entry.size,
+                partial(self._open, entry.paths),
+                preview,
+            )
+        target = os.path.normpath(os.path.join(folder, entry.name))
+        choose = partial(self.input.fill, "" if target == "." else os.path.join(target, ""))
+        if not target.isprintable():
+            choose = partial(self._open, [target])  # an input cannot show its name
+        return _Offer(
+            entry.name,
+            (entry.label, Ink.LABEL),
+            "",
+            choose,
+            partial(folders.folder_preview, target),
+        )
+
+    def _browse(self, address: Address, rank_set: RankSet | None = None) -> None:
+        self.post_message(Open(address, rank_set))
 
     def _open(self, paths: list[str]) -> None:
         def found(sets: list[RankSet]) -> None:
             if len(sets) == 1:
-                return self._opened(sets[0])
+                return self._browse(Address.of(sets[0], self._options, paths), sets[0])
             self._sets = sets
-            self._refresh_list()
-
-        def failed(error: TraceError) -> None:
-            self.tell(str(error), True)
+            self._list()
 
         self._jobs.start(
             "discover",
-            lambda p: find_sets(OpenRequest(paths, self._options), p),
+            partial(find_sets, OpenRequest(paths, self._options)),
             found,
-            failed=failed,
+            holds_keys=True,
         )
 
-    def _submit(self, typed: str) -> None:
+    def on_input_submitted(self) -> None:
+        typed = self.input.value
         path = os.path.expanduser(typed)
-        is_folder = not os.path.basename(path)
-        if not self._sets and not is_folder and os.path.isdir(path):
+        is_named = bool(os.path.basename(path)) and not self._sets and not self._has_chosen
+        if is_named and os.path.isdir(path):
             self.input.fill(os.path.join(typed, ""))
-        elif self._sets or (self.list.listing.count and (is_folder or not os.path.exists(path))):
+        elif self._offers and not (is_named and os.path.exists(path)):
             self.list.action_activate()
-        elif path.strip() and path != "-":
+        elif path.strip() and path != "-" and path.isprintable():
             self._open([path])
 
     def action_move(self, by: int) -> None:
         self.list.action_move(by)
 
     def action_leave(self) -> None:
-        self._jobs.cancel("list", "discover")
-        if len(self.app.screen_stack) > 2:
-            self.dismiss()
-        else:
+        self._jobs.cancel_all()
+        if len(self.app.screen_stack) <= 2:
             self.app.exit()
-
-
-def _offered(name: str, stem: str) -> bool:
-    hidden = name.startswith(".") and name != "../" and not stem
-    return name.lower().startswith(stem.lower()) and not hidden
+        elif self.is_current:
+            self.dismiss()

@@ -1,69 +1,69 @@
 """A node as one line, the same in every list."""
 
 from chakra_tui import text
+from chakra_tui.present.names import short_name
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import storage
 from chakra_tui.trace.finding import SEVERITIES
-from chakra_tui.trace.model import TraceModel
-from chakra_tui.ui.listing import SEVERITY_STYLES, Entry, Part
-from chakra_tui.ui.session import Session
+from chakra_tui.trace.model import HAS_OP_INFO, TraceModel
+from chakra_tui.ui.state.rank import RankState
+from chakra_tui.ui.themes import SEVERITY_INKS, Ink
+from chakra_tui.ui.widgets.listing import Entry, Part
 
-TYPE_STYLES = {m.COLL: "yellow", m.SEND: "green", m.RECV: "green", m.COMP: "cyan"}
-STATE_STYLES = ("dim", "red", "green", "bold yellow", "dim", "magenta")
+# In the order of the feeder's states: unread, blocked, ready, in flight, done and replaced.
+STATE_INKS = (Ink.MUTED, Ink.WARNING, Ink.LABEL, Ink.STRONG, Ink.GOOD, Ink.ERROR)
+STATE_GLYPHS = "·○●▶■×"
+_RUNS_ON = {
+    m.COMP: ("gpu", Ink.COMPUTE),
+    m.SEND: ("net", Ink.NETWORK),
+    m.RECV: ("net", Ink.NETWORK),
+    m.COLL: ("net", Ink.NETWORK),
+    m.MEM_LOAD: ("mem", Ink.PLAIN),
+    m.MEM_STORE: ("mem", Ink.PLAIN),
+    m.STORAGE: ("io", Ink.PLAIN),
+    m.DATA_OP: ("io", Ink.PLAIN),
+}
+
+
+def runs_on(trace: TraceModel, row: int) -> Part:
+    if trace.attributes["is_cpu_op"].of(row):
+        return "cpu", Ink.CPU
+    return _RUNS_ON.get(int(trace.types[row]), ("-", Ink.MUTED))
+
+
+def moved_bytes(trace: TraceModel, row: int) -> int | None:
+    if trace.flags[row] & HAS_OP_INFO:
+        stored = storage.values_of(trace.node(row)).get(storage.SIZE_FIELD)
+        if stored is not None:
+            return int(stored)
+    is_memory = trace.types[row] in (m.MEM_LOAD, m.MEM_STORE)
+    size = trace.attributes["tensor_size" if is_memory else "comm_size"].of(row)
+    return size if type(size) is int else None
 
 
 def measure(trace: TraceModel, row: int) -> str:
     """The size of what a node moves, or else its duration."""
-    kind = int(trace.types[row])
-    if kind == m.STORAGE and (stored := storage.values_of(trace.node(row)).get(storage.SIZE_FIELD)):
-        return text.size(int(stored))
-    if kind != m.COMP:
-        size = trace.attributes["comm_size" if kind >= m.SEND else "tensor_size"].of(row)
-        if type(size) is int:
-            return text.size(size)
+    if (size := moved_bytes(trace, row)) is not None:
+        return text.size(size)
     return text.duration(int(trace.durations[row])) if trace.durations[row] else ""
 
 
 def id_width(trace: TraceModel) -> int:
-    return max(len(str(trace.ids[-1])), len(str(trace.ids[0])), 2) if len(trace) else 2
+    return max(len(str(trace.ids[-1])), len(str(trace.ids[0])), 3) if len(trace) else 3
 
 
-def marks(session: Session, row: int) -> list[Part]:
+def marks(rank: RankState, row: int) -> list[Part]:
     """E, W or N for the worst finding, and a star on the critical path."""
-    levels, critical = session.marks, session.critical_mask
-    level = int(levels[row]) if levels is not None and row < len(levels) else len(SEVERITIES)
-    parts = [(" ", "")]
-    if level < len(SEVERITIES):
-        parts = [(SEVERITIES[level][0].upper(), SEVERITY_STYLES[SEVERITIES[level]])]
-    return [*parts, ("*" if critical is not None and critical[row] else " ", "magenta")]
+    worst = " ", Ink.PLAIN
+    if rank.marks is not None and row < len(rank.marks) and rank.marks[row] < len(SEVERITIES):
+        severity = SEVERITIES[rank.marks[row]]
+        worst = severity[0].upper(), SEVERITY_INKS[severity]
+    return [worst, ("*" if rank.critical and rank.critical.mask[row] else " ", Ink.STRONG)]
 
 
-def feeder_state(session: Session, row: int) -> Part | None:
-    if session.run is None:
-        return None
-    from chakra_tui.consumers.feeder.run import STATE_NAMES, UNREAD
-
-    record = int(session.run.records.of_rows[row])
-    state = UNREAD if record < 0 else session.run.state(session.step, record)
-    return STATE_NAMES[state], STATE_STYLES[state]
-
-
-def node_entry(
-    session: Session,
-    trace: TraceModel,
-    row: int,
-    branch: str = "",
-    remark: str = "",
-    dim: bool = False,
-) -> Entry:
-    kind, name = int(trace.types[row]), trace.name(row)
-    parts = [
-        (f"{trace.ids[row]:>{id_width(trace)}} ", ""),
-        (f"{m.short_type_name(kind):<5} ", TYPE_STYLES.get(kind, "magenta")),
-        (branch, "dim"),
-        (name, ""),
-    ]
-    right = [(remark and remark + " ", "dim"), (measure(trace, row), "")]
-    if dim:
-        parts, right = ([(words, "dim") for words, _ in each] for each in (parts, right))
-    return Entry([*marks(session, row), *parts], right, row, copy=name)
+def node_entry(rank: RankState, trace: TraceModel, row: int, width: int, remark: str = "") -> Entry:
+    name, (where, ink) = trace.name(row), runs_on(trace, row)
+    head, right = f"{trace.ids[row]:>{id_width(trace)}} ", f"{remark} {measure(trace, row)}".strip()
+    shown = short_name(name, width - len(head) - len(right) - 7)
+    parts = [*marks(rank, row), (head, Ink.MUTED), (f"{where:<4}", ink), (shown, Ink.PLAIN)]
+    return Entry(parts, [(right, Ink.PLAIN)], row, copy=name)

@@ -4,28 +4,32 @@ import click
 
 from chakra_tui import demo, text
 from chakra_tui.cli import options as common
-from chakra_tui.cli.browse import ascii_only, browse
+from chakra_tui.cli.browse import ascii_only, browse, place
 from chakra_tui.cli.command import command
 from chakra_tui.cli.options import OUTPUT
 from chakra_tui.cli.terminal import (
     show,
 )
-from chakra_tui.service.opening import ConsumerSetup
+from chakra_tui.service.opening import ConsumerSetup, OpenRequest
+from chakra_tui.ui.state.address import Position
 from chakra_tui.writing.atomic import Outputs
 
 
 @command("demo", "demo", "demo deadlock", "demo sound -o traces/")
 @click.argument("sample", type=click.Choice(demo.SAMPLES), default=demo.SAMPLES[0])
 @click.option("-o", "--output", type=OUTPUT, metavar="DIR", help="Write its files instead.")
+@place
 @ascii_only
 @common.consumer_setup
-def run(sample: str, output: str | None, ascii_only: bool, setup: ConsumerSetup) -> int:
+def run(
+    sample: str, output: str | None, ascii_only: bool, setup: ConsumerSetup, position: Position
+) -> int:
     """Browse a built-in sample.
 
     One rank with several faults, eight ranks with a deadlock, or eight sound ones.
     """
     if output is None:
-        return browse([demo.rank_set(sample)], setup, ascii_only, is_sample=True)
+        return browse([demo.rank_set(sample)], OpenRequest(()), setup, position, ascii_only, sample)
     with Outputs([]) as outputs:
         outputs.make_folder(output)
         for name, content in demo.files(sample).items():

@@ -3,55 +3,52 @@
 import os
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from rich.cells import set_cell_size
 
 from chakra_tui import text
 from chakra_tui.analysis.changes import FieldDifference
-from chakra_tui.analysis.diff import Diff, DifferenceKind
+from chakra_tui.analysis.diff import Diff, DiffCounts, DifferenceKind
 from chakra_tui.errors import TraceError
 from chakra_tui.present.diff import MARKS, summary
+from chakra_tui.present.names import short_name
 from chakra_tui.progress import Progress
-from chakra_tui.schema.bulk import Array
-from chakra_tui.schema.messages import short_type_name
 from chakra_tui.service.diff import compare
 from chakra_tui.service.opening import OpenRequest, find_sets, only_set
 from chakra_tui.trace.model import TraceModel
-from chakra_tui.trace.rankset import Member
-from chakra_tui.ui.listing import Entry, Listing, line
-from chakra_tui.ui.pane import Pane, key
-from chakra_tui.ui.prompt import Question, path_completions
-from chakra_tui.ui.session import TRACE
-from chakra_tui.ui.views.base import View
+from chakra_tui.ui.keys import key
+from chakra_tui.ui.state.workspace import Workspace
+from chakra_tui.ui.targets import ToNode
+from chakra_tui.ui.themes import Ink
+from chakra_tui.ui.views.base import Exported, View
+from chakra_tui.ui.widgets.listing import Entry, Listing, line
+from chakra_tui.ui.widgets.pane import Pane
+from chakra_tui.ui.widgets.prompt import Question, path_completions
 
-if TYPE_CHECKING:
-    from chakra_tui.ui.browser import Browser
-
-_STYLES = {
-    DifferenceKind.ADDED: "green",
-    DifferenceKind.REMOVED: "red",
-    DifferenceKind.CHANGED: "yellow",
+_INKS = {
+    DifferenceKind.ADDED: Ink.GOOD,
+    DifferenceKind.REMOVED: Ink.ERROR,
+    DifferenceKind.CHANGED: Ink.WARNING,
 }
 
 
-def _halves(left: str, right: str, width: int, style: str = "", mark: str = " ") -> Entry:
-    half = max((width - 5) // 2, 1)
+def _half(width: int) -> int:
+    return max((width - 5) // 2, 1)
+
+
+def _halves(
+    left: str,
+    right: str,
+    width: int,
+    mark: tuple[str, Ink] = (" ", Ink.PLAIN),
+    ink: Ink = Ink.PLAIN,
+) -> Entry:
+    half = _half(width)
     cells = [set_cell_size(text.clip(each, half), half) for each in (left, right)]
-    return Entry(
-        [(f"{mark} {cells[0]}", style), (" │ ", "dim"), (cells[1], style)], copy=f"{left} | {right}"
-    )
-
-
-class _Nodes(Pane):
-    def __init__(self, view: "DiffView") -> None:
-        super().__init__("Diff", id="differences")
-        self._view = view
-
-    def moved(self) -> None:
-        super().moved()
-        self._view.show_changes()
+    parts = [mark, (f" {cells[0]}", ink), (" │ ", Ink.LINE), (cells[1], ink)]
+    whole = f"{left} | {right}"
+    return Entry(parts, copy=whole, detail=whole if max(len(left), len(right)) > half else "")
 
 
 class DiffView(View):
@@ -59,81 +56,99 @@ class DiffView(View):
         "The nodes that differ between this trace, on the left, and another: + added, - removed, "
         "~ changed. What matters most comes first. Other ids alone are no difference."
     )
-    TOPICS = (TRACE,)
-    BINDINGS = [key("t", "choose", "Choose the rank or file to compare with", "compare with")]
+    BINDINGS = [key("c", "choose", "Choose the rank or file to compare with", "compare with")]
 
-    def __init__(self, browser: "Browser") -> None:
-        super().__init__(browser)
-        self.nodes, self.changes = self.pane(_Nodes(self)), self.pane(Pane("Changes", id="changes"))
-        self.other: Member | str | None = None
-        self.found: Diff | None = None
+    def __init__(self, workspace: Workspace, page: str) -> None:
+        super().__init__(workspace, page)
+        self.nodes, self.changes = (
+            self.pane(Pane("Diff", id="differences")),
+            self.pane(Pane("Changes", id="changes")),
+        )
+        self._other: int | str | None = None  # a rank or a path; by default the next rank
+        self._found: Diff | None = None
+
+    def shows(self, pane: Pane) -> bool:
+        return pane is self.nodes or self._found is not None
+
+    def forget(self) -> None:
+        self._found = None
+        super().forget()
 
     def rebuild(self) -> None:
-        members, self.found = self.session.rank_set.members, None
-        other = self.other
-        if other is None and len(members) > 1:
-            other = members[(members.index(self.session.member) + 1) % len(members)]
-        if other is None:
-            return self.wait("Press t to choose a file to compare with.")
-        rank, rank_set = self.session.member.rank, self.session.rank_set
+        workspace, other, self._found = self.workspace, self._other, None
+        trace, rank, rank_set = (
+            workspace.rank.settled,
+            workspace.rank.member.rank,
+            workspace.rank_set,
+        )
+        self.arrange_panes()
+        if trace is None:
+            return
+        if other is None and len(rank_set.members) > 1:
+            ranks = [member.rank for member in rank_set.members]
+            other = ranks[(ranks.index(rank) + 1) % len(ranks)]
+        member = workspace.member_for(other) if isinstance(other, int) else None
+        if other is None or (isinstance(other, int) and member is None):
+            return self.wait("Press c to choose a rank or a file to compare with.")
 
-        def compared(trace: TraceModel, progress: Progress) -> Diff:
-            if isinstance(other, str):
-                side = only_set(find_sets(OpenRequest([other])))
-            else:
-                side = replace(rank_set, members=(other,))
-            return compare(trace, side, rank, progress).by_weight()
-
-        self.wait("Comparing." if self.session.settled else "")
-        if (trace := self.session.settled) is not None:
-            self.session.jobs.start(
-                "diff", partial(compared, trace), self._show, "comparing", self._failed
+        def compared(progress: Progress) -> tuple[Diff, DiffCounts]:
+            side = (
+                replace(rank_set, members=(member,))
+                if member
+                else only_set(find_sets(OpenRequest([str(other)])))
             )
+            found = compare(trace, side, rank, progress).by_weight()
+            return found, found.counts
+
+        self.wait("Comparing…")
+        show = partial(self._show, member.rank if member else None)
+        self.compute("diff", compared, lambda result: show(*result), "comparing", self._failed)
 
     def _failed(self, error: TraceError) -> None:
-        self.wait(f"{error}. Press t to choose another.")
+        self.wait(f"{error}. Press c to choose another.")
 
-    def _show(self, found: Diff) -> None:
-        self.found, self.nodes.note = found, summary(found.counts)
-
-        def describe(trace: TraceModel, row: int) -> str:
-            return (
-                f"{trace.ids[row]} {short_type_name(int(trace.types[row]))} {trace.name(row)}"
-                if row >= 0
-                else ""
-            )
+    def _show(self, other_rank: int | None, found: Diff, counts: DiffCounts) -> None:
+        def describe(trace: TraceModel, row: int, width: int) -> str:
+            if row < 0:
+                return ""
+            head = f"{trace.ids[row]} "
+            return head + short_name(trace.name(row), _half(width) - len(head))
 
         def entry(width: int, index: int) -> Entry:
-            a, b = int(found.rows_a[index]), int(found.rows_b[index])
-            mark, style = MARKS[found.kind(index)], _STYLES[found.kind(index)]
-            shown = _halves(describe(found.a, a), describe(found.b, b), width, style, mark)
-            member = next(
-                (m for m in self.session.rank_set.members if m.path == found.b.path), None
+            a, b, kind = int(found.rows_a[index]), int(found.rows_b[index]), found.kind(index)
+            shown = _halves(
+                describe(found.a, a, width),
+                describe(found.b, b, width),
+                width,
+                (MARKS[kind], _INKS[kind]),
             )
-            if a < 0 and member:
-                return shown._replace(
-                    action=partial(self.browser.navigator.show_node, b, member.rank)
-                )
-            return shown._replace(row=a if a >= 0 else None)
+            if a < 0:
+                return shown._replace(link=None if other_rank is None else ToNode(b, other_rank))
+            return shown._replace(row=a)
 
-        def listing(width: int) -> Listing:
-            left, right = (text.safe(t.path)[-(width - 5) // 2 + 1 :] for t in (found.a, found.b))
-            self.nodes.heading = _halves(left, right, width)
+        def layout(width: int) -> Listing:
+            left, right = (text.safe(trace.path)[-_half(width) :] for trace in (found.a, found.b))
+            self.nodes.heading = _halves(left, right, width, ink=Ink.MUTED).parts
             return Listing(len(found), partial(entry, width))
 
-        self.nodes.show(listing, 0)
-        self.show_changes()
+        self._found = found
+        self.nodes.set_note(summary(counts))
+        self.nodes.show(layout, 0)
+        self.arrange_panes()
+        self._show_changes()
 
-    def show_changes(self) -> None:
-        found, index = self.found, self.nodes.cursor
+    def moved(self, pane: Pane) -> None:
+        super().moved(pane)
+        if pane is self.nodes:
+            self._show_changes()
+
+    def _show_changes(self) -> None:
+        found, index = self._found, self.nodes.cursor
         if found is None:
             return
 
-        def differences(progress: Progress) -> tuple[list[FieldDifference], list[FieldDifference]]:
-            return found.fields(index) if len(found) else [], found.header
-
-        def listing(
-            changes: tuple[list[FieldDifference], list[FieldDifference]], width: int
+        def layout(
+            fields: list[FieldDifference], header: list[FieldDifference], width: int
         ) -> Listing:
             def entries(some: list[FieldDifference]) -> list[Entry]:
                 return [
@@ -141,32 +156,39 @@ class DiffView(View):
                     for name, a, b, _ in some
                 ]
 
-            fields, header = changes
             items = entries(fields)
             if len(found) and (kind := found.kind(index)) is not DifferenceKind.CHANGED:
-                items.append(line(f"This node was {kind}.", "dim"))
+                items.append(line(f"This node was {kind}.", Ink.MUTED))
             if header:
-                items += [line("In the header (not counted):", "dim"), *entries(header)]
+                items += [line("In the header (not counted):", Ink.MUTED), *entries(header)]
             return Listing.of(items)
 
-        self.session.jobs.start(
-            "changes", differences, lambda c: self.changes.show(partial(listing, c), 0)
+        self.jobs.start(
+            "changes",
+            lambda _: partial(layout, found.fields(index) if len(found) else [], found.header),
+            lambda content: self.changes.show(content, 0),
         )
 
-    def exported_rows(self) -> Array | None:
-        return None if self.found is None else np.sort(self.found.rows_a[self.found.rows_a >= 0])
+    def exported(self, trace: TraceModel) -> Exported:
+        if (found := self._found) is not None:
+            return Exported(
+                "the nodes that differ", lambda: np.sort(found.rows_a[found.rows_a >= 0])
+            )
+        return super().exported(trace)
 
     def action_choose(self) -> None:
         def submit(typed: str) -> None:
             word = typed.strip()
-            member = (
-                self.browser.navigator.member_for(int(word))
-                if word.isdecimal() and len(word) < 9
-                else None
-            )
-            self.browser.close_prompt()
-            self.other = member or os.path.expanduser(word) if word not in ("", "-") else None
+            self._other = None if word in ("", "-") else os.path.expanduser(word)
+            if word.isdecimal() and len(word) < 9 and self.workspace.member_for(int(word)):
+                self._other = int(word)
             self.rebuild()
 
-        hint = "A rank's number, or a path; Tab completes."
-        self.browser.ask(Question("compare with", hint, submit, complete=path_completions))
+        self.ask(
+            Question(
+                "compare with",
+                "A rank's number, or a path; Tab completes.",
+                submit,
+                complete=path_completions,
+            )
+        )

@@ -1,27 +1,29 @@
-"""A preview of what `fix` would change, and the key that writes it."""
+"""The pending changes: a preview of what `fix` would do, and the key that writes it."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from chakra_tui import text
-from chakra_tui.errors import TraceError
-from chakra_tui.present.check import verdicts
-from chakra_tui.present.findings import CONSUMER_TITLES
+from chakra_tui.errors import TraceError, naming
+from chakra_tui.present.findings import CONSUMER_TITLES, counted_rule
 from chakra_tui.present.fix import change_lines
-from chakra_tui.rules import RULES
+from chakra_tui.present.verdict import brief_verdicts
+from chakra_tui.reading.containers.discover import ReadOptions
 from chakra_tui.rules.attributes import parse_assignment
 from chakra_tui.rules.repair import RepairWishes
 from chakra_tui.service.fix import Changes, FixRequest, FixResult, fix, preview
-from chakra_tui.ui.listing import SEVERITY_STYLES, Entry, Listing, line, paragraph
-from chakra_tui.ui.pane import Pane, key
-from chakra_tui.ui.prompt import Question, path_completions
-from chakra_tui.ui.session import REPORT
+from chakra_tui.trace.finding import Finding, Mend
+from chakra_tui.ui.keys import key
+from chakra_tui.ui.state.address import Address
+from chakra_tui.ui.state.environment import Open
+from chakra_tui.ui.state.workspace import Workspace
+from chakra_tui.ui.themes import SEVERITY_INKS, Ink
 from chakra_tui.ui.views.base import View
-
-if TYPE_CHECKING:
-    from chakra_tui.ui.browser import Browser
+from chakra_tui.ui.widgets.listing import Entry, Listing, line, paragraph, wrapped
+from chakra_tui.ui.widgets.pane import Pane
+from chakra_tui.ui.widgets.prompt import Question, path_completions
 
 
 class FixView(View):
@@ -29,125 +31,187 @@ class FixView(View):
         "What would change in repaired copies of all ranks. Safe fixes keep the meaning; unsafe "
         "ones lose or guess something. The input is never changed."
     )
-    TOPICS = (REPORT,)
     BINDINGS = [
+        key("o", "open_written", "Open the repaired files", "open repaired"),
         key("s", "save", "Write the repaired files into a folder", "save"),
         key("u", "toggle_unsafe", "Include or leave out unsafe fixes", "unsafe"),
-        key("t", "toggle_scope", "Fix this rule only, or all rules", "all rules"),
         key("equals_sign", "assign", "Give a value for a missing attribute", "set"),
     ]
 
-    def __init__(self, browser: "Browser") -> None:
-        super().__init__(browser)
+    def __init__(self, workspace: Workspace, page: str) -> None:
+        super().__init__(workspace, page)
         self.preview = self.pane(Pane("Fix", id="fix"))
-        self.options = RepairWishes(window=self.session.preferences.setup.window)
-        self._rule: str | None = None
+        self._wishes = RepairWishes()
+        self._finding: Finding | None = None
+        self._written: FixResult | None = None
 
-    def choose(self, rule: str | None) -> None:
-        self._rule, self.options = rule, replace(self.options, rule=rule)
-        self.is_stale = True
-        if self.display:
-            self.catch_up()
+    def tabs(self) -> tuple[list[str], int]:
+        if self._finding is None:
+            return ["Fix"], 0
+        return [f"Fix {self._finding.rule}", "Fix all"], int(self._wishes.rule is None)
 
-    def _change(self, options: RepairWishes) -> None:
-        self.options = options
+    def choose_tab(self, index: int) -> None:
+        self._wish(rule=self._finding.rule if self._finding and not index else None)
+
+    def choose(self, finding: Finding | None) -> None:
+        """None is for all findings."""
+        self._finding = finding
+        is_unsafe = finding is not None and finding.mend in (Mend.UNSAFE, Mend.WITH_VALUE)
+        self._wish(rule=finding and finding.rule, unsafe=self._wishes.unsafe or is_unsafe)
+
+    def _wish(self, **changes: object) -> None:
+        self._wishes = replace(self._wishes, **changes)  # type: ignore[arg-type]
+        self.preview.set_tabs(*self.tabs())
         self.rebuild()
 
     def _request(self) -> FixRequest:
-        remote_memory = self.session.preferences.setup.remote_memory
-        return FixRequest([self.session.rank_set], self.options, remote_memory)
+        setup = self.workspace.setup
+        return FixRequest(
+            [self.workspace.rank_set],
+            replace(self._wishes, window=setup.window),
+            setup.remote_memory,
+        )
+
+    def inputs(self) -> tuple[object, ...]:
+        return (self.workspace.report,)
+
+    def forget(self) -> None:
+        self.wait("Waiting for the trace to be read and checked.")
 
     def rebuild(self) -> None:
-        options = self.options
-        self.wait("Working out the changes.")
-        safety = "unsafe too" if options.unsafe else "safe only"
-        self.preview.note = f"preview of {options.rule or 'all rules'}, {safety}"
-        self.session.jobs.start(
-            "fix", partial(preview, self._request()), self._show, "previewing", self._failed
-        )
+        if self.workspace.report:
+            self._written = None
+            self.wait("Working out the changes…")
+            self.preview.set_note(
+                "preview, " + ("unsafe too" if self._wishes.unsafe else "safe only")
+            )
+            self.compute(
+                "preview", partial(preview, self._request()), self._show, "previewing", self._failed
+            )
 
     def _failed(self, error: TraceError) -> None:
         self.preview.say(str(error))
 
-    def _changes(self, changes: Changes, width: int) -> list[Entry]:
-        styled = (
-            (words, "green" if is_safe else "yellow") for words, is_safe in change_lines(changes)
-        )
-        return [entry for words, style in styled for entry in paragraph(words, width, style)]
-
     def _show(self, changes: Changes) -> None:
-        options = self.options
+        findings = self.workspace.findings if self._wishes.rule is None else [self._finding]
 
         def listing(width: int) -> Listing:
-            items = self._changes(changes, width)
-            if items:
-                items += [
-                    line(),
-                    line("Press s to write the repaired files into a folder.", "bold"),
-                ]
-            else:
-                more = "" if options.unsafe else " Press u to include unsafe fixes."
-                items = paragraph(f"Nothing to change.{more}", width, "bold")
-            advice = paragraph(RULES[options.rule].fix, width, "dim") if options.rule else []
-            return Listing.of([*items, line(), *advice])
+            items = _change_entries(changes, width) or [line("Nothing to change.", Ink.STRONG)]
+            items.append(line())
+            if change_lines(changes):
+                items += _offer(
+                    "s", "writes the repaired files into a folder.", width, self.action_save
+                )
+            needs = {each.mend for each in findings if each}
+            if Mend.UNSAFE in needs and not self._wishes.unsafe:
+                items += _offer(
+                    "u",
+                    "includes the unsafe fixes, which lose or guess something.",
+                    width,
+                    self.action_toggle_unsafe,
+                )
+            if Mend.WITH_VALUE in needs:
+                items += _offer(
+                    "=", "gives a value for a missing attribute.", width, self.action_assign
+                )
+            for each in findings:
+                if each and (each is self._finding or each.mend is not Mend.SAFE):
+                    head = f"{counted_rule(each)} ", SEVERITY_INKS[each.severity]
+                    items += [line(), *wrapped([head, (each.advice, Ink.MUTED)], width)]
+            return Listing.of(items)
 
         self.preview.show(listing, 0)
 
-    def action_toggle_unsafe(self) -> None:
-        self._change(replace(self.options, unsafe=not self.options.unsafe, assignments={}))
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "open_written":
+            return self._written is not None
+        return super().check_action(action, parameters)
 
-    def action_toggle_scope(self) -> None:
-        self._change(replace(self.options, rule=None if self.options.rule else self._rule))
+    def action_toggle_unsafe(self) -> None:
+        self._wish(unsafe=not self._wishes.unsafe, assignments={})
 
     def action_assign(self) -> None:
         def submit(typed: str) -> None:
             name, _, value = typed.partition("=")
-            try:
-                added = {name.strip(): parse_assignment(name.strip(), value)}
-            except TraceError as error:
-                return self.browser.complain(str(error))
-            self.browser.close_prompt()
-            self._change(
-                replace(
-                    self.options, unsafe=True, assignments={**self.options.assignments, **added}
-                )
-            )
+            added = {name.strip(): parse_assignment(name.strip(), value)}
+            self._wish(unsafe=True, assignments={**self._wishes.assignments, **added})
 
-        self.browser.ask(Question("set", "NAME=VALUE, as in comm_size=1MiB", submit))
+        self.ask(Question("set", "NAME=VALUE, as in comm_size=1MiB", submit))
 
     def action_save(self) -> None:
-        request = self._request()
+        if self.workspace.report is None or self.jobs.is_running("save"):
+            return self.notify("Wait until the trace is checked and the last save has ended.")
 
         def submit(typed: str) -> None:
             folder = os.path.expanduser(typed.strip())
-            if not folder or (os.path.isdir(folder) and os.listdir(folder)):
-                return self.browser.complain("Name a new or empty folder.")
-            self.browser.close_prompt()
-            self.session.jobs.start(
-                "fix", partial(fix, request, folder), self._saved, "fixing", self._failed
+            with naming(folder):
+                if not folder or (os.path.isdir(folder) and os.listdir(folder)):
+                    raise TraceError("Name a new or empty folder.")
+            self.jobs.start(
+                "save",
+                partial(fix, self._request(), folder),
+                self._saved,
+                "fixing",
+                is_kept=True,
+                holds_keys=True,
             )
 
         hint = "A new or empty folder for the repaired files."
-        self.browser.ask(Question("save to", hint, submit, "fixed", complete=path_completions))
+        self.ask(Question("save to", hint, submit, "fixed", complete=path_completions))
 
     def _saved(self, result: FixResult) -> None:
-        folder, changes, remaining = result.folder, result.changes, result.remaining.findings
+        changes, report = result.changes, result.remaining.reports[0]
+        written = f"Wrote {text.plural(len(changes.by_file), 'file')} to {result.folder}."
 
         def listing(width: int) -> Listing:
-            files = text.plural(len(changes.by_file), "file")
-            written = f"Wrote {files} to {folder}. Press o to open it."
-            items = [*self._changes(changes, width), line(), *paragraph(written, width, "bold")]
-            items.append(line("What remains:" if remaining else "No findings remain."))
-            for each in remaining:
-                items += paragraph(
-                    f"{each.severity} {each.rule}: {each.message}",
-                    width,
-                    SEVERITY_STYLES[each.severity],
-                    2,
+            items = [
+                *paragraph(written, width, Ink.STRONG),
+                *_offer("o", "opens them.", width, self.action_open_written),
+            ]
+            for verdict in brief_verdicts(report):
+                head = (
+                    f"{verdict.sign} {CONSUMER_TITLES[verdict.consumer]} ",
+                    SEVERITY_INKS[verdict.severity],
                 )
-            for consumer, verdict in verdicts(result.remaining.reports[0]).items():
-                items += paragraph(f"{CONSUMER_TITLES[consumer]}: {verdict}", width)
+                items += wrapped([head, (verdict.words, Ink.PLAIN)], width)
+            items += [line(), *_change_entries(changes, width), line()]
+            items.append(
+                line("What remains:") if report.findings else line("No findings remain.", Ink.GOOD)
+            )
+            for each in report.findings:
+                items += wrapped(
+                    [
+                        (f"{counted_rule(each)} ", SEVERITY_INKS[each.severity]),
+                        (each.message, Ink.PLAIN),
+                    ],
+                    width,
+                )
             return Listing.of(items)
 
-        self.preview.note = "written"
-        self.preview.show(listing, 0)
+        self.jobs.cancel("preview")
+        self._written = result
+        self.preview.set_note("written")
+        self.preview.show(listing, 1)
+        self.notify(written)
+
+    def action_open_written(self) -> None:
+        if self._written:
+            rank_set = self._written.remaining.reports[0].rank_set
+            options = ReadOptions(
+                self.workspace.address.options.ranks,
+                rank_set.groups.path if rank_set.groups else None,
+            )
+            self.post_message(Open(Address.of(rank_set, options)))
+
+
+def _change_entries(changes: Changes, width: int) -> list[Entry]:
+    lines = (
+        [(words, Ink.GOOD if is_safe else Ink.WARNING)] for words, is_safe in change_lines(changes)
+    )
+    return [entry for parts in lines for entry in wrapped(parts, width, 8)]
+
+
+def _offer(shown_key: str, words: str, width: int, action: Callable[[], None]) -> list[Entry]:
+    return wrapped(
+        [(f"{shown_key} ", Ink.KEY), (words, Ink.PLAIN)], width, like=Entry(action=action)
+    )

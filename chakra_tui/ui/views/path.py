@@ -1,24 +1,23 @@
 """The critical path, and the path by which one node waits for another."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from chakra_tui import text
-from chakra_tui.progress import Progress
-from chakra_tui.schema.bulk import Array
 from chakra_tui.service.paths import WaitStep, WhyRequest, why
 from chakra_tui.trace.model import TraceModel
-from chakra_tui.ui import dialogs
-from chakra_tui.ui.listing import Entry, Listing, line
+from chakra_tui.ui.inputs import Inputs
+from chakra_tui.ui.keys import key
 from chakra_tui.ui.node_line import node_entry
-from chakra_tui.ui.pane import Pane, key
-from chakra_tui.ui.session import CRITICAL, TRACE
-from chakra_tui.ui.views.base import View
+from chakra_tui.ui.state.workspace import Workspace
+from chakra_tui.ui.themes import Ink
+from chakra_tui.ui.views.base import Exported, View
+from chakra_tui.ui.widgets.listing import Entry, Listing, paragraph
+from chakra_tui.ui.widgets.pane import Pane
+from chakra_tui.ui.widgets.prompt import number_question
 
-if TYPE_CHECKING:
-    from chakra_tui.ui.browser import Browser
+_TIMES = "{:>9} {:>9}"
 
 
 class PathView(View):
@@ -27,82 +26,98 @@ class PathView(View):
         "timeline, and the inspector gives every node's slack: how much later it could end without "
         "lengthening the chain."
     )
-    TOPICS = (TRACE, CRITICAL)
+    has_inspector = True
     BINDINGS = [key("a", "why", "Ask why the selected node waits for another", "why does it wait")]
 
-    def __init__(self, browser: "Browser") -> None:
-        super().__init__(browser)
-        self.chain = self.pane(Pane("Critical path", id="chain"))
-        self.waiting = self.pane(Pane("Why does it wait?", id="wait"))
-        self._followed: int | None = None
+    def __init__(self, workspace: Workspace, page: str) -> None:
+        super().__init__(workspace, page)
+        self.chain, self.waiting = self.pane(Pane(id="chain")), self.pane(Pane("Why", id="wait"))
+        self._selection = Inputs()
+
+    def inputs(self) -> tuple[object, ...]:
+        return *super().inputs(), self.workspace.rank.critical
 
     def rebuild(self) -> None:
-        session, trace, path = self.session, self.session.settled, self.session.critical
-        if trace is None or path is None:
-            session.find_critical_path()
-            return self.wait("Searching." if trace else "")
-        self.waiting.say("Select a node in any view, then press a here and give the id of another.")
+        workspace, trace, critical = (
+            self.workspace,
+            self.workspace.rank.settled,
+            self.workspace.rank.critical,
+        )
+        if trace is None:
+            return
+        if critical is None:
+            self.wait("Searching…")
+            return workspace.find_critical_path()
+        path = critical.path
+        advice = "Press a to ask why the selected node waits for another."
+        self.waiting.say(advice if path.length is None else f"{path.statement} {advice}")
         if path.length is None:
             return self.chain.say(path.statement)
 
-        def entry(index: int) -> Entry:
+        def entry(width: int, index: int) -> Entry:
             row = int(path.rows[index])
-            times = (text.duration(int(column[row])) for column in (trace.durations, path.finishes))
-            return node_entry(session, trace, row)._replace(
-                right=[("{:>9} {:>9}".format(*times), "")]
+            times = _TIMES.format(
+                *(text.duration(int(each[row])) for each in (trace.durations, path.finishes))
+            )
+            return node_entry(workspace.rank, trace, row, width - 20)._replace(
+                right=[(times, Ink.PLAIN)]
             )
 
-        self.chain.note = (
+        def layout(width: int) -> Listing:
+            self.chain.heading = [(_TIMES.format("duration", "ends at").rjust(width), Ink.MUTED)]
+            return Listing(len(path.rows), partial(entry, width))
+
+        self.chain.set_note(
             f"{text.duration(path.length)} through {text.plural(len(path.rows), 'node')}"
         )
-        self.chain.heading = line(path.statement)._replace(
-            right=[(f"{'duration':>9} {'ends at':>9}", "")]
-        )
-        self.chain.show(Listing(len(path.rows), entry), 0)
-        self._followed = None
+        self.chain.show(layout, 0)
 
     def follow(self) -> None:
-        session, row = self.session, self.session.selected
-        path, mask = session.critical, session.critical_mask
-        if path and mask is not None and row is not None and row != self._followed and mask[row]:
-            self._followed = row
-            if self.chain.current.row != row:
-                self.chain.place(int((path.rows == row).argmax()))
-        super().follow()
+        critical, row = self.workspace.rank.critical, self.workspace.selected
+        if (
+            critical is None
+            or row is None
+            or not self._selection.changed(critical, self.workspace.selection)
+        ):
+            return
+        self.jobs.cancel("place")
+        if critical.mask[row] and self.chain.current.row != row:
+            self.compute(
+                "place", lambda _: int((critical.path.rows == row).argmax()), self.chain.place
+            )
 
-    def exported_rows(self) -> Array | None:
-        return None if self.session.critical is None else np.sort(self.session.critical.rows)
+    def exported(self, trace: TraceModel) -> Exported:
+        if critical := self.workspace.rank.critical:
+            return Exported("the critical path", lambda: np.sort(critical.path.rows))
+        return super().exported(trace)
 
     def action_why(self) -> None:
-        trace, waiter = self.session.settled, self.session.selected
-        if trace is None or waiter is None:
+        trace, row = self.workspace.rank.settled, self.workspace.selected
+        if trace is None or row is None:
             return
+        waiter = int(trace.ids[row])
 
-        def ask(awaited: int) -> None:
-            def find(trace: TraceModel, progress: Progress) -> list[WaitStep]:
-                return why(WhyRequest(trace, int(trace.ids[waiter]), awaited)).steps
+        def find(awaited: int) -> None:
+            request = WhyRequest(trace, waiter, awaited)
+            self.compute(
+                "why", lambda _: why(request).steps, partial(self._show_wait, request), "searching"
+            )
 
-            self.compute("why", "searching", find, partial(self._show_wait, trace, waiter, awaited))
+        self.ask(number_question(f"why does {waiter} wait for", "The id of another node.", 0, find))
 
-        dialogs.number(
-            self.browser,
-            f"why does {trace.ids[waiter]} wait for",
-            "The id of another node.",
-            0,
-            ask,
-        )
-
-    def _show_wait(
-        self, trace: TraceModel, waiter: int, awaited: int, steps: list[WaitStep]
-    ) -> None:
-        def entry(index: int) -> Entry:
+    def _show_wait(self, request: WhyRequest, steps: list[WaitStep]) -> None:
+        def entry(width: int, index: int) -> Entry:
             step = steps[index]
             remark = f"by {step.through}" if step.through else ""
-            return node_entry(self.session, trace, step.row, remark=remark)
+            return node_entry(self.workspace.rank, request.trace, step.row, width, remark)
 
-        self.waiting.note = f"from {awaited} to {trace.ids[waiter]}"
-        if steps:
-            self.waiting.show(Listing(len(steps), entry), 0)
-        else:
-            self.waiting.say(f"Node {trace.ids[waiter]} does not wait for node {awaited}.")
-        self.browser.focus_pane(self.waiting)
+        def layout(width: int) -> Listing:
+            if steps:
+                return Listing(len(steps), partial(entry, width))
+            return Listing.of(
+                paragraph(f"Node {request.waiter} does not wait for node {request.awaited}.", width)
+            )
+
+        self.waiting.set_note(f"from {request.awaited} to {request.waiter}")
+        self.waiting.styles.height = min(len(steps) + 2, 12) if steps else 3
+        self.waiting.show(layout, 0)

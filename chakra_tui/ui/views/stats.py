@@ -1,9 +1,7 @@
 """Statistics: a table by any field, message sizes, and the attribute census."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from textual.containers import Container
@@ -11,21 +9,32 @@ from textual.widget import Widget
 
 from chakra_tui import text
 from chakra_tui.analysis import stats
-from chakra_tui.present import glyphs
+from chakra_tui.analysis.stats import GROUPINGS, SortBy
+from chakra_tui.present.glyphs import thin_bar
+from chakra_tui.present.names import short_name
 from chakra_tui.present.stats import size_class_label
 from chakra_tui.progress import Progress
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace import scan
 from chakra_tui.trace.model import TraceModel
-from chakra_tui.ui.listing import Entry, Listing, line
-from chakra_tui.ui.pane import Pane, key
-from chakra_tui.ui.prompt import Question
-from chakra_tui.ui.session import FILTER, TRACE, Matches
+from chakra_tui.ui.keys import key
+from chakra_tui.ui.state.rank import Matches
+from chakra_tui.ui.state.workspace import Workspace
+from chakra_tui.ui.targets import ToRows
+from chakra_tui.ui.themes import Ink
 from chakra_tui.ui.views.base import View
+from chakra_tui.ui.views.field_choices import choose_field
+from chakra_tui.ui.widgets.chooser import Choice, Chooser
+from chakra_tui.ui.widgets.listing import Entry, Listing
+from chakra_tui.ui.widgets.pane import Pane
+from chakra_tui.ui.widgets.table import Column, Table
 
-if TYPE_CHECKING:
-    from chakra_tui.ui.browser import Browser
+
+def _mask(trace: TraceModel, matches: Matches | None) -> Array | None:
+    if matches is None:
+        return None
+    return np.append(matches.mask, np.zeros(len(trace) - len(matches.mask), bool))
 
 
 class StatsView(View):
@@ -34,145 +43,166 @@ class StatsView(View):
         "every attribute with each type that it is stored in, odd ones first. Enter opens the "
         "nodes behind a figure."
     )
-    TOPICS = (TRACE, FILTER)
     BINDINGS = [
-        key("t", "by(1)", f"Group by {', '.join(stats.GROUPINGS)}", "by"),
-        key("T", "by(-1)", "The grouping before"),
-        key("F", "by_attribute", "Group by any attribute", "attribute"),
-        key("s", "sort", "Sort by nodes, time, bytes or value", "sort"),
+        key("s", "choose_sort", "Sort by nodes, time, bytes or value", "sort"),
+        key("F", "choose_grouping", "Group by any field or attribute", "any field"),
     ]
 
-    def __init__(self, browser: "Browser") -> None:
-        super().__init__(browser)
-        self.table = self.pane(Pane("Statistics", id="table"))
+    def __init__(self, workspace: Workspace, page: str) -> None:
+        super().__init__(workspace, page)
+        self.table = self.pane(Pane(id="table"))
         self.sizes = self.pane(Pane("Message sizes", id="sizes"))
         self.census = self.pane(Pane("Attributes", id="census"))
-        self.by, self.sort = "type", stats.SortBy.NODES
+        self._groupings, self._by, self._sort = list(GROUPINGS), GROUPINGS[0], SortBy.NODES
+        self._columns: Table | None = None
+        self._has_sizes = True
 
     def compose(self) -> Iterator[Widget]:
         yield from (self.table, Container(self.sizes, self.census, classes="columns"))
 
-    @property
-    def _mask(self) -> Array | None:
-        chosen, trace = self.session.filter, self.session.trace
-        return chosen and np.append(
-            chosen.mask, np.zeros(len(trace or ()) - len(chosen.mask), bool)
-        )
+    def shows(self, pane: Pane) -> bool:
+        return pane is not self.sizes or self._has_sizes
+
+    def tabs(self) -> tuple[list[str], int]:
+        titles = [
+            each.title() if each in GROUPINGS else text.clip(each, 16) for each in self._groupings
+        ]
+        return titles, self._groupings.index(self._by)
+
+    def choose_tab(self, index: int) -> None:
+        self._group_by(self._groupings[index])
+
+    def inputs(self) -> tuple[object, ...]:
+        return *super().inputs(), self.workspace.filter
 
     def rebuild(self) -> None:
-        mask = self._mask
-        rows = None if mask is None else mask.nonzero()[0]
-        self.wait("Counting." if self.session.settled else "")
+        trace, matches = self.workspace.rank.settled, self.workspace.filter
+        if trace is None:
+            return
+
+        def census(progress: Progress) -> list[stats.CensusEntry]:
+            return stats.census_entries(
+                scan.census(trace, progress, np.flatnonzero(matches.mask) if matches else None)
+            )
+
+        def sizes(progress: Progress) -> tuple[Array, Array]:
+            classes = stats.size_classes(trace, _mask(trace, matches))
+            return classes, np.bincount(classes + 1)[1:]
+
+        self.wait("Counting…")
         self.compute(
-            "census", "listing attributes", lambda t, p: scan.census(t, p, rows), self._show_census
+            "census", census, partial(self._show_census, trace, matches), "listing attributes"
         )
-        self.compute(
-            "sizes", "", lambda trace, _: stats.size_classes(trace, mask), self._show_sizes
-        )
+        self.compute("sizes", sizes, lambda found: self._show_sizes(*found))
         self._tabulate()
 
-    def _open(self, label: str, find: Callable[[TraceModel, Progress], Array]) -> None:
-        within = self._mask
-
-        def matches(trace: TraceModel, progress: Progress) -> Matches:
-            mask = find(trace, progress) if within is None else find(trace, progress) & within
-            return Matches(label, mask, int(mask.sum()))
-
-        def found(chosen: Matches) -> None:
-            self.browser.show_view("nodes")
-            self.browser.show_matches(chosen)
-
-        self.compute("filter", "filtering", matches, found)
-
     def _tabulate(self) -> None:
-        by, sort, mask, rank = self.by, self.sort, self._mask, self.session.member.rank
+        workspace, by, sort = self.workspace, self._by, self._sort
+        trace, matches, rank = workspace.rank.settled, workspace.filter, workspace.rank.member.rank
+        if trace is None:
+            return
 
-        def count(trace: TraceModel, progress: Progress) -> tuple[stats.Table, Array]:
-            table = stats.table(trace, by, mask, progress, rank)
-            return table, table.order(sort)
+        def count(progress: Progress) -> tuple[stats.Table, Array, int]:
+            table = stats.table(trace, by, _mask(trace, matches), progress, rank)
+            return table, table.order(sort), int(table.measure(sort).max(initial=1))
 
-        self.compute("table", "counting", count, lambda found: self._show_table(*found))
+        self.compute("table", count, lambda found: self._show_table(*found), "counting")
 
-    def _show_table(self, table: stats.Table, order: Array) -> None:
-        by, chosen, shown = self.by, self.session.filter, table.measure(self.sort)
-        largest = max(shown.max(initial=0), 1)
+    def _show_table(self, table: stats.Table, order: Array, largest: int) -> None:
+        by, sort, matches = self._by, self._sort, self.workspace.filter
 
-        def figures(nodes: str, time: str, size: str, bar: str) -> list[tuple[str, str]]:
-            wide = self.table.text_width > 70
-            return [(f"{nodes:>9} {time:>9} {size:>9} ", ""), (f"{bar:<9}" if wide else "", "cyan")]
-
-        def entry(index: int) -> Entry:
+        def entry(columns: Table, index: int) -> Entry:
             code = int(order[index])
-            label, nodes, time, size, *_ = table.group(code)
-            bar = glyphs.bar(shown[code] / largest, 9)
-            right = figures(f"{nodes:,}", text.duration(time), text.size(size), bar)
-            action = partial(
-                self._open, f"{by} {text.clip(label, 40)}", lambda t, p: table.codes == code
+            total = table.group(code)
+            label = short_name(total.value, columns.rest)
+            cells = [
+                (label, Ink.PLAIN),
+                (f"{total.nodes:,}", Ink.PLAIN),
+                (text.duration(total.duration_micros) if total.duration_micros else "", Ink.PLAIN),
+                (text.size(total.bytes) if total.bytes else "", Ink.PLAIN),
+                (thin_bar(total.measure(sort) / largest, columns.columns[-1].width), Ink.LABEL),
+            ]
+            link = ToRows(f"{by} {text.clip(total.value, 40)}", lambda _: table.codes == code)
+            detail = "" if label == total.value else text.clip(total.value, 400)
+            return Entry(
+                columns.row(*([cell] for cell in cells)), link=link, copy=total.value, detail=detail
             )
-            return Entry([(label, "")], right, action=action)
 
-        within = f", of {chosen.label}" if chosen else ""
-        self.table.note = f"by {by}, sorted by {self.sort}{within}"
-        self.table.heading = line(by)._replace(right=figures("nodes", "time", "bytes", ""))
-        self.table.show(Listing(len(order), entry), 0)
+        def layout(width: int) -> Listing:
+            figures = [
+                Column(each, 10, True, each) for each in (SortBy.NODES, SortBy.TIME, SortBy.BYTES)
+            ]
+            columns = self._columns = Table(
+                [Column(by, key=SortBy.VALUE), *figures, Column("", width // 6)], width
+            )
+            self.table.heading = columns.heading(sort, sort is not SortBy.VALUE)
+            return Listing(len(order), partial(entry, columns))
 
-    def _show_sizes(self, classes: Array) -> None:
-        counts = np.bincount(classes + 1)[1:]
-        if not counts.any():
-            return self.sizes.say("No node has a `comm_size`.")
+        self.table.set_note(f"of {matches.label}" if matches else "")
+        self.table.styles.height = f"{min(len(order), 20) + 3}fr"
+        self.table.show(layout, 0)
 
+    def _show_sizes(self, classes: Array, counts: Array) -> None:
         def entry(bits: int, width: int) -> Entry:
-            label, bar = (
-                size_class_label(bits),
-                glyphs.bar(counts[bits] / counts.max(), max(width - 20, 1)),
+            label = size_class_label(bits)
+            figures = f"{label:>10}{counts[bits]:>8,} ", Ink.PLAIN
+            drawn = thin_bar(counts[bits] / counts.max(), max(width - 20, 1)), Ink.NETWORK
+            return Entry(
+                [figures, drawn], link=ToRows(f"message size {label}", lambda _: classes == bits)
             )
-            action = partial(self._open, f"message size {label}", lambda t, p: classes == bits)
-            return Entry([(f"{label:>10}{counts[bits]:>8,} ", ""), (bar, "cyan")], action=action)
 
         used = counts.nonzero()[0].tolist()
         self.sizes.show(lambda width: Listing.of(entry(bits, width) for bits in used), 0)
+        self._has_sizes = bool(used)
+        self.arrange_panes()
 
-    def _show_census(self, census: Counter[tuple[str, int]]) -> None:
-        entries = list(stats.census_entries(census))
-
-        def holders(name: str, kind: int, trace: TraceModel, progress: Progress) -> Array:
-            column, mask = scan.attribute(trace, name, progress), np.zeros(len(trace), bool)
-            mask[column.rows[column.kinds == kind]] = True
-            return mask
+    def _show_census(
+        self, trace: TraceModel, matches: Matches | None, entries: list[stats.CensusEntry]
+    ) -> None:
+        def holders(name: str, kind: int, progress: Progress) -> Array:
+            column, found = scan.attribute(trace, name, progress), np.zeros(len(trace), bool)
+            found[column.rows[column.kinds == kind]] = True
+            within = _mask(trace, matches)
+            return found if within is None else found & within
 
         def entry(index: int) -> Entry:
-            name, kind, count, odd = entries[index]
-            style, stored = "bold yellow" if odd else "", values.kind_name(kind)
-            action = partial(
-                self._open, f"{text.clip(name)} as {stored}", partial(holders, name, kind)
+            name, kind, count, is_odd = entries[index]
+            ink, stored = Ink.WARNING if is_odd else Ink.PLAIN, values.kind_name(kind)
+            right = [
+                (f"{'odd ' * is_odd}{stored:<9}", ink if is_odd else Ink.MUTED),
+                (f"{count:>7,}", ink),
+            ]
+            return Entry(
+                [(name, ink)],
+                right,
+                link=ToRows(f"{text.clip(name)} as {stored}", partial(holders, name, kind)),
             )
-            right = [(f"{'odd ' if odd else ''}{stored:<9}{count:>9,} ", style)]
-            return Entry([(name, style)], right, action=action)
 
-        self.census.show(Listing(len(entries), entry), 0) if entries else self.census.say("None.")
+        self.census.show(Listing(len(entries), entry), 0)
+        if not entries:
+            self.census.say("None.")
 
-    def action_by(self, step: int) -> None:
-        at = stats.GROUPINGS.index(self.by) if self.by in stats.GROUPINGS else -1
-        self.by = stats.GROUPINGS[(at + step) % len(stats.GROUPINGS)]
+    def _group_by(self, name: str) -> None:
+        self._by = name
+        if name not in self._groupings:
+            self._groupings = [*GROUPINGS, name]
+        self.draw_tabs()
         self._tabulate()
 
-    def action_sort(self) -> None:
-        names = list(stats.SortBy)
-        self.sort = names[(names.index(self.sort) + 1) % len(names)]
+    def _sort_by(self, sort: SortBy) -> None:
+        self._sort = sort
         self._tabulate()
 
-    def action_by_attribute(self) -> None:
-        def submit(name: str) -> None:
-            self.browser.close_prompt()
-            self.by = name.strip() or self.by
-            self._tabulate()
+    def on_pane_heading_clicked(self, event: Pane.HeadingClicked) -> None:
+        if self._columns and (name := self._columns.key_at(event.x)):
+            self._sort_by(SortBy(name))
 
-        def complete(typed: str) -> list[str]:
-            trace = self.session.trace
-            census = trace.scanned.census if trace is not None else None
-            names = {name for name, _ in census or ()}
-            return sorted(name for name in names if name.startswith(typed) and name.isprintable())
+    def action_choose_sort(self) -> None:
+        choices = [
+            Choice(each, partial(self._sort_by, each), is_ticked=each is self._sort)
+            for each in SortBy
+        ]
+        self.app.push_screen(Chooser("Sort by", choices))
 
-        self.browser.ask(
-            Question("by", "An attribute's name; Tab completes.", submit, complete=complete)
-        )
+    def action_choose_grouping(self) -> None:
+        choose_field(self, "Group by", GROUPINGS, [self._by], self._group_by)

@@ -1,7 +1,7 @@
 """Who talks to whom: a heat map of point-to-point bytes, and the groups."""
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from chakra_tui import text
 from chakra_tui.analysis.syntax import quoted
@@ -9,26 +9,51 @@ from chakra_tui.analysis.traffic import Group, Traffic
 from chakra_tui.present import traffic as wording
 from chakra_tui.present.glyphs import SHADES, shades
 from chakra_tui.progress import Progress
+from chakra_tui.schema.bulk import Array
 from chakra_tui.service import traffic as service
-from chakra_tui.ui.listing import Entry, Listing, Part, line
-from chakra_tui.ui.pane import Pane, key
-from chakra_tui.ui.session import REPORT, WORKERS
+from chakra_tui.ui.keys import key
+from chakra_tui.ui.state.environment import WORKERS
+from chakra_tui.ui.state.workspace import Workspace
+from chakra_tui.ui.targets import ToQuery
+from chakra_tui.ui.themes import Ink
 from chakra_tui.ui.views.base import View
+from chakra_tui.ui.widgets.listing import Entry, Listing, Part, line
+from chakra_tui.ui.widgets.pane import Pane
 
-if TYPE_CHECKING:
-    from chakra_tui.ui.browser import Browser
+_LABEL = 6
+
+
+class _Area(NamedTuple):
+    sender: int  # the first, like the receiver
+    receiver: int
+    ranks: int
+
+
+class _Grid(NamedTuple):
+    area: _Area
+    step: int  # ranks to a cell's side
+    bytes: Array
 
 
 class _Map(Pane):
     def __init__(self, view: "TrafficView") -> None:
-        super().__init__("Bytes sent", id="heat")
+        super().__init__(id="heat")
         self._view, self.has_cursor = view, False
 
-    def moved(self) -> None:
-        self._view.follow()
+    def resized(self) -> None:
+        super().resized()
+        self._view.sum_cells()
+
+    def action_move(self, by: int) -> None:
+        self._view.choose(self._view.row + by, self._view.column)
 
     def action_activate(self) -> None:
         self._view.open_cell()
+
+    def clicked(self, index: int, x: int, is_double: bool) -> None:
+        self._view.choose(index, (x - _LABEL) // self._view.cell_width)
+        if is_double:
+            self.action_activate()
 
 
 class TrafficView(View):
@@ -37,7 +62,6 @@ class TrafficView(View):
         "block of them, and Enter or + zooms in; on one pair, Enter opens its sends. Below: each "
         "group's members and collective volume."
     )
-    TOPICS = (REPORT,)
     BINDINGS = [
         key("right,l", "column(1)", "Next receiver", "choose", "←→"),
         key("left,h", "column(-1)", "Previous receiver"),
@@ -45,131 +69,147 @@ class TrafficView(View):
         key("minus", "zoom_out", "Zoom out", "out"),
     ]
 
-    def __init__(self, browser: "Browser") -> None:
-        super().__init__(browser)
+    def __init__(self, workspace: Workspace, page: str) -> None:
+        super().__init__(workspace, page)
         self.heat, self.groups = self.pane(_Map(self)), self.pane(Pane("Groups", id="groups"))
-        self.traffic: Traffic | None = None
-        self.column = 0
-        self._areas: list[tuple[int, int, int]] = []  # first sender, first receiver and ranks
-        self._step = 1
+        self.row = self.column = 0
+        self.cell_width = 4
+        self._traffic: Traffic | None = None
+        self._areas: list[_Area] = []
+        self._grid: _Grid | None = None
+
+    def inputs(self) -> tuple[object, ...]:
+        return (self.workspace.report,)
+
+    def forget(self) -> None:
+        self._traffic, self._areas, self._grid = None, [], None
+        self.wait("Waiting for the ranks to be checked.")
 
     def rebuild(self) -> None:
-        rank_set = self.session.rank_set
-
-        def gather(progress: Progress) -> Traffic:
-            return service.traffic(service.TrafficRequest(rank_set), progress, WORKERS).traffic
-
-        def gathered(traffic: Traffic) -> None:
-            self.traffic, self._areas = traffic, [(0, 0, traffic.ranks)]
-            self.groups.heading = line(f"{'group':<14}{'collectives':>12}{'bytes':>11}  ranks")
-            self.groups.show(
-                Listing(len(traffic.groups), lambda index: self._group(traffic.groups[index]))
+        request = service.TrafficRequest(self.workspace.rank_set)
+        if self.workspace.report:
+            self.wait("Reading all ranks…")
+            self.compute(
+                "traffic",
+                lambda p: service.traffic(request, p, WORKERS).traffic,
+                self._show,
+                "reading all ranks",
             )
-            if not traffic.groups:
-                self.groups.say("No collectives.")
-            self.follow()
 
-        self.wait("Reading all ranks.")
-        self.session.jobs.start("traffic", gather, gathered, "reading all ranks")
+    def _show(self, traffic: Traffic) -> None:
+        self._traffic, has_messages = traffic, len(traffic.senders) > 0
+        self.groups.say("No collectives.")
+        if traffic.groups:
+            self.groups.heading = [
+                (f"{'group':<14}{'collectives':>12}{'bytes':>11}  ranks", Ink.MUTED)
+            ]
+            self.groups.show(
+                Listing(len(traffic.groups), lambda at: self._group(traffic.groups[at]))
+            )
+        self.groups.styles.height = (
+            min(len(traffic.groups) + 3, 7 if self.size.height < 30 else 14)
+            if has_messages
+            else "1fr"
+        )
+        self.heat.styles.height = "1fr" if has_messages else 3
+        self.heat.say("No point-to-point messages.")
+        self._areas = [_Area(0, 0, traffic.ranks)] if has_messages else []
+        self.sum_cells()
 
-    def follow(self) -> None:
-        if self.traffic and len(self.traffic.senders):
-            self.heat.show(partial(self._map, self.traffic))
-        elif self.traffic:
-            self.heat.say("No point-to-point messages.")
+    def sum_cells(self) -> None:
+        traffic = self._traffic
+        if traffic is None or not self._areas:
+            return
+        area, room = (
+            self._areas[-1],
+            max(min(self.heat.size.height - 2, (self.heat.text_width - _LABEL) // 2), 2),
+        )
+        step = 1 << max((-(-area.ranks // room) - 1).bit_length(), 0)
 
-    def _map(self, traffic: Traffic, width: int) -> Listing:
-        (sender, receiver, ranks), pane = self._areas[-1], self.heat
-        room = max(min(pane.size.height - 3, (width - 7) // 2), 2)
-        self._step = step = 1 << max((-(-ranks // room) - 1).bit_length(), 0)
-        cells = -(-ranks // step)
-        grid = traffic.grid(sender, receiver, step, cells)
-        glyphs, size = shades(grid), 4 if cells * 4 + 7 <= width else 2
-        self.column, row = min(self.column, cells - 1), min(pane.cursor, cells - 1)
-        pane.cursor = row
+        def add_up(progress: Progress) -> _Grid:
+            return _Grid(
+                area, step, traffic.grid(area.sender, area.receiver, step, -(-area.ranks // step))
+            )
+
+        def added(grid: _Grid) -> None:
+            self._grid = grid
+            self.choose(self.row, self.column)
+
+        self.compute("grid", add_up, added)
+
+    def choose(self, row: int, column: int) -> None:
+        if grid := self._grid:
+            self.row, self.column = (
+                max(0, min(each, len(grid.bytes) - 1)) for each in (row, column)
+            )
+            self.heat.show(partial(self._map, grid), self.row)
+
+    def _map(self, grid: _Grid, width: int) -> Listing:
+        (sender, receiver, _), step, cells = grid.area, grid.step, len(grid.bytes)
+        ranks, glyphs = self._areas[0].ranks, shades(grid.bytes)
+        size = self.cell_width = 4 if cells * 4 + _LABEL < width else 2
 
         def names(first: int) -> str:
-            return str(first) if step == 1 else f"{first}-{min(first + step, traffic.ranks) - 1}"
+            return str(first) if step == 1 else f"{first}-{min(first + step, ranks) - 1}"
 
         def entry(index: int) -> Entry:
             parts: list[Part] = [
-                (f"{sender + index * step:>5} ", "bold" if index == row else "dim")
+                (f"{sender + index * step:>5} ", Ink.STRONG if index == self.row else Ink.MUTED)
             ]
             for column, glyph in enumerate(glyphs[index]):
-                here, style = (
-                    (index, column) == (row, self.column),
-                    "dim" if glyph == SHADES[0] else "yellow",
-                )
-                cell = f" {glyph} ".ljust(size)[-size:] if glyph == SHADES[0] else glyph * size
-                parts.append((f"[{glyph * (size - 2)}]", "bold") if here else (cell, style))
+                if (index, column) == (self.row, self.column):
+                    parts.append((f"[{glyph * (size - 2)}]", Ink.KEY))
+                elif glyph == SHADES[0]:
+                    parts.append((f" {glyph}".ljust(size), Ink.LINE))
+                else:
+                    parts.append((glyph * size, Ink.NETWORK))
             return Entry(parts)
 
-        every = -(-(len(str(traffic.ranks)) + 1) // size)
-        pane.heading = line(
-            " " * 6
-            + "".join(f"{receiver + c * step:<{size * every}}" for c in range(0, cells, every))
+        every = -(-(len(str(ranks)) + 2) // size)
+        titles = "".join(
+            f" {receiver + at * step}".ljust(size * every) for at in range(0, cells, every)
         )
-        pair = f"{names(sender + row * step)} → {names(receiver + self.column * step)}"
-        pane.note = f"{pair}: {text.size(grid[row, self.column])}"
-        legend = line(f"      {wording.legend(grid.max())}", "dim")
+        self.heat.heading = [(" " * _LABEL + titles.rstrip(), Ink.MUTED)]
+        pair = f"{names(sender + self.row * step)} → {names(receiver + self.column * step)}"
+        self.heat.set_note(f"{pair}: {text.size(grid.bytes[self.row, self.column])}")
+        legend = line(f"{'':<{_LABEL}}senders down; {wording.legend(grid.bytes.max())}", Ink.MUTED)
         return Listing.of([Listing(cells, entry), legend])
 
-    def _cell(self) -> tuple[int, int]:
-        sender, receiver, _ = self._areas[-1]
-        return sender + self.heat.cursor * self._step, receiver + self.column * self._step
-
-    def _open(self, rank: int, query: str) -> None:
-        browser, session = self.browser, self.session
-        member = browser.navigator.member_for(rank)
-
-        def show() -> None:
-            self.compute(
-                "filter",
-                "filtering",
-                lambda t, p: session.evaluate(query, t, p),
-                browser.show_matches,
-            )
-
-        if member is None:
-            return self.app.notify(f"Rank {rank} has no file here.")
-        browser.show_view("nodes")
-        show() if member is session.member else session.open(member, show)
+    def _cell(self, grid: _Grid) -> _Area:
+        return _Area(
+            grid.area.sender + self.row * grid.step,
+            grid.area.receiver + self.column * grid.step,
+            grid.step,
+        )
 
     def open_cell(self) -> None:
-        if self._step > 1:
+        if self._grid and self._grid.step > 1:
             self.action_zoom_in()
-        elif self._areas:
-            sender, receiver = self._cell()
-            self._open(sender, f"type=SEND and comm_dst={receiver}")
+        elif self._grid:
+            sender, receiver, _ = self._cell(self._grid)
+            self.go_to(ToQuery(f"type=SEND and (comm_dst={receiver} or peer={receiver})", sender))
 
     def _group(self, group: Group) -> Entry:
-        query = "type=COLL and " + (
-            f"pg_name={quoted(group.name)}" if group.name else "not pg_name~."
-        )
-        rank = (
-            self.session.member.rank
-            if self.session.member.rank in group.members
-            else min(group.members, default=0)
-        )
-        title, size = text.clip(wording.group_title(group), 13), text.size(group.bytes)
-        figures = f"{title:<14}{group.collectives:>12,}{size:>11}  "
+        query = "type=COLL and " + (f"group={quoted(group.name)}" if group.name else "not group~.")
+        here = self.workspace.rank.member.rank
+        title = text.clip(wording.group_title(group), 13)
+        figures = f"{title:<14}{group.collectives:>12,}{text.size(group.bytes):>11}  "
         unlisted = "" if group.listed or not group.name else " (those that use it)"
         return Entry(
-            [(figures + wording.member_list(group), ""), (unlisted, "dim")],
-            action=partial(self._open, rank, query),
+            [(figures + wording.member_list(group), Ink.PLAIN), (unlisted, Ink.MUTED)],
+            link=ToQuery(query, here if here in group.members else min(group.members, default=0)),
         )
 
     def action_column(self, by: int) -> None:
-        self.column = max(self.column + by, 0)
-        self.follow()
+        self.choose(self.row, self.column + by)
 
     def action_zoom_in(self) -> None:
-        if self._areas and self._step > 1:
-            self._areas.append((*self._cell(), self._step))
-            self.column = self.heat.cursor = 0
-            self.follow()
+        if self._grid and self._grid.step > 1:
+            self._areas.append(self._cell(self._grid))
+            self.row = self.column = 0
+            self.sum_cells()
 
     def action_zoom_out(self) -> None:
         if len(self._areas) > 1:
             self._areas.pop()
-            self.follow()
+            self.sum_cells()

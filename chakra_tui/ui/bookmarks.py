@@ -1,0 +1,60 @@
+"""Setting and finding bookmarks."""
+
+from collections.abc import Callable
+from functools import partial
+
+from chakra_tui import text
+from chakra_tui.ui.state.navigator import Navigator
+from chakra_tui.ui.state.saved import Bookmark, Saved
+from chakra_tui.ui.state.store import Change
+from chakra_tui.ui.state.workspace import Workspace
+from chakra_tui.ui.widgets.chooser import Choice, Chooser
+from chakra_tui.ui.widgets.prompt import Question
+
+
+def of_trace(workspace: Workspace, saved: Saved) -> tuple[Bookmark, ...]:
+    return tuple(each for each in saved.bookmarks if each.trace == workspace.address.title)
+
+
+def _change(workspace: Workspace, change: Change) -> None:
+    workspace.bookmarks = change(Saved(bookmarks=workspace.bookmarks)).bookmarks
+    if not workspace.address.is_stream:
+        workspace.environment.save(change)
+
+
+def note_question(workspace: Workspace) -> Question | None:
+    trace, row = workspace.rank.trace, workspace.selected
+    if trace is None or row is None:
+        return None
+    place = workspace.address.title, workspace.rank.member.rank, int(trace.ids[row])
+    name = text.clip(trace.name(row))
+
+    def submit(note: str) -> None:
+        bookmark = Bookmark(*place, name, note.strip())
+        _change(workspace, lambda saved: saved.with_bookmark(bookmark))
+        lasts = ", until you quit" if workspace.address.is_stream else ""
+        workspace.notify(f"Bookmarked node {bookmark.node}{lasts}. Press ' for all bookmarks.")
+
+    note = next((each.note for each in workspace.bookmarks if each.place == place), "")
+    return Question(
+        f"note on node {place[2]}", "Enter sets the bookmark; the note may be empty.", submit, note
+    )
+
+
+def chooser(workspace: Workspace, navigator: Navigator, then: Callable[[], object]) -> Chooser:
+    def go(bookmark: Bookmark) -> None:
+        navigator.go_to_id(bookmark.node, bookmark.rank, is_return=True)
+        then()
+
+    def choice(bookmark: Bookmark) -> Choice:
+        rank = "" if workspace.rank_set.is_lone else f"rank {bookmark.rank}, "
+        return Choice(
+            ": ".join(filter(None, [bookmark.note, bookmark.name])),
+            partial(go, bookmark),
+            f"{rank}node {bookmark.node}",
+            remove=partial(_change, workspace, lambda saved: saved.without_bookmark(bookmark)),
+        )
+
+    return Chooser(
+        "Bookmarks", list(map(choice, workspace.bookmarks)), "Enter goes there, Ctrl+D removes it"
+    )

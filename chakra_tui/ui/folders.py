@@ -1,0 +1,120 @@
+"""What the loader lists and previews. It runs in threads."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from chakra_tui import text
+from chakra_tui.errors import naming
+from chakra_tui.progress import Progress
+from chakra_tui.reading.containers.discover import ReadOptions
+from chakra_tui.reading.containers.names import family_of
+from chakra_tui.reading.load import snapshots
+from chakra_tui.service.opening import OpenRequest, find_sets
+from chakra_tui.trace.rankset import RankSet
+from chakra_tui.ui.node_line import node_entry
+from chakra_tui.ui.state.rank import RankState
+from chakra_tui.ui.themes import Ink
+from chakra_tui.ui.widgets.listing import Entry, Layout, Listing, paragraph
+
+_PREVIEWED_NODES = 200
+# An archive is unpacked to find what is in it.
+_LARGEST_PREVIEWED_ARCHIVE = 64 << 20
+_ARCHIVES = (".tar", ".tgz", ".zip")
+
+
+class FolderEntry(NamedTuple):
+    name: str  # as typed
+    label: str
+    size: str
+    paths: list[str]  # empty for a folder
+
+
+def entries_of(folder: str, progress: Progress) -> list[FolderEntry]:
+    """Rank files are folded into one entry."""
+    folders = []
+    families: dict[tuple[str, str], list[tuple[int, str, int]]] = {}
+    with naming(folder or "."), os.scandir(os.path.expanduser(folder) or ".") as entries:
+        for entry in entries:
+            progress(0.0)
+            with suppress(OSError):
+                if entry.is_dir():
+                    folders.append(FolderEntry(entry.name + os.sep, entry.name + os.sep, "", []))
+                    continue
+                size = entry.stat().st_size
+                prefix, suffix, rank = family_of(entry.name) or (entry.name, "", 0)
+                families.setdefault((prefix, suffix), []).append(
+                    (rank, os.path.normpath(entry.path), size)
+                )
+    files = []
+    for (prefix, suffix), members in families.items():
+        ranks, paths, sizes = zip(*sorted(members), strict=True)
+        if len(members) > 1:
+            label = f"{prefix}.[{text.clip(','.join(text.spans(ranks)), 24)}]{suffix}"
+            files.append(
+                FolderEntry(
+                    prefix, label, f"{len(ranks):,} ranks, {text.size(sum(sizes))}", list(paths)
+                )
+            )
+        else:
+            name = os.path.basename(paths[0])
+            files.append(FolderEntry(name, name, text.size(sizes[0]), list(paths)))
+    return [FolderEntry("../", "../", "", []), *sorted(folders), *sorted(files)]
+
+
+def folder_preview(folder: str, progress: Progress) -> Layout:
+    entries = entries_of(folder, progress)[1:]
+
+    def entry(index: int) -> Entry:
+        each = entries[index]
+        return Entry(
+            [(each.label, Ink.PLAIN if each.paths else Ink.LABEL)], [(each.size, Ink.MUTED)]
+        )
+
+    return lambda width: Listing(len(entries), entry)
+
+
+def paths_preview(paths: Sequence[str], options: ReadOptions, progress: Progress) -> Layout:
+    first = paths[0]
+    if os.path.exists(first) and not os.path.isfile(first) and not os.path.isdir(first):
+        return _saying("A pipe or a device, which can be read only once.")
+    is_archive = any(suffix in os.path.basename(first) for suffix in _ARCHIVES)
+    if is_archive and os.path.isfile(first) and os.path.getsize(first) > _LARGEST_PREVIEWED_ARCHIVE:
+        return _saying("A large archive. Enter unpacks it.")
+    return set_preview(find_sets(OpenRequest(paths, options), progress)[0], progress)
+
+
+def set_preview(rank_set: RankSet, progress: Progress) -> Layout:
+    """From the start of its first file."""
+    from chakra_tui.analysis.summary import producer_of
+
+    member = rank_set.members[0]
+    for trace in snapshots(member, progress):
+        if len(trace):
+            break
+    origin = trace.origin
+    form = f"schema {origin.schema}" if origin.form.holds_records else origin.form.name
+    facts = " · ".join(filter(None, [producer_of(trace), form, origin.source.compression]))
+    count = text.plural(len(trace), "node") if trace.complete else f"{len(trace):,} nodes or more"
+    size = (
+        count
+        if rank_set.is_lone
+        else f"{text.plural(len(rank_set.members), 'rank')}; the first has {count}"
+    )
+
+    def layout(width: int) -> Listing:
+        items = [*paragraph(size, width, Ink.STRONG), *paragraph(facts, width)]
+        if trace.damage:
+            items += paragraph(f"Damaged: {trace.damage[0].reason}", width, Ink.ERROR)
+        nodes = Listing(
+            min(len(trace), _PREVIEWED_NODES),
+            lambda row: node_entry(RankState(member), trace, row, width),
+        )
+        return Listing.of([*items, nodes])
+
+    return layout
+
+
+def _saying(words: str) -> Layout:
+    return lambda width: Listing.of(paragraph(words, width, Ink.MUTED))

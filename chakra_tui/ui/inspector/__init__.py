@@ -1,0 +1,1 @@
+"""The inspector, and what its three tabs show."""

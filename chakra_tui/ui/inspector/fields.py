@@ -1,0 +1,211 @@
+"""The Fields tab: what a node means first, then what is stored."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from chakra_tui import text
+from chakra_tui.consumers import contract
+from chakra_tui.present import meaning
+from chakra_tui.present.names import short_name
+from chakra_tui.progress import Progress
+from chakra_tui.rules import RULES
+from chakra_tui.schema import messages as m
+from chakra_tui.schema import storage, values
+from chakra_tui.schema.bulk import Array
+from chakra_tui.trace.finding import Finding, rows_in
+from chakra_tui.trace.graph import Dependency
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.pytorch.arguments import Argument, arguments_of, parameter_names, tensors_in
+from chakra_tui.trace.rankset import Groups
+from chakra_tui.ui.inspector import stored
+from chakra_tui.ui.mending import mend_hint
+from chakra_tui.ui.node_line import moved_bytes, node_entry, runs_on
+from chakra_tui.ui.state.rank import RankState
+from chakra_tui.ui.targets import ToFinding, ToNode
+from chakra_tui.ui.themes import SEVERITY_INKS, Ink
+from chakra_tui.ui.widgets.listing import Entry, Item, Listing, line, paragraph, wrapped
+
+_PROFILER_IDS = frozenset(["rf_id", "fw_parent", "seq_id", "scope", "tid", "fw_tid", "op_schema"])
+_SHOWN_UNFOLDED = 4
+_MOST_JUDGED_ATTRIBUTES = 1000
+_CALLER_WIDTH = 40
+
+
+@dataclass(frozen=True)
+class Context:
+    rank: RankState
+    trace: TraceModel
+    findings: Sequence[Finding]
+    groups: Groups | None
+    note: str | None  # of its bookmark, if it has one
+    flipped: frozenset[str]  # the folds that the user has opened or closed
+    flip: Callable[[str], object]
+    width: int
+
+
+class NodeFields:
+    def __init__(self, context: Context, row: int, progress: Progress) -> None:
+        self._context, self._row, self._progress = context, row, progress
+        self._trace, self._width = context.trace, context.width
+        self._node = node = context.trace.node(row)
+        self._is_judged = context.trace.origin.form.is_for_consumers
+        schema = next((each.string_val for each in node.attr if each.name == "op_schema"), "")
+        self._inputs = arguments_of(node.inputs, parameter_names(schema))
+        self._outputs = arguments_of(node.outputs)
+
+    def listing(self) -> Listing:
+        node, width = self._node, self._width
+        is_judged = self._is_judged and len(node.attr) < _MOST_JUDGED_ATTRIBUTES
+        warnings = [
+            (each, stored.misreadings(each, node) if is_judged else "") for each in node.attr
+        ]
+        items: list[Item] = [*self._meaning()]
+        items += stored.absent(self._lacking(contract.NEEDED.get(node.type, ())), width, Ink.ERROR)
+        for each, warning in warnings:
+            if warning:
+                items += stored.attribute(each, width, warning)
+        items += [*self._findings(), *self._arguments(), line()]
+        for path, value in storage.values_of(node).items():
+            items += stored.field(path, "", str(value), width, values.meaning(path, value))
+        plain = [
+            each for each, warning in warnings if not warning and each.name not in _PROFILER_IDS
+        ]
+        for each in sorted(plain, key=lambda each: each.name not in contract.GETTERS):
+            items += stored.attribute(each, width)
+        return Listing.of([*items, *self._times(), line(), *self._links(), *self._folds()])
+
+    def _lacking(self, names: Iterable[str]) -> list[str]:
+        present = {each.name for each in self._node.attr}
+        return [name for name in names if name not in present] if self._is_judged else []
+
+    def _meaning(self) -> Iterator[Item]:
+        trace, row, width, context = self._trace, self._row, self._width, self._context
+        head = f"{self._node.id} {m.short_type_name(self._node.type)} "
+        name = short_name(self._node.name, width - len(head))
+        yield Entry([(head, Ink.MUTED), (name, Ink.STRONG)], copy=self._node.name)
+        if context.rank.has_calls and (path := meaning.call_path(trace, row)):
+            names = " › ".join(short_name(trace.name(each), _CALLER_WIDTH) for each in path)
+            yield from wrapped([(names, Ink.MUTED)], width, like=Entry(link=ToNode(path[-1])))
+        facts: list[str] = []
+        communicates = m.SEND <= self._node.type <= m.COLL
+        if communicates and self._inputs:
+            facts += map(str, list(tensors_in([each.value for each in self._inputs]))[:1])
+        if context.rank.is_settled:
+            facts += meaning.partners(trace, row, context.groups, self._progress)
+        deed = meaning.deed(trace, row, moved_bytes(trace, row)), runs_on(trace, row)[1]
+        yield from wrapped([deed, *((f" · {fact}", Ink.PLAIN) for fact in facts)], width)
+        if context.note is not None:
+            yield from wrapped([("★ ", Ink.KEY), (context.note or "bookmarked", Ink.PLAIN)], width)
+
+    def _findings(self) -> Iterator[Item]:
+        trace = self._trace
+        for index, finding in enumerate(self._context.findings):
+            if (rows_in([finding], trace.path, len(trace)) == self._row).any():
+                first, ink = finding.places[0], SEVERITY_INKS[finding.severity]
+                is_first = (first.file, first.row) == (trace.path, self._row)
+                words = finding.message if is_first else RULES[finding.rule].what
+                parts = [
+                    (f"{finding.severity[0].upper()} {finding.rule} ", ink),
+                    (words, Ink.PLAIN),
+                ]
+                yield from wrapped(
+                    [*parts, *mend_hint(finding)],
+                    self._width,
+                    like=Entry(link=ToFinding(index, None)),
+                )
+
+    def _arguments(self) -> Iterator[Item]:
+        sides = (
+            ("in", "inputs", self._node.inputs, self._inputs),
+            ("out", "outputs", self._node.outputs, self._outputs),
+        )
+        for short, side, info, arguments in sides:
+            if arguments is None:
+                yield from self._raw(side, info)
+            elif arguments:
+                yield from self._parsed(short, arguments)
+
+    def _parsed(self, side: str, arguments: list[Argument]) -> Iterator[Item]:
+        for index, (name, value) in enumerate(arguments):
+            title = name or (side if len(arguments) == 1 else f"{side} {index}")
+            ink = Ink.PLAIN if next(tensors_in(value), None) else Ink.MUTED
+            words = meaning.value_words(value)
+            yield Entry([stored.label(title), (words, ink)], copy=words)
+
+    def _raw(self, side: str, info: m.Message) -> Iterator[Item]:
+        for part, value in info.ListFields():
+            yield from stored.field(f"{side}.{part.name}", "string", value, self._width)
+
+    def _times(self) -> Iterator[Item]:
+        node, critical = self._node, self._context.rank.critical
+        for name, micros in (("duration", node.duration_micros), ("start", node.start_time_micros)):
+            if micros:
+                yield from stored.field(name, "uint64", micros, self._width, text.duration(micros))
+        if critical and len(critical.path.slack):
+            slack = text.duration(int(critical.path.slack[self._row]))
+            yield from stored.field("slack", "", slack, self._width)
+
+    def _fold(
+        self, name: str, title: str, content: Callable[[], Iterable[Item]], is_open: bool = False
+    ) -> Iterator[Item]:
+        is_open ^= name in self._context.flipped
+        parts = [("▾ " if is_open else "▸ ", Ink.KEY), (title, Ink.PLAIN if is_open else Ink.MUTED)]
+        yield Entry(parts, action=partial(self._context.flip, name))
+        if is_open:
+            yield from content()
+
+    def _links(self) -> Iterator[Item]:
+        trace, row = self._trace, self._row
+        graph = trace.graph if self._context.rank.is_settled else None
+        for dependency in Dependency:
+            ids = trace.deps(dependency).of(row)
+            title = f"{text.plural(len(ids), 'parent')} in {dependency}"
+            yield from self._linked(
+                dependency, title, graph.edges(dependency)[row] if graph else None, ids
+            )
+        if graph:
+            rows = graph.dependents(row)
+            yield from self._linked("dependents", text.plural(len(rows), "dependent"), rows, rows)
+
+    def _linked(self, name: str, title: str, rows: Array | None, ids: Array) -> Iterator[Item]:
+        def entry(index: int) -> Entry:
+            if rows is not None and rows[index] >= 0:
+                return node_entry(self._context.rank, self._trace, int(rows[index]), self._width)
+            is_missing = rows is not None and self._trace.complete
+            return Entry(
+                [(f"  {ids[index]} ", Ink.MUTED), ("not in the file" * is_missing, Ink.ERROR)]
+            )
+
+        if len(ids):
+            yield from self._fold(
+                name, title, lambda: [Listing(len(ids), entry)], len(ids) <= _SHOWN_UNFOLDED
+            )
+
+    def _folds(self) -> Iterator[Item]:
+        node, width = self._node, self._width
+        if ids := [each for each in node.attr if each.name in _PROFILER_IDS]:
+            listed = (item for each in ids for item in stored.attribute(each, width))
+            yield from self._fold(
+                "profiler", text.plural(len(ids), "profiler attribute"), lambda: listed
+            )
+        optional = ["is_cpu_op", *contract.OPTIONAL.get(node.type, ())]
+        if node.type == m.COMP:
+            optional += ["num_ops", "tensor_size"]
+        if lacking := self._lacking(optional):
+            title = text.plural(len(lacking), "absent attribute")
+            yield from self._fold(
+                "absent", title, partial(stored.absent, lacking, width, Ink.MUTED)
+            )
+        yield from self._fold("stored", "as stored", self._as_stored)
+        if short_name(node.name, width - len(f"{node.id} COMP ")) != node.name:
+            yield from (line(), *stored.field("name", "", node.name, width))
+
+    def _as_stored(self) -> Iterator[Item]:
+        trace, row, node = self._trace, self._row, self._node
+        yield from stored.field("type", "", m.type_name(node.type), self._width)
+        yield from (*self._raw("inputs", node.inputs), *self._raw("outputs", node.outputs))
+        offset = int(trace.input_offsets[row])
+        where = f" at byte {offset:,}" if offset >= 0 else ""
+        words = f"node {row + 1:,} of the file, {trace.sizes[row]:,} bytes{where}"
+        yield from paragraph(words, self._width, Ink.MUTED)

@@ -1,0 +1,128 @@
+"""The Graph tab: a node between its parents and its dependents, as boxes and arrows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rich.cells import set_cell_size
+
+from chakra_tui import text
+from chakra_tui.present.names import short_name
+from chakra_tui.schema.bulk import Array
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.ui.node_line import marks, measure, runs_on
+from chakra_tui.ui.state.rank import RankState
+from chakra_tui.ui.themes import Ink
+from chakra_tui.ui.widgets.listing import Entry, Listing, Part, line, words_of
+
+PARENTS, DEPENDENTS = range(2)
+_BOX, _MARGIN, _WIDEST_BOX = 19, 3, 56
+_NARROWEST = _BOX + 2 * _MARGIN + 1
+# By whether a line goes up, down, left and right.
+_JOINTS = {
+    (bool(code & 8), bool(code & 4), bool(code & 2), bool(code & 1)): glyph
+    for code, glyph in enumerate(" ───│╭╮┬│╰╯┴│├┤┼")
+}
+
+
+class Box(NamedTuple):
+    lines: range
+    columns: range
+    row: int
+
+
+@dataclass(frozen=True, eq=False)
+class Drawing:
+    listing: Listing
+    centre: int  # the line of the node's own name
+    boxes: list[Box]
+    sides: tuple[Array, Array]  # the rows of its parents and its dependents
+    choice: int
+
+
+def draw(
+    rank: RankState, trace: TraceModel, row: int, choice: int, came_from: int | None, width: int
+) -> Drawing:
+    """The box that is chosen is `came_from`'s, if that is a neighbour."""
+    sides, width = (trace.graph.parents(row), trace.graph.dependents(row)), max(width, _NARROWEST)
+    for rows in sides:
+        if came_from is not None and came_from in rows:
+            choice = int(rows.searchsorted(came_from))
+    choice = max(0, min(choice, max(map(len, sides)) - 1))
+    boxes: list[Box] = []
+    missing = sum(int((edges[row] < 0).sum()) for edges in (trace.graph.data, trace.graph.ctrl))
+    counts = f"{text.plural(len(sides[0]), 'parent')}, {text.plural(len(sides[1]), 'dependent')}"
+    lines = [line(counts + (f", {missing:,} not in the file" if missing else ""), Ink.MUTED)]
+    lines += _side(rank, trace, row, sides[PARENTS], PARENTS, choice, width, len(lines), boxes)
+    centre, box_width = len(lines) + 2, min(width - 2, _WIDEST_BOX)
+    indent = (" " * ((width - box_width) // 2), Ink.PLAIN)
+    lines += [Entry([indent, *parts]) for parts in _box(rank, trace, row, box_width, Ink.KEY)]
+    lines += _side(
+        rank, trace, row, sides[DEPENDENTS], DEPENDENTS, choice, width, len(lines), boxes
+    )
+    return Drawing(Listing.of(lines), centre, boxes, sides, choice)
+
+
+def _box(rank: RankState, trace: TraceModel, row: int, width: int, ink: Ink) -> list[list[Part]]:
+    inner = width - 2
+    across, down, corners = ("─", "│", "╭╮╰╯") if ink is Ink.LINE else ("━", "┃", "┏┓┗┛")
+    where, tint = runs_on(trace, row)
+    facts = [words_of(marks(rank, row)).strip(), str(trace.ids[row]), where, measure(trace, row)]
+    body = [
+        (" ".join(filter(None, facts)), tint),
+        (text.safe(short_name(trace.name(row), inner)), Ink.PLAIN),
+    ]
+    return [
+        [(corners[0] + across * inner + corners[1], ink)],
+        *([(down, ink), (set_cell_size(words, inner), tint), (down, ink)] for words, tint in body),
+        [(corners[2] + across * inner + corners[3], ink)],
+    ]
+
+
+def _side(
+    rank: RankState,
+    trace: TraceModel,
+    row: int,
+    rows: Array,
+    side: int,
+    choice: int,
+    width: int,
+    top: int,
+    boxes: list[Box],
+) -> Iterator[Entry]:
+    if not len(rows):
+        return
+    choice, fit = min(choice, len(rows) - 1), (width - 2 * _MARGIN) // (_BOX + 1)
+    first = choice // fit * fit
+    shown = rows[first : first + fit].tolist()
+    left = (width - len(shown) * (_BOX + 1) + 1) // 2
+    lines: list[list[Part]] = [[(" " * left, Ink.PLAIN)] for _ in range(4)]
+    lines[1] = [((f"+{first}" if first else "").rjust(left)[-left:], Ink.STRONG)]
+    stems, bus, centre = [" "] * width, [" "] * width, width // 2
+    columns = [left + index * (_BOX + 1) + _BOX // 2 for index in range(len(shown))]
+    low, high = min(*columns, centre), max(*columns, centre)
+    bus[low : high + 1] = "─" * (high - low + 1)
+    for index, (each, column) in enumerate(zip(shown, columns, strict=True)):
+        box = _box(rank, trace, each, _BOX, Ink.STRONG if first + index == choice else Ink.LINE)
+        for parts, more in zip(lines, box, strict=True):
+            parts += [*more, (" ", Ink.PLAIN)]
+        box_top = top + 3 * side
+        boxes.append(
+            Box(
+                range(box_top, box_top + 4), range(column - _BOX // 2, column + _BOX // 2 + 1), each
+            )
+        )
+        child, parent = (row, each) if side == PARENTS else (each, row)
+        stems[column] = "│" if parent in trace.graph.data[child] else "╎"
+    for column in {*columns, centre}:
+        to_box, to_centre = column in columns, column == centre
+        up, down = (to_box, to_centre) if side == PARENTS else (to_centre, to_box)
+        bus[column] = _JOINTS[up, down, column > low, column < high]
+    if rest := len(rows) - first - len(shown):
+        lines[1][-1] = (f"+{rest}", Ink.STRONG)
+    heads = [centre] if side == PARENTS else columns
+    tips = ["▼" if x in heads else " " for x in range(width)]
+    strokes = [stems, bus, tips] if side == PARENTS else [bus, stems, tips]
+    arrows = [line("".join(cells).rstrip(), Ink.MUTED) for cells in strokes]
+    drawn = [Entry(parts) for parts in lines]
+    yield from drawn + arrows if side == PARENTS else arrows + drawn

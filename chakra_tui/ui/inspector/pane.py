@@ -1,0 +1,245 @@
+"""The inspector: the selected node, the header, a branch or damaged bytes, under three tabs."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from chakra_tui.progress import Progress
+from chakra_tui.schema import wire
+from chakra_tui.schema.messages import NODE_SCHEMA
+from chakra_tui.schema.messages import Header as HeaderMessage
+from chakra_tui.trace.losses import Losses
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.ui.inputs import Inputs
+from chakra_tui.ui.jobs import Jobs
+from chakra_tui.ui.keys import key
+from chakra_tui.ui.state.rank import Branch, DamagedBytes, Header, RankState
+from chakra_tui.ui.state.workspace import Workspace
+from chakra_tui.ui.targets import Follow, ToNode
+from chakra_tui.ui.themes import Ink
+from chakra_tui.ui.widgets.listing import Entry, Listing, line, paragraph, wrapped
+from chakra_tui.ui.widgets.pane import Pane
+
+if TYPE_CHECKING:
+    from chakra_tui.ui.inspector.graph import Drawing
+
+TABS = ("Fields", "Graph", "Bytes")
+FIELDS, GRAPH, BYTES = range(3)
+# Longer than a key's repeat interval, so that holding one does not redraw this pane.
+_SETTLE_SECONDS = 0.08
+
+
+class Content(NamedTuple):
+    listing: Listing
+    cursor: int | None = None  # None keeps it for the same subject
+    drawing: "Drawing | None" = None
+
+
+class Inspector(Pane):
+    HELP = (
+        "Fields says what the node means, then what is stored, and what a feeder reads where that "
+        "differs. Enter follows a link or opens a fold. In Graph, left and right choose a box, up "
+        "and down walk to it, and a dashed arrow is a control dependency alone."
+    )
+    BINDINGS = [
+        key("t", "next_tab(1)", "Next tab: Fields, Graph or Bytes", "switch"),
+        key("T", "next_tab(-1)", "The tab before"),
+        key("space", "activate", "Open or close a fold"),
+        key("right,l", "choose(1)", "Choose the next box", "choose", "←→"),
+        key("left,h", "choose(-1)", "Choose the box before"),
+    ]
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(id="inspector")
+        self._workspace, self._jobs = workspace, Jobs(self, workspace.environment.board)
+        self.tab = FIELDS
+        self._flipped: frozenset[str] = frozenset()
+        self._drawing: Drawing | None = None
+        self._choice = 0
+        self._came_from: int | None = None
+        self._inputs = Inputs()
+        self._shown: object = None  # what the content is about
+
+    def on_mount(self) -> None:
+        self.set_tabs(TABS, self.tab)
+        self._workspace.observe(self, self.catch_up)
+
+    def catch_up(self) -> None:
+        workspace, rank = self._workspace, self._workspace.rank
+        if rank.trace is None:
+            self._jobs.cancel_all()
+            self._inputs, self._drawing = Inputs(), None
+            return self.say("")
+        trace = rank.settled or rank.trace.source  # more rows change nothing here
+        if self.display and self._inputs.changed(
+            trace,
+            workspace.selection,
+            workspace.selected is None,
+            workspace.findings,
+            rank.critical,
+            rank.marks,
+            workspace.bookmarks,
+            workspace.rank_set,
+        ):
+            self._rebuild(0 if self.has_focus else _SETTLE_SECONDS)
+
+    def hurry(self) -> None:
+        """The next key is for this pane, so it must not find the node before."""
+        self.catch_up()
+        if self._jobs.is_running("inspect"):
+            self._rebuild()
+
+    def resized(self) -> None:
+        super().resized()
+        self._rebuild()
+
+    def show_tab(self, tab: int) -> None:
+        self.tab = tab
+        self.set_tabs(TABS, tab)
+        self._rebuild()
+
+    def _flip(self, fold: str) -> None:
+        self._flipped ^= {fold}
+        self._rebuild()
+
+    def _rebuild(self, delay: float = 0.0) -> None:
+        trace = self._workspace.rank.trace
+        if trace is None:
+            return
+        about = self._workspace.selection, self.tab
+
+        def built(content: Content) -> None:
+            cursor = 0 if content.cursor is None and about != self._shown else content.cursor
+            self._shown, self._drawing, self._came_from = about, content.drawing, None
+            self.has_cursor = content.drawing is None
+            self.show(content.listing, cursor)
+            if content.drawing:
+                self._choice = content.drawing.choice
+                self.place(content.drawing.centre, content.drawing.centre - self.page // 2)
+
+        def failed(error: Exception) -> None:
+            self.say(str(error))
+
+        self._jobs.start(
+            "inspect", self._work(trace), built, failed=failed, delay=delay, holds_keys=not delay
+        )
+
+    def _work(self, trace: TraceModel) -> Callable[[Progress], Content]:
+        workspace, width = self._workspace, self.text_width
+        row, subject = workspace.selected, workspace.selection.subject
+        if isinstance(subject, DamagedBytes):
+            return partial(_damage, trace, subject.start, width)
+        if isinstance(subject, Branch) and self.tab == FIELDS:
+            return partial(_branch, subject, width)
+        if isinstance(subject, Header) or row is None:
+            return partial(_header, trace, self.tab == BYTES, width)
+        if self.tab == BYTES:
+            return partial(_record, trace, row, width)
+        if self.tab == GRAPH:
+            return partial(_graph, workspace.rank, row, self._choice, self._came_from, width)
+        place = workspace.rank.member.rank, int(trace.ids[row])
+        note = next((each.note for each in workspace.bookmarks if each.place[1:] == place), None)
+        settings = (
+            workspace.findings,
+            workspace.rank_set.groups,
+            note,
+            self._flipped,
+            self._flip,
+            width,
+        )
+
+        def fields(progress: Progress, rank: RankState = workspace.rank) -> Content:
+            from chakra_tui.ui.inspector.fields import Context, NodeFields
+
+            return Content(NodeFields(Context(rank, trace, *settings), row, progress).listing())
+
+        return fields
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "choose" or self.tab == GRAPH
+
+    def on_pane_tab_chosen(self, event: Pane.TabChosen) -> None:
+        self.show_tab(event.index)
+
+    def action_next_tab(self, by: int) -> None:
+        self.show_tab((self.tab + by) % len(TABS))
+
+    def action_choose(self, by: int) -> None:
+        self._choice += by
+        self._rebuild()
+
+    def action_move(self, by: int) -> None:
+        if self._drawing is None:
+            return super().action_move(by)
+        if len(rows := self._drawing.sides[by > 0]):
+            # The opposite key leads straight back.
+            self._came_from = self._workspace.row
+            self._workspace.select(int(rows[min(self._drawing.choice, len(rows) - 1)]))
+
+    def clicked(self, index: int, x: int, is_double: bool) -> None:
+        if self._drawing is None:
+            self.move_to(index)
+            if is_double or self.current.action:
+                self.action_activate()
+            return
+        for box in self._drawing.boxes:
+            if index in box.lines and x in box.columns:
+                self.post_message(Follow(ToNode(box.row)))
+
+
+def _graph(
+    rank: RankState, row: int, choice: int, came_from: int | None, width: int, progress: Progress
+) -> Content:
+    from chakra_tui.ui.inspector import graph
+
+    if rank.settled is None:
+        return Content(Listing.of([line("Waiting for the trace to be read.", Ink.MUTED)]))
+    drawing = graph.draw(rank, rank.settled, row, choice, came_from, width)
+    return Content(drawing.listing, drawing=drawing)
+
+
+def _record(trace: TraceModel, row: int, width: int, progress: Progress) -> Content:
+    from chakra_tui.ui.inspector import raw_bytes
+
+    is_native = trace.origin.is_native
+    title = line(f"node {trace.ids[row]}{'' if is_native else ', as converted'}", Ink.STRONG)
+    base = int(trace.offsets[row]) if is_native else 0
+    return Content(
+        Listing.of([title, raw_bytes.annotated(trace.record(row), base, NODE_SCHEMA, width)])
+    )
+
+
+def _header(trace: TraceModel, is_raw: bool, width: int, progress: Progress) -> Content:
+    from chakra_tui.ui.inspector import raw_bytes, stored
+
+    if is_raw and trace.header_bytes is not None:
+        record = wire.frame(trace.header_bytes)
+        return Content(raw_bytes.annotated(record, 0, HeaderMessage.DESCRIPTOR, width))
+    return Content(stored.header(trace, width))
+
+
+def _branch(branch: Branch, width: int, progress: Progress) -> Content:
+    from chakra_tui.ui.inspector.stored import label
+
+    facts = [Entry([label(name), (value, Ink.PLAIN)], copy=value) for name, value in branch.facts]
+    return Content(Listing.of([*paragraph(branch.title, width, Ink.STRONG), *facts]))
+
+
+def _damage(trace: TraceModel, start: int, width: int, progress: Progress) -> Content:
+    from chakra_tui.ui.inspector import raw_bytes
+
+    index = next((index for index, each in enumerate(trace.damage) if each.start == start), None)
+    fault, damaged, parts = start, range(0), [(f"byte {start:,}", Ink.STRONG)]
+    if index is not None:
+        damage, loss = trace.damage[index], Losses(trace).of(index)
+        fault, damaged = damage.fault, range(damage.start, damage.end)
+        parts = [
+            (f"byte {fault:,}: {damage.reason}", Ink.ERROR),
+            (f"; {loss}" if loss else "", Ink.PLAIN),
+        ]
+    dump = raw_bytes.hex_dump(trace.origin.source, damaged, fault, width)
+    # The explanation stands in the dump, right under the faulty byte.
+    at = fault // raw_bytes.bytes_per_line(width) + 1
+    explanation = wrapped(parts, width, 2, 2, Entry(continues=True))
+    rest = Listing(dump.count - at, lambda line: dump.entry(at + line))
+    return Content(Listing.of([Listing(at, dump.entry), *explanation, rest]), at - 1)

@@ -1,0 +1,118 @@
+"""Fields and attributes as they are stored, and what a feeder makes of them."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from typing import Any
+
+from chakra_tui import text
+from chakra_tui.consumers import contract
+from chakra_tui.consumers.feeder import FEEDERS
+from chakra_tui.consumers.roles import SIMULATOR_FEEDER, UPSTREAM_FEEDER
+from chakra_tui.schema import values
+from chakra_tui.schema.messages import Message
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.ui.themes import Ink
+from chakra_tui.ui.widgets.listing import (
+    Entry,
+    Item,
+    Listing,
+    Part,
+    line,
+    paragraph,
+    words_of,
+    wrapped,
+)
+
+_LABEL = 11
+
+
+def label(name: str) -> Part:
+    return f"{text.clip(name, 40)}  ".ljust(_LABEL), Ink.LABEL
+
+
+def long_text(value: str, width: int) -> Listing:
+    """Megabytes of it scroll at once, because a line is cut only when it is shown."""
+    lines = [text.safe(each.expandtabs(4)) for each in value.split("\n")]
+    steps = [max(width - 2, 2) // (1 if each.isascii() else 2) for each in lines]
+    heights = (max(-(-len(each) // step), 1) for each, step in zip(lines, steps, strict=True))
+    ends = list(accumulate(heights))
+
+    def entry(index: int) -> Entry:
+        at = bisect_right(ends, index)
+        start = (index - (ends[at - 1] if at else 0)) * steps[at]
+        return Entry([("  " + lines[at][start : start + steps[at]], Ink.PLAIN)], copy=value)
+
+    return Listing(ends[-1], entry)
+
+
+def field(
+    name: str, kind: str, value: Any, width: int, meaning: str = "", warning: str = ""
+) -> Iterator[Item]:
+    whole = value if isinstance(value, str) else values.literal(value, 10**9)
+    shown = values.literal(value, width) if kind else text.clip(whole, width)
+    head = [label(name), (kind and kind + " ", Ink.MUTED)]
+    room = width - len(words_of(head)) - len(meaning) - 1
+    is_long = len(shown) > room
+    is_beside = bool(warning) and len(shown) + len(warning) + 2 <= room
+    tail = [
+        ("" if is_long else shown, Ink.PLAIN),
+        (f"  {warning}" if is_beside else "", Ink.WARNING),
+    ]
+    yield Entry([*head, *tail], [(meaning, Ink.MUTED)], copy=whole)
+    if is_long and isinstance(value, list):
+
+        def element(index: int) -> Entry:
+            parts = [(f"  {index}: ", Ink.MUTED), (values.literal(value[index], 500), Ink.PLAIN)]
+            return Entry(parts, copy=str(value[index]))
+
+        yield Listing(len(value), element)
+    elif is_long:
+        yield long_text(whole, width)
+    if not is_beside:
+        yield from paragraph(warning, width, Ink.WARNING, 2)
+
+
+def attribute(stored: Message, width: int, warning: str = "") -> Iterator[Item]:
+    kind, value = values.stored(stored)
+    meaning = values.meaning(stored.name, value)
+    yield from field(stored.name, values.kind_name(kind), value, width, meaning, warning)
+    if stored.doc_string:
+        yield Entry([("  # " + stored.doc_string, Ink.MUTED)], copy=stored.doc_string)
+
+
+def misreadings(stored: Message, node: Message) -> str:
+    name, value = stored.name, values.stored(stored)[1]
+    if name not in contract.GETTERS:
+        return ""
+    meant = value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
+    results = ((each, each.reads(name, node.attr)) for each in (UPSTREAM_FEEDER, SIMULATOR_FEEDER))
+    return "; ".join(
+        f"{feeder.title} {contract.describe(name, result)}"
+        for feeder, result in results
+        if result != meant and not (name == "is_cpu_op" and result is True and meant)
+    )
+
+
+def absent(names: Iterable[str], width: int, ink: Ink) -> Iterator[Item]:
+    """With what each feeder reads in their place."""
+    for name in names:
+        readers: dict[str, list[str]] = {}
+        for feeder in FEEDERS.values():
+            words = contract.briefly(name, feeder.read_absent(name))
+            readers.setdefault(words, []).append(feeder.title)
+        fallbacks = "; ".join(f"{', '.join(who)}: {words}" for words, who in readers.items())
+        yield from wrapped([label(name), ("absent  ", ink), (fallbacks, Ink.MUTED)], width)
+
+
+def header(trace: TraceModel, width: int) -> Listing:
+    origin = trace.origin
+    facts = [origin.form.name, f"schema {origin.schema}", origin.source.compression]
+    items: list[Item] = [line("Header", Ink.STRONG), *field("file", "", trace.path, width)]
+    items += field("form", "", ", ".join(filter(None, facts)), width)
+    if trace.header is None:
+        return Listing.of([*items, line("The file has no header.", Ink.WARNING)])
+    items += field("version", "string", trace.header.version, width)
+    return Listing.of(
+        [*items, *(item for each in trace.header.attr for item in attribute(each, width))]
+    )

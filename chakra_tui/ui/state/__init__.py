@@ -1,0 +1,1 @@
+"""What is open, and what is kept from one run to the next."""

@@ -1,0 +1,84 @@
+"""How to find a trace again, and a place in it."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from chakra_tui.progress import Progress
+from chakra_tui.reading.containers.discover import ReadOptions
+from chakra_tui.service.opening import ConsumerSetup, OpenRequest, find_sets
+from chakra_tui.trace.rankset import RankSet
+
+_MOST_PATHS = 16
+
+
+def _is_stream(path: str) -> bool:
+    return path == "-" or (
+        os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+    )
+
+
+@dataclass(frozen=True)
+class Position:
+    """None leaves the choice to the app."""
+
+    rank: int | None = None
+    node: int | None = None
+    view: str | None = None
+    where: str | None = None
+
+
+@dataclass(frozen=True)
+class Address:
+    title: str  # the set's, as an absolute path; it tells one trace from another
+    paths: Sequence[str]
+    options: ReadOptions = field(default_factory=ReadOptions)
+    sample: str | None = None  # of `demo`, which has no path
+    is_stream: bool = False  # and so cannot be opened again
+
+    @staticmethod
+    def of(rank_set: RankSet, options: ReadOptions, paths: Sequence[str] = ()) -> "Address":
+        """`paths` are those that gave this set and no other, if there are such."""
+        title = os.path.abspath(rank_set.title)
+        if any(map(_is_stream, paths)):
+            return Address(title, paths, options, is_stream=True)
+        given = list(map(os.path.abspath, paths)) if 0 < len(paths) <= _MOST_PATHS else [title]
+        return Address(title, given, options).with_groups(options.groups)
+
+    @staticmethod
+    def of_sample(name: str) -> "Address":
+        return Address(f"demo {name}", (), sample=name)
+
+    @property
+    def can_be_reopened(self) -> bool:
+        return not self.sample and not self.is_stream
+
+    def with_groups(self, path: str | None) -> "Address":
+        return replace(self, options=replace(self.options, groups=path and os.path.abspath(path)))
+
+    def find(self, progress: Progress) -> RankSet:
+        sets = find_sets(OpenRequest(self.paths, self.options), progress)
+        return next((each for each in sets if os.path.abspath(each.title) == self.title), sets[0])
+
+    def command(self, position: Position, setup: ConsumerSetup) -> str:
+        """The one that opens the app there."""
+        options, usual = self.options, ConsumerSetup()
+        flags = {
+            "--groups": options.groups,
+            "--ranks": options.ranks,
+            "--schema": options.schema,
+            "--passes": options.passes if options.passes > 1 else None,
+            "--window": setup.window if setup.window != usual.window else None,
+            "--rank": position.rank,
+            "--node": position.node,
+            "--view": position.view,
+            "--where": position.where,
+        }
+        words = ["chakra-tui", *(["demo", self.sample] if self.sample else self.paths)]
+        for flag, value in flags.items():
+            if value is not None:
+                words += [flag, str(value)]
+        if setup.remote_memory:
+            words.append("--remote-memory")
+        return shlex.join(words)

@@ -1,0 +1,35 @@
+"""What all screens share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from textual.message import Message
+
+from chakra_tui.service.workers import Workers
+from chakra_tui.trace.rankset import RankSet
+from chakra_tui.ui.jobs import JobBoard
+from chakra_tui.ui.state.address import Address
+from chakra_tui.ui.state.store import Change, Store
+
+WORKERS = Workers(may_start_pool=True, has_threads=True)
+
+
+@dataclass(frozen=True)
+class Environment:
+    board: JobBoard
+    store: Store
+    save: Callable[[Change], None]  # changes the store, and writes it in the background
+
+
+@dataclass
+class Open(Message):
+    """Asks the app to browse another trace."""
+
+    address: Address
+    rank_set: RankSet | None = None  # if it has been found already
+
+
+@dataclass
+class Unreadable(Message):
+    path: str
+    reason: str

@@ -1,0 +1,90 @@
+"""The work behind opening a rank. What the first rows do not need is imported late."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from chakra_tui.progress import Progress
+from chakra_tui.service.opening import ConsumerSetup, Reading
+from chakra_tui.service.workers import Workers
+from chakra_tui.trace.finding import Finding
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.pytorch.hierarchy import has_sound_calls
+from chakra_tui.trace.rankset import Member, RankSet
+from chakra_tui.trace.source import stamp
+from chakra_tui.ui.state.rank import Critical
+
+if TYPE_CHECKING:
+    from chakra_tui.rules.judging import SetReport
+    from chakra_tui.service.check import RankCheck
+
+Stamp = tuple[int, int, int]
+
+
+def read(
+    reading: Reading, show: Callable[[TraceModel, Sequence[Finding]], object], progress: Progress
+) -> TraceModel:
+    findings: Sequence[Finding] = ()
+    checked = 0
+    for count, trace in enumerate(reading.snapshots(progress)):
+        # At ever longer intervals, so that all the looks together cost less than one more.
+        if count and len(trace) > 3 * checked and not trace.complete:
+            from chakra_tui.service.check import check_so_far
+
+            findings, checked = check_so_far(trace), len(trace)
+        if not trace.complete:
+            show(trace, findings)
+    return trace
+
+
+def link(trace: TraceModel, progress: Progress) -> bool:
+    """Builds what keys will need of the graph. Returns whether the trace has a call hierarchy."""
+    for edges in (trace.graph.data, trace.graph.ctrl):
+        progress(0.0)
+        edges.reversed  # noqa: B018
+    trace.on_cpu  # noqa: B018
+    return has_sound_calls(trace)
+
+
+def check_rank(
+    trace: TraceModel, member: Member, rank_set: RankSet, setup: ConsumerSetup, progress: Progress
+) -> "RankCheck":
+    from chakra_tui.service.check import check_open_rank
+
+    return check_open_rank(trace, member, rank_set, setup, progress)
+
+
+def check_set(
+    rank_set: RankSet, setup: ConsumerSetup, workers: Workers, progress: Progress
+) -> "SetReport":
+    from chakra_tui.service.check import CheckRequest, check
+
+    return check(CheckRequest([rank_set], setup), progress, workers).reports[0]
+
+
+def critical(trace: TraceModel, progress: Progress) -> Critical:
+    from chakra_tui.service.paths import critical_path
+
+    path = critical_path(trace, progress).path
+    return Critical(path, path.mask(len(trace)))
+
+
+def stamp_of(path: str) -> Stamp | None:
+    try:
+        return stamp(os.stat(path)) if os.path.isfile(path) else None
+    except OSError:
+        return None
+
+
+def change_since(before: Stamp | None, path: str) -> str:
+    """What has happened to a file, if anything."""
+    now = stamp_of(path)
+    if before is None or now == before:
+        return ""
+    if now is None:
+        return "was deleted"
+    if now[0] != before[0]:
+        return "was replaced"
+    if now[1] == before[1]:
+        return "has changed"
+    return "has grown" if now[1] > before[1] else "has shrunk"

@@ -1,0 +1,261 @@
+"""Moves the selection: jumps, history, search, filters, findings, other ranks and partners."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from chakra_tui import text
+from chakra_tui.errors import TraceError
+from chakra_tui.progress import Progress
+from chakra_tui.schema.bulk import Array
+from chakra_tui.trace.finding import Place, Severity
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.rankset import Member
+from chakra_tui.ui.state.rank import DamagedBytes, Matches, Subject
+from chakra_tui.ui.state.workspace import Workspace
+from chakra_tui.ui.targets import ToFinding
+
+if TYPE_CHECKING:
+    from chakra_tui.consumers.astra.pairing import Pairing
+
+
+class Navigator:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._behind: list[tuple[int, int]] = []  # ranks and rows
+        self._ahead: list[tuple[int, int]] = []
+        self._searched = ""
+        self.walked: ToFinding | None = None
+
+    def _notify(self, words: str) -> None:
+        self._workspace.notify(words)
+
+    def remember(self, row: int | None = None) -> None:
+        workspace = self._workspace
+        self._behind.append((workspace.rank.member.rank, workspace.row if row is None else row))
+        self._ahead.clear()
+
+    def _move(self, member: Member, row: int, subject: Subject | None = None) -> None:
+        workspace = self._workspace
+        if member.rank != workspace.rank.member.rank:
+            workspace.open(member)
+        if (trace := workspace.rank.settled) is not None:
+            row = max(min(row, len(trace) - 1), 0)
+        workspace.select(row, subject)
+        # The filter must not hide where the user is sent, and on another rank nobody knows yet.
+        if workspace.is_filtering and not (workspace.filter and workspace.filter.has(row)):
+            self.switch_filter_off()
+
+    def jump(
+        self, row: int | None, rank: int | None = None, subject: Subject | None = None
+    ) -> bool:
+        member = self._workspace.member_for(rank)
+        if member is None:
+            self._notify(f"Rank {rank} has no file here.")
+            return False
+        self.remember()
+        self._move(member, self._workspace.row if row is None else max(row, 0), subject)
+        return True
+
+    def go_to(self, place: Place) -> None:
+        workspace = self._workspace
+        members = (workspace.rank.member, *workspace.rank_set.members)
+        member = next((each for each in members if each.path == place.file), None)
+        if member is None:
+            return
+        if place.row is not None and place.row >= 0:
+            self.jump(place.row, member.rank)
+        else:
+            self.jump(
+                None, member.rank, None if place.offset is None else DamagedBytes(place.offset)
+            )
+
+    def history(self, direction: int) -> None:
+        workspace = self._workspace
+        source, target = (
+            (self._ahead, self._behind) if direction > 0 else (self._behind, self._ahead)
+        )
+        if not source:
+            return self._notify("No later place." if direction > 0 else "No earlier place.")
+        target.append((workspace.rank.member.rank, workspace.row))
+        rank, row = source.pop()
+        self._move(workspace.member_for(rank) or workspace.rank.member, row)
+
+    def next_rank(self, direction: int) -> None:
+        workspace = self._workspace
+        members = workspace.rank_set.members
+        if len(members) == 1:
+            return self._notify("This is the only rank; open a folder or a prefix to see others.")
+        index = [each.rank for each in members].index(workspace.rank.member.rank)
+        workspace.open(members[(index + direction) % len(members)])
+
+    def go_to_id(self, wanted: int, rank: int | None = None, is_return: bool = False) -> None:
+        """Asking again goes to the next record with the same id."""
+        workspace = self._workspace
+        if rank not in (None, workspace.rank.member.rank) and not self.jump(None, rank):
+            return
+        trace, was_settled = workspace.rank.trace, workspace.rank.is_settled
+        retry = partial(workspace.when_settled, partial(self.go_to_id, wanted, None, is_return))
+        if trace is None:
+            return retry()
+
+        def found(rows: Array) -> None:
+            if len(rows):
+                after = -1 if is_return else workspace.row
+                self.jump(int(rows[rows.searchsorted(after, "right") % len(rows)]))
+            elif was_settled:
+                self._notify(f"No node has id {wanted}.")
+            else:
+                retry()
+
+        find = partial(_rows_with_id, trace, wanted)
+        workspace.rank_jobs.start("go", find, found, holds_keys=True)
+
+    def search(self, word: str | None, direction: int, start: int, is_typing: bool = False) -> None:
+        """Select the first match from row `start` on; None repeats the last search."""
+        workspace, trace = self._workspace, self._workspace.rank.trace
+        word = self._searched = self._searched if word is None else word
+        if trace is None or not word:
+            workspace.rank_jobs.cancel("search")
+            return workspace.select(start) if is_typing else self._notify("Press / to search.")
+
+        def found(rows: Array) -> None:
+            if not len(rows):
+                workspace.select(start if is_typing else workspace.row)
+                return self._notify(f"No name holds {text.clip(word)}.")
+            if direction > 0:
+                at = int(rows.searchsorted(start)) % len(rows)
+            else:
+                at = (int(rows.searchsorted(start, "right")) - 1) % len(rows)
+            workspace.select(int(rows[at]))
+            self._notify(f"Match {at + 1:,} of {len(rows):,} for {text.clip(word)}.")
+
+        find = partial(_rows_named, trace, word, workspace.filter)
+        workspace.rank_jobs.start("search", find, found, "searching", holds_keys=True)
+
+    def filter_by(
+        self,
+        query: str,
+        row: int | None = None,
+        failed: Callable[[TraceError], object] | None = None,
+        done: Callable[[], object] | None = None,
+    ) -> None:
+        """Selects the first match from `row`, or from the selection, on."""
+        workspace = self._workspace
+        if not query.strip():
+            workspace.rank_jobs.cancel("filter", "new filter")
+            workspace.query_text, workspace.is_filtering = None, False
+            return workspace.set_matches(None)
+        work = workspace.evaluator(query)
+        if work is None:
+            return workspace.when_settled(partial(self.filter_by, query, row, failed, done))
+        self._filter(work, query, row, failed, done)
+
+    def filter_to(self, label: str, find: Callable[[Progress], Array]) -> None:
+        self._filter(lambda progress: Matches.of(label, find(progress)), None)
+
+    def _filter(
+        self,
+        work: Callable[[Progress], Matches],
+        query: str | None,
+        row: int | None = None,
+        failed: Callable[[TraceError], object] | None = None,
+        done: Callable[[], object] | None = None,
+    ) -> None:
+        workspace = self._workspace
+        start, trace, findings = (
+            workspace.row if row is None else row,
+            workspace.rank.trace,
+            workspace.findings,
+        )
+
+        def find(progress: Progress) -> tuple[Matches, int | None]:
+            matches = work(progress)
+            return matches, matches.first_from(start)
+
+        def found(result: tuple[Matches, int | None]) -> None:
+            matches, first = result
+            workspace.rank_jobs.cancel("filter")
+            workspace.query_text = query
+            workspace.set_matches(matches)
+            workspace.is_filtering = True
+            if first is not None:
+                workspace.select(first)
+            if trace is not workspace.rank.trace or findings is not workspace.findings:
+                workspace.refresh_filter()
+            if done:
+                done()
+
+        workspace.rank_jobs.start(
+            "new filter", find, found, "filtering", failed=failed, holds_keys=True
+        )
+
+    def switch_filter_off(self) -> None:
+        self._workspace.is_filtering = False
+        self._notify("The filter is off; Ctrl+F switches it on again.")
+
+    def toggle_filter(self) -> None:
+        workspace = self._workspace
+        matches = workspace.rank.matches
+        if workspace.is_filtering and (matches or workspace.query_text):
+            self.switch_filter_off()
+        elif workspace.query_text:
+            self.filter_by(workspace.query_text)
+        elif matches:
+            self.filter_to(matches.label, lambda _: matches.mask)
+        else:
+            self._notify("Press & to set a filter.")
+
+    def next_finding(self, direction: int, severity: Severity | None) -> ToFinding | None:
+        """The next place of this finding, or else the next finding. It wraps at the end."""
+        findings = self._workspace.findings
+        chosen = [index for index, each in enumerate(findings) if severity in (None, each.severity)]
+        if not chosen:
+            self._notify(f"No {severity or 'finding'}s.")
+            return None
+        index, number = (self.walked.index, self.walked.place or 0) if self.walked else (-1, 0)
+        number += direction
+        if index not in chosen or not 0 <= number < len(findings[index].places):
+            ahead = [each for each in chosen[::direction] if (each - index) * direction > 0]
+            index = (ahead or chosen[::direction])[0]
+            number = 0 if direction > 0 else len(findings[index].places) - 1
+        return ToFinding(index, number)
+
+    def partner(self) -> None:
+        """From a send to its receive and back; from a collective to the next rank's."""
+        workspace, report = self._workspace, self._workspace.report
+        if report is None:
+            return self._notify("The ranks are still being checked.")
+
+        def found(partner: tuple[int, int]) -> None:
+            self.jump(*partner)
+
+        find = partial(_partner, report.pairing, workspace.rank.member.rank, workspace.row)
+        workspace.rank_jobs.start("partner", find, found, holds_keys=True)
+
+
+def _rows_with_id(trace: TraceModel, wanted: int, progress: Progress) -> Array:
+    return (
+        np.flatnonzero(trace.ids == np.uint64(wanted)) if 0 <= wanted < 2**64 else np.zeros(0, int)
+    )
+
+
+def _rows_named(trace: TraceModel, word: str, within: Matches | None, progress: Progress) -> Array:
+    from chakra_tui.analysis.query import containing
+
+    mask = containing(trace, word, progress)
+    return np.flatnonzero(mask[: len(within.mask)] & within.mask if within else mask)
+
+
+def _partner(pairing: "Pairing", rank: int, row: int, progress: Progress) -> tuple[int, int]:
+    """Its row and its rank."""
+    op = pairing.op_of(rank, row)
+    if op is None:
+        raise TraceError("Select a send, a receive or a collective.")
+    peers = [each for each in pairing.peers_of(op) if each != op]
+    if not peers:
+        raise TraceError("This node has no partner on another rank.")
+    peer = next((each for each in peers if each > op), peers[0])
+    return pairing.row_of(peer), int(pairing.ranks[peer])

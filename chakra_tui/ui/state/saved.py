@@ -1,0 +1,149 @@
+"""What the app keeps from one run to the next, and its JSON."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from chakra_tui.reading.containers.discover import ReadOptions
+from chakra_tui.reading.formats import SCHEMAS
+from chakra_tui.trace.rankset import MAX_PASSES
+from chakra_tui.ui.state.address import Address, Position
+
+VERSION = 1
+_MOST_QUERIES, _MOST_VISITS = 100, 200
+
+
+@dataclass(frozen=True)
+class Bookmark:
+    trace: str  # the title of its address
+    rank: int
+    node: int
+    name: str = ""
+    note: str = ""
+
+    @property
+    def place(self) -> tuple[str, int, int]:
+        return self.trace, self.rank, self.node
+
+
+@dataclass(frozen=True)
+class Visit:
+    address: Address
+    position: Position
+
+
+@dataclass(frozen=True)
+class Saved:
+    """The latest query and the latest visit come first."""
+
+    theme: str | None = None
+    columns: tuple[str, ...] | None = None
+    queries: tuple[str, ...] = ()
+    visits: tuple[Visit, ...] = ()
+    bookmarks: tuple[Bookmark, ...] = ()
+
+    def with_query(self, query: str) -> "Saved":
+        others = (each for each in self.queries if each != query)
+        return replace(self, queries=(query, *others)[:_MOST_QUERIES])
+
+    def with_visit(self, visit: Visit) -> "Saved":
+        others = (each for each in self.visits if each.address.title != visit.address.title)
+        return replace(self, visits=(visit, *others)[:_MOST_VISITS])
+
+    def without_bookmark(self, bookmark: Bookmark) -> "Saved":
+        others = tuple(each for each in self.bookmarks if each.place != bookmark.place)
+        return replace(self, bookmarks=others)
+
+    def with_bookmark(self, bookmark: Bookmark) -> "Saved":
+        return replace(self, bookmarks=(*self.without_bookmark(bookmark).bookmarks, bookmark))
+
+    def last_position(self, address: Address) -> Position | None:
+        same = (each.position for each in self.visits if each.address.title == address.title)
+        return next(same, None)
+
+
+class NewerVersion(Exception):
+    pass
+
+
+def encoded(saved: Saved) -> bytes:
+    visits = [
+        {
+            "trace": visit.address.title,
+            "paths": list(visit.address.paths),
+            **asdict(visit.address.options),
+            "rank": visit.position.rank,
+            "node": visit.position.node,
+            "view": visit.position.view,
+        }
+        for visit in saved.visits
+    ]
+    content = {
+        "version": VERSION,
+        "bookmarks": list(map(asdict, saved.bookmarks)),
+        "theme": saved.theme,
+        "columns": saved.columns,
+        "queries": saved.queries,
+        "visits": visits,
+    }
+    return json.dumps(content, indent=1).encode() + b"\n"
+
+
+def decoded(data: bytes) -> Saved:
+    """Raises ValueError if it is damaged."""
+    match json.loads(data):
+        case {"version": int(version)} if version > VERSION:
+            raise NewerVersion
+        case {
+            "version": 1,
+            "bookmarks": list(bookmarks),
+            "theme": str() | None as theme,
+            "columns": list() | None as columns,
+            "queries": list(queries),
+            "visits": list(visits),
+        }:
+            return Saved(
+                theme,
+                None if columns is None else _texts(columns),
+                _texts(queries),
+                tuple(map(_visit, visits)),
+                tuple(map(bookmark_of, bookmarks)),
+            )
+    raise ValueError("this is no saved state")
+
+
+def _texts(items: list[Any]) -> tuple[str, ...]:
+    if not all(isinstance(each, str) for each in items):
+        raise ValueError("expected text")
+    return tuple(items)
+
+
+def bookmark_of(item: object) -> Bookmark:
+    match item:
+        case {
+            "trace": str(trace),
+            "rank": int(rank),
+            "node": int(node),
+            "name": str(name),
+            "note": str(note),
+        }:
+            return Bookmark(trace, rank, node, name, note)
+    raise ValueError("this is no bookmark")
+
+
+def _visit(item: object) -> Visit:
+    match item:
+        case {
+            "trace": str(title),
+            "paths": [_, *_] as paths,
+            "ranks": int() | None as ranks,
+            "groups": str() | None as groups,
+            "schema": str() | None as schema,
+            "passes": int(passes),
+            "rank": int() | None as rank,
+            "node": int() | None as node,
+            "view": str() | None as view,
+        } if schema in (None, *SCHEMAS) and 1 <= passes <= MAX_PASSES:
+            options = ReadOptions(ranks, groups, schema, passes)
+            return Visit(Address(title, _texts(list(paths)), options), Position(rank, node, view))
+    raise ValueError("this is no visit")

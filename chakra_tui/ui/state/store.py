@@ -1,0 +1,107 @@
+"""The state file. Several apps may write it at once, and it may be damaged or unwritable."""
+
+import fcntl
+import json
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import reduce
+from pathlib import Path
+
+from platformdirs import user_state_path
+
+from chakra_tui.errors import TraceError, naming
+from chakra_tui.ui.state.saved import NewerVersion, Saved, bookmark_of, decoded, encoded
+
+FOLDER_VARIABLE = "CHAKRA_TUI_STATE"
+Change = Callable[[Saved], Saved]
+_LOCK_SECONDS = 1.0
+
+
+class Store:
+    """A change shows in `saved` at once. `write` applies it to what the file holds by then."""
+
+    def __init__(self) -> None:
+        folder = Path(os.environ.get(FOLDER_VARIABLE) or user_state_path("chakra-tui"))
+        self.path, self._spare = folder / "state.json", folder / "state.spare.json"
+        self._unwritten: list[Change] = []
+        self._writing = threading.Lock()
+        self.saved = Saved()
+        with suppress(OSError, NewerVersion):
+            self.saved = self._read()[0]
+
+    def change(self, change: Change) -> None:
+        self.saved = change(self.saved)
+        self._unwritten.append(change)
+
+    def write(self) -> None:
+        """Raises TraceError if it cannot, and keeps the changes for the next try."""
+        with self._writing, naming(str(self.path)):
+            if not (changes := list(self._unwritten)):
+                return
+            self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            with self._locked():
+                try:
+                    found, is_damaged = self._read()
+                except NewerVersion:
+                    raise TraceError(
+                        f"{self.path}: a later version of chakra-tui wrote it"
+                    ) from None
+                if is_damaged:
+                    self.path.rename(self.path.with_name(f"state.damaged-{time.time_ns()}.json"))
+                content = encoded(reduce(lambda saved, change: change(saved), changes, found))
+                for path in (self._spare, self.path):
+                    _replace(path, content)
+            del self._unwritten[: len(changes)]
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        deadline = time.monotonic() + _LOCK_SECONDS
+        with open(self.path.with_name("state.lock"), "a") as lock:
+            while True:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    if time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.01)
+                    continue
+                except OSError:
+                    pass  # some cluster file systems have no locks
+                break
+            yield
+
+    def _read(self) -> tuple[Saved, bool]:
+        """With whether it is damaged. Then the spare counts, and any bookmark that is whole."""
+        try:
+            data = self.path.read_bytes()
+        except FileNotFoundError:
+            return Saved(), False
+        with suppress(ValueError, RecursionError):
+            return decoded(data), False
+        saved = Saved()
+        with suppress(FileNotFoundError):
+            spare = self._spare.read_bytes()
+            try:
+                saved = decoded(spare)
+            except (ValueError, RecursionError):
+                data = spare + data
+        for piece in re.findall(rb'\{(?:[^{}"]|"(?:[^"\\\n]|\\.)*")*\}', data):
+            with suppress(ValueError, RecursionError):
+                saved = saved.with_bookmark(bookmark_of(json.loads(piece)))
+        return saved, True
+
+
+def _replace(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.{os.uname().nodename}.{os.getpid()}")
+    try:
+        with open(partial, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

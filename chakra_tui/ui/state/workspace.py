@@ -1,0 +1,258 @@
+"""What is open and selected. Views watch its reactive attributes, and never each other."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from textual.reactive import var
+from textual.widget import Widget
+
+from chakra_tui.errors import QueryError, TraceError
+from chakra_tui.progress import Progress
+from chakra_tui.schema.bulk import Array
+from chakra_tui.service.opening import ConsumerSetup, Reading
+from chakra_tui.trace.finding import Finding, severities_by_row
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.rankset import Member, RankSet
+from chakra_tui.ui.jobs import Jobs
+from chakra_tui.ui.state import loading
+from chakra_tui.ui.state.address import Address
+from chakra_tui.ui.state.environment import WORKERS, Environment, Unreadable
+from chakra_tui.ui.state.rank import Critical, Matches, RankState, Selection, Subject, evaluate
+from chakra_tui.ui.state.saved import Bookmark
+
+if TYPE_CHECKING:
+    from chakra_tui.rules.judging import SetReport
+    from chakra_tui.service.check import RankCheck
+
+_SNAPSHOT_SECONDS = 0.25
+
+
+class Workspace(Widget):
+    """It shows nothing. It is a widget so that it can be watched, and can receive results."""
+
+    rank: var[RankState] = var(RankState(Member("")), init=False)
+    selection: var[Selection] = var(Selection(), init=False)
+    report: "var[SetReport | None]" = var(None, init=False, always_update=True)
+    findings: var[Sequence[Finding]] = var((), init=False, always_update=True)
+    is_filtering: var[bool] = var(False, init=False)
+    bookmarks: var[tuple[Bookmark, ...]] = var((), init=False)
+    WATCHED = ("rank", "selection", "report", "findings", "is_filtering", "bookmarks")
+
+    def __init__(
+        self, environment: Environment, rank_set: RankSet, address: Address, setup: ConsumerSetup
+    ) -> None:
+        super().__init__()
+        self.environment, self.rank_set, self.address, self.setup = (
+            environment,
+            rank_set,
+            address,
+            setup,
+        )
+        self.query_text: str | None = None  # the filter, if it can be applied to another rank
+        self.is_placed = False  # the user, or where they left off, has chosen the selection
+        self.rank_jobs, self._set_jobs = (Jobs(self, environment.board) for _ in range(2))
+        self.stamp: loading.Stamp | None = None  # of the file, when it was opened
+        self._when_settled: list[Callable[[], object]] = []
+        self._opened = object()  # tells this reader's snapshots from a cancelled one's
+        self._snapshot: tuple[TraceModel, Sequence[Finding]] | None = None  # yet to be shown
+        self.set_reactive(Workspace.rank, RankState(rank_set.members[0]))
+
+    def observe(self, watcher: Widget, changed: Callable[[], None]) -> None:
+        for name in self.WATCHED:
+            watcher.watch(self, name, changed, init=False)
+
+    @property
+    def row(self) -> int:
+        return self.selection.row
+
+    @property
+    def selected(self) -> int | None:
+        trace = self.rank.trace
+        return self.row if trace is not None and self.row < len(trace) else None
+
+    @property
+    def filter(self) -> Matches | None:
+        return self.rank.matches if self.is_filtering else None
+
+    def member_for(self, rank: int | None) -> Member | None:
+        if rank is None:
+            return self.rank.member
+        return next((each for each in self.rank_set.members if each.rank == rank), None)
+
+    def select(self, row: int, subject: Subject | None = None) -> None:
+        self.is_placed = True
+        self.selection = Selection(row, subject)
+
+    def when_settled(self, then: Callable[[], object]) -> None:
+        """Unless another rank is opened first."""
+        if self.rank.is_settled:
+            then()
+        else:
+            self._when_settled.append(then)
+
+    def open(self, member: Member, begun: Reading | None = None) -> None:
+        """The selection keeps its row."""
+        self.rank_jobs.cancel_all()
+        self._when_settled, self.stamp = [], loading.stamp_of(member.path)
+        self.rank, self.selection = RankState(member), Selection(self.row)
+        if self.report is None:
+            self.findings = ()
+        opened, self._snapshot = object(), None
+        self._opened = opened
+        read = partial(
+            loading.read,
+            begun or Reading(member),
+            partial(self.call_later, self._rows_read, opened),
+        )
+        self.rank_jobs.start(
+            "load", read, self._settle, "reading", failed=self._failed, stopped=self._stopped
+        )
+
+    def _rows_read(self, opened: object, trace: TraceModel, findings: Sequence[Finding]) -> None:
+        if opened is not self._opened or not self.rank_jobs.is_running("load"):
+            return
+        was_waiting, self._snapshot = self._snapshot is not None, (trace, findings)
+        if not len(self.rank.trace or ()):
+            self._show_snapshot()
+        elif not was_waiting:
+            self.set_timer(_SNAPSHOT_SECONDS, self._show_snapshot)
+
+    def _show_snapshot(self) -> None:
+        if self._snapshot is None:
+            return
+        (trace, findings), self._snapshot = self._snapshot, None
+        self.rank = replace(self.rank, trace=trace)
+        if self.report is None and findings and findings is not self.findings:
+            self._publish(findings)
+        if not self.rank_jobs.is_running("filter"):
+            self.refresh_filter()
+
+    def _stopped(self) -> None:
+        self._failed(TraceError(f"{self.rank.member.path}: reading was stopped"))
+
+    def _failed(self, error: TraceError) -> None:
+        self._show_snapshot()
+        trace = self.rank.trace
+        if trace is not None and len(trace):
+            self.rank = replace(self.rank, error=str(error))
+            return self._settle(trace)
+        self.rank = RankState(self.rank.member, error=str(error))
+        if len(self.rank_set.members) == 1:
+            self.post_message(Unreadable(self.rank.member.path, str(error)))
+        else:
+            self._check_set_once()
+
+    def _settle(self, trace: TraceModel) -> None:
+        self.rank, self._snapshot = replace(self.rank, trace=trace), None
+        self.rank_jobs.start("link", partial(loading.link, trace), self._linked)
+
+    def _linked(self, has_calls: bool) -> None:
+        last = max(len(self.rank.trace or ()) - 1, 0)
+        self.selection = self.selection._replace(row=min(self.row, last))
+        self.rank = replace(self.rank, is_settled=True, has_calls=has_calls)
+        if self.report is None:
+            self._check_rank()
+        else:
+            self._publish(self.report.findings)
+        self.refresh_filter()
+        waiting, self._when_settled = self._when_settled, []
+        for then in waiting:
+            then()
+
+    def _check_rank(self) -> None:
+        trace = self.rank.settled
+        if trace is None:
+            return
+        check = partial(loading.check_rank, trace, self.rank.member, self.rank_set, self.setup)
+
+        def checked(result: "RankCheck") -> None:
+            if result.report:
+                self._reported(result.report)
+            elif self.report is None:
+                self._publish(result.findings)
+                if len(self.rank_set.members) > 1:
+                    self._check_set_once()
+
+        self.rank_jobs.start("check", check, checked, "checking")
+
+    def _check_set_once(self) -> None:
+        if self.report is None and not self._set_jobs.is_running("ranks"):
+            check = partial(loading.check_set, self.rank_set, self.setup, WORKERS)
+            label = f"checking {len(self.rank_set.members):,} ranks"
+            self._set_jobs.start("ranks", check, self._reported, label)
+
+    def reconsider(self, rank_set: RankSet, setup: ConsumerSetup) -> None:
+        """Check again under other assumptions."""
+        self.rank_set, self.setup = rank_set, setup
+        self._set_jobs.cancel_all()
+        self.report = None
+        self._publish(())
+        if len(rank_set.members) > 1:
+            self.rank_jobs.cancel("check")
+            self._check_set_once()
+        else:
+            self._check_rank()
+
+    def reopen(self, rank_set: RankSet) -> None:
+        """The files as they are now, with every setting kept."""
+        rank = self.rank.member.rank
+        self.rank_set = rank_set
+        self._set_jobs.cancel_all()
+        self.report = None
+        self.open(self.member_for(rank) or rank_set.members[0])
+
+    def _reported(self, report: "SetReport") -> None:
+        self._publish(report.findings)
+        self.report = report
+
+    def _publish(self, findings: Sequence[Finding]) -> None:
+        self.findings, trace = findings, self.rank.trace
+        if trace is None:
+            return
+
+        def marked(marks: Array) -> None:
+            self.rank = replace(self.rank, marks=marks)
+
+        self.rank_jobs.start(
+            "marks", lambda _: severities_by_row(findings, trace.path, len(trace)), marked
+        )
+        if self.query_text:
+            from chakra_tui.analysis.syntax import asks_about_findings
+
+            if asks_about_findings(self.query_text):
+                self.refresh_filter()
+
+    def evaluator(self, query: str) -> Callable[[Progress], Matches] | None:
+        rank = self.rank
+        if rank.trace is None:
+            return None
+        return partial(evaluate, query, rank.member, rank.trace, self.findings)
+
+    def refresh_filter(self) -> None:
+        """Apply the query to the trace as it is now, whether or not the filter is on."""
+        if self.query_text and (work := self.evaluator(self.query_text)):
+
+            def failed(error: TraceError) -> None:
+                if self.rank.is_settled:
+                    self.is_filtering = False
+                    reason = error.reason if isinstance(error, QueryError) else error
+                    self.notify(f"The filter is off here: {reason}", severity="error")
+
+            self.rank_jobs.start("filter", work, self.set_matches, failed=failed)
+
+    def set_matches(self, matches: Matches | None) -> None:
+        self.rank = replace(self.rank, matches=matches)
+
+    def find_critical_path(self) -> None:
+        trace = self.rank.settled
+        if trace is None or self.rank.critical or self.rank_jobs.is_running("critical"):
+            return
+
+        def found(critical: Critical) -> None:
+            self.rank = replace(self.rank, critical=critical)
+
+        self.rank_jobs.start(
+            "critical", partial(loading.critical, trace), found, "finding the critical path"
+        )

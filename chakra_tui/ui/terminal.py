@@ -1,0 +1,44 @@
+"""What depends on the terminal: where to draw, in which characters, and how much can be copied."""
+
+import sys
+from typing import Any
+
+from rich.cells import cell_len
+from rich.segment import Segment
+from textual.app import App
+from textual.color import Color
+from textual.drivers.linux_driver import LinuxDriver
+from textual.filter import LineFilter
+
+from chakra_tui import text
+from chakra_tui.present.glyphs import to_ascii
+
+# Terminals drop longer OSC 52 sequences.
+MAX_COPIED_BYTES = 70_000
+
+
+class StdoutDriver(LinuxDriver):
+    """Textual draws on stderr, which `2>log` would take away."""
+
+    def __init__(self, app: App[Any], **settings: Any) -> None:
+        super().__init__(app, **settings)
+        self._file = sys.__stdout__
+
+
+class AsciiOnly(LineFilter):
+    def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
+        return [each if each.text.isascii() else _in_ascii(each) for each in segments]
+
+
+def _in_ascii(segment: Segment) -> Segment:
+    return segment._replace(text="".join(to_ascii(c) * cell_len(c) for c in segment.text))
+
+
+def copy(app: App[Any], words: str, what: str = "") -> None:
+    # The clipboard will be pasted into a terminal, so it gets no control characters either.
+    lines = words[: MAX_COPIED_BYTES + 1].split("\n")
+    encoded = "\n".join(map(text.safe, lines)).strip().encode()
+    copied = encoded[:MAX_COPIED_BYTES].decode(errors="ignore")
+    app.copy_to_clipboard(copied)
+    cut = " (the start only)" if max(len(encoded), len(words)) > MAX_COPIED_BYTES else ""
+    app.notify(f"Copied {what or text.plural(len(copied), 'character')}{cut}")

@@ -1,0 +1,177 @@
+"""The themes, and the only place that names a colour. Everything else asks for an `Ink`."""
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cache
+
+from rich.style import Style
+from textual.theme import BUILTIN_THEMES, Theme
+
+from chakra_tui.trace.finding import Severity
+
+
+class Ink(Enum):
+    """What a piece of text means."""
+
+    PLAIN = auto()
+    MUTED = auto()
+    STRONG = auto()
+    LINE = auto()
+    LABEL = auto()  # the name of a field
+    KEY = auto()
+    CHOSEN = auto()  # the tab or the cell that is selected
+    ERROR = auto()
+    FAULT = auto()  # the byte at fault
+    WARNING = auto()
+    GOOD = auto()
+    CPU = auto()
+    COMPUTE = auto()
+    NETWORK = auto()
+
+
+class Ground(Enum):
+    """What it stands on."""
+
+    PAGE = auto()
+    BAR = auto()
+    CURSOR = auto()
+    RESTING = auto()  # the cursor of a pane without the focus
+
+
+SEVERITY_INKS = {
+    Severity.ERROR: Ink.ERROR,
+    Severity.WARNING: Ink.WARNING,
+    Severity.NOTE: Ink.LABEL,
+    None: Ink.GOOD,
+}
+_BOLD = (Ink.STRONG, Ink.KEY, Ink.CHOSEN, Ink.ERROR, Ink.FAULT)
+
+
+@dataclass(frozen=True)
+class _Palette:
+    page: str
+    bar: str
+    cursor: str
+    line: str
+    text: str
+    strong: str
+    muted: str
+    accent: str
+    error: str
+    warning: str
+    good: str
+    cpu: str
+    compute: str
+    network: str
+
+
+# The greys are nearly neutral, so that a terminal of 256 colours keeps them grey.
+_PALETTES = {
+    "dark": _Palette(
+        page="#181a1f",
+        bar="#282b32",
+        cursor="#2b4670",
+        line="#484d59",
+        text="#ced0d6",
+        strong="#ffffff",
+        muted="#8f95a3",
+        accent="#7fb0ff",
+        error="#ff7580",
+        warning="#ecc467",
+        good="#8fd98c",
+        cpu="#f0a878",
+        compute="#5fd3d8",
+        network="#cfa2f5",
+    ),
+    "light": _Palette(
+        page="#fbfbfa",
+        bar="#e8e9ea",
+        cursor="#cfe2ff",
+        line="#b9bcc2",
+        text="#2b2e34",
+        strong="#000000",
+        muted="#636873",
+        accent="#1a5fc8",
+        error="#c4202f",
+        warning="#8a6100",
+        good="#1c7a30",
+        cpu="#a84f12",
+        compute="#00727c",
+        network="#7c3fbf",
+    ),
+}
+TERMINAL = "terminal"
+_TERMINAL_STYLES = {
+    Ink.PLAIN: "none",
+    Ink.MUTED: "dim",
+    Ink.STRONG: "bold",
+    Ink.LINE: "dim",
+    Ink.LABEL: "bright_blue",
+    Ink.KEY: "bold bright_blue",
+    Ink.CHOSEN: "bold reverse",
+    Ink.ERROR: "bold red",
+    Ink.FAULT: "bold reverse red",
+    Ink.WARNING: "yellow",
+    Ink.GOOD: "green",
+    Ink.CPU: "none",
+    Ink.COMPUTE: "cyan",
+    Ink.NETWORK: "magenta",
+}
+DESCRIPTIONS = {"dark": "Dark", "light": "Light", TERMINAL: "The terminal's own sixteen colours"}
+
+
+def _variables(line: str, page: str, accent: str) -> dict[str, str]:
+    scrollbars = {"scrollbar": line, "scrollbar-hover": accent, "scrollbar-active": accent}
+    tracks = {f"scrollbar-background{state}": page for state in ("", "-hover", "-active")}
+    return {"border": accent, "border-blurred": line, **scrollbars, **tracks}
+
+
+def themes() -> list[Theme]:
+    designed = [
+        Theme(
+            name,
+            primary=palette.accent,
+            warning=palette.warning,
+            error=palette.error,
+            success=palette.good,
+            foreground=palette.text,
+            background=palette.page,
+            surface=palette.page,
+            panel=palette.bar,
+            dark=name == "dark",
+            variables=_variables(palette.line, palette.page, palette.accent),
+        )
+        for name, palette in _PALETTES.items()
+    ]
+    ansi = BUILTIN_THEMES["ansi-dark"]
+    variables = ansi.variables | _variables("ansi_bright_black", "ansi_default", "ansi_bright_blue")
+    return [*designed, replace(ansi, name=TERMINAL, variables=variables)]
+
+
+@cache
+def style_of(theme: str, ink: Ink, ground: Ground) -> Style:
+    if theme not in _PALETTES:
+        is_cursor = ground is Ground.CURSOR
+        return Style(reverse=True) if is_cursor else Style.parse(_TERMINAL_STYLES[ink])
+    palette = _PALETTES[theme]
+    if ink in (Ink.CHOSEN, Ink.FAULT):
+        behind = palette.accent if ink is Ink.CHOSEN else palette.error
+        return Style(color=palette.page, bgcolor=behind, bold=True)
+    colours = {
+        Ink.PLAIN: palette.strong if ground is Ground.CURSOR else palette.text,
+        Ink.MUTED: palette.text if ground is Ground.CURSOR else palette.muted,
+        Ink.STRONG: palette.strong,
+        Ink.LINE: palette.line,
+        Ink.LABEL: palette.accent,
+        Ink.KEY: palette.accent,
+        Ink.ERROR: palette.error,
+        Ink.WARNING: palette.warning,
+        Ink.GOOD: palette.good,
+        Ink.CPU: palette.cpu,
+        Ink.COMPUTE: palette.compute,
+        Ink.NETWORK: palette.network,
+    }
+    grounds = {Ground.PAGE: palette.page, Ground.CURSOR: palette.cursor}
+    return Style(
+        color=colours[ink], bgcolor=grounds.get(ground, palette.bar), bold=ink in _BOLD or None
+    )

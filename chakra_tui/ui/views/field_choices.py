@@ -1,0 +1,48 @@
+"""Choosing a field or an attribute, to sort by, group by or show."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from chakra_tui.analysis import derived
+from chakra_tui.trace import scan
+from chakra_tui.trace.model import Census
+from chakra_tui.ui.views.base import View
+from chakra_tui.ui.widgets.chooser import Choice, Chooser
+
+# The attributes of a larger trace are those of its first nodes; any other can be typed.
+_SAMPLED_NODES = 20_000
+
+
+def choose_field(
+    view: View,
+    title: str,
+    first: Sequence[str],
+    ticked: Sequence[str],
+    then: Callable[[str], object],
+) -> None:
+    trace = view.workspace.rank.trace
+    if trace is None:
+        return
+    implied = list(derived.FIELDS) if view.workspace.rank.has_calls else [derived.GROUP]
+
+    def offer(census: Census) -> None:
+        attributes = sorted({name for name, _ in census if name})
+        names = dict.fromkeys(map(str, [*first, *implied, *attributes, *ticked]))
+        choices = [
+            Choice(
+                name, partial(then, name), "attribute" if name in attributes else "", name in ticked
+            )
+            for name in names
+        ]
+        if view.screen.is_current and view.display:
+            view.app.push_screen(Chooser(title, choices, otherwise=then))
+
+    rows = np.arange(min(len(trace), _SAMPLED_NODES))
+    view.workspace.rank_jobs.start(
+        "fields",
+        lambda progress: trace.scanned.census or scan.census(trace, progress, rows),
+        offer,
+        holds_keys=True,
+    )

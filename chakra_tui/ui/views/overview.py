@@ -1,0 +1,259 @@
+"""The overview: verdicts, size, steps, the heaviest kernels and collectives, and findings."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+
+from textual.containers import Container
+from textual.widget import Widget
+
+from chakra_tui import text
+from chakra_tui.analysis.summary import RankSummary, Work, summarise
+from chakra_tui.analysis.syntax import quoted
+from chakra_tui.present import summary as wording
+from chakra_tui.present.findings import CONSUMER_TITLES
+from chakra_tui.present.glyphs import thin_bar
+from chakra_tui.present.names import short_name
+from chakra_tui.present.verdict import brief_verdicts
+from chakra_tui.trace.finding import Consumer
+from chakra_tui.ui.findings import FindingsPanel
+from chakra_tui.ui.inputs import Inputs
+from chakra_tui.ui.state.workspace import Workspace
+from chakra_tui.ui.targets import ToNode, ToQuery, ToView
+from chakra_tui.ui.themes import SEVERITY_INKS, Ink
+from chakra_tui.ui.views.base import View
+from chakra_tui.ui.widgets.listing import Entry, Item, Listing, Part, line, wrapped
+from chakra_tui.ui.widgets.pane import Pane
+from chakra_tui.ui.widgets.table import Column, Table
+
+_TOP = 30
+_VIEWS = {Consumer.ASTRA_SIM: "run", Consumer.ETFEEDER: "feeder"}
+_WORK = (
+    ("CPU", Ink.CPU, "is_cpu_op=true"),
+    ("compute", Ink.COMPUTE, "type=COMP and not is_cpu_op=true"),
+    ("network", Ink.NETWORK, "(type=COLL or type=SEND or type=RECV) and not is_cpu_op=true"),
+)
+# From this width on, a table has room for bars.
+_ROOMY = 56
+
+
+class OverviewView(View):
+    HELP = (
+        "The trace at a glance; the times and tops are those of the open rank. Times are sums of "
+        "durations, which may overlap. Every line is a link, and Tab goes to the next pane."
+    )
+
+    def __init__(self, workspace: Workspace, page: str) -> None:
+        super().__init__(workspace, page)
+        self.about = self.pane(Pane(os.path.basename(workspace.rank_set.title), id="about"))
+        self.work, self.kernels = self.pane(Pane("Work")), self.pane(Pane("Top kernels"))
+        self.collectives = self.pane(Pane("Top collectives"))
+        self.findings = self.pane(FindingsPanel(workspace, "overview-findings"))
+        self.summary: RankSummary | None = None
+        self._rows = [
+            Container(self.work, self.kernels, classes="columns"),
+            Container(self.collectives, self.findings, classes="columns"),
+        ]
+        self._checked = Inputs()
+
+    def compose(self) -> Iterator[Widget]:
+        yield from (self.about, *self._rows)
+
+    def shows(self, pane: Pane) -> bool:
+        summary = self.summary
+        if pane is self.findings:
+            return bool(self.workspace.findings)
+        if summary is None or pane is self.about:
+            return True
+        contents = {
+            self.work: summary.work or summary.steps,
+            self.kernels: summary.kernels,
+            self.collectives: summary.collectives,
+        }
+        return bool(contents[pane])
+
+    def forget(self) -> None:
+        self.summary = None
+        for pane in (self.work, self.kernels, self.collectives):
+            pane.set_note("")
+            pane.say(self.workspace.rank.error or "Reading…")
+
+    def rebuild(self) -> None:
+        rank = self.workspace.rank
+        if rank.settled is not None:
+            self.compute(
+                "summary",
+                partial(summarise, rank.settled, rank.member.rank, _TOP),
+                self._show,
+                "summing up",
+            )
+
+    def _show(self, summary: RankSummary) -> None:
+        self.summary = summary
+        of_rank = "" if self.workspace.rank_set.is_lone else f"rank {summary.rank}"
+        self.kernels.set_tabs([wording.kernels_title(summary)], 0)
+        self.work.set_note(", ".join(filter(None, [of_rank, "sums of durations"])))
+        for pane, content in (
+            (self.work, self._work),
+            (self.kernels, self._kernels),
+            (self.collectives, self._collectives),
+        ):
+            if pane is not self.work:
+                pane.set_note(of_rank)
+            pane.show(partial(content, summary), 0)
+        self.follow()
+
+    def follow(self) -> None:
+        workspace = self.workspace
+        if self._checked.changed(workspace.report, workspace.findings, self.summary):
+            self.about.show(self._about)
+            self.arrange_panes()
+            self._share_height()
+
+    def on_resize(self) -> None:
+        self._share_height()
+
+    def _share_height(self) -> None:
+        for row in self._rows:
+            # Findings have a fuller place beside the tree.
+            most = {
+                pane: 4 if pane is self.findings and self.size.height < 30 else 14
+                for pane in row.query(Pane)
+            }
+            lines = [min(pane.listing.count, most[pane]) for pane in most if pane.display]
+            row.styles.height = f"{max(lines, default=0) + 3}fr"
+
+    def _about(self, width: int) -> Listing:
+        report, summary = self.workspace.report, self.summary
+        items = [line("Checking…", Ink.MUTED)]
+        if report:
+            facts = [
+                (wording.size_words(report), Ink.STRONG),
+                (f" · {wording.origin_words(report, summary)}", Ink.PLAIN),
+            ]
+            items = wrapped(
+                facts,
+                width,
+                like=Entry(link=ToView("nodes" if report.rank_set.is_lone else "ranks")),
+            )
+            for verdict in brief_verdicts(report):
+                head = (
+                    f"{verdict.sign} {CONSUMER_TITLES[verdict.consumer]} ",
+                    SEVERITY_INKS[verdict.severity],
+                )
+                like = Entry(link=ToView(_VIEWS[verdict.consumer]))
+                items += wrapped([head, (verdict.words, Ink.PLAIN)], width, like=like)
+        for caveat in wording.caveats(report, summary) if summary else ():
+            items += wrapped(
+                [("! ", Ink.WARNING), (caveat, Ink.MUTED)], width, like=Entry(link=ToView("nodes"))
+            )
+        self.about.styles.height = len(items) + 2
+        return Listing.of(items)
+
+    def _work(self, summary: RankSummary, width: int) -> Listing:
+        items: list[Item] = []
+        if work := summary.work:
+            table = Table([Column("", 7), Column("", 9, True), Column("")], width)
+            for micros, (title, ink, query) in zip(work, _WORK, strict=True):
+                if micros:
+                    cells = (
+                        [(title, ink)],
+                        [(text.duration(micros), Ink.PLAIN)],
+                        [(thin_bar(micros / max(work), table.rest), ink)],
+                    )
+                    items.append(Entry(table.row(*cells), link=ToQuery(query)))
+        if not summary.steps:
+            return Listing.of(items)
+        figures = [Column(title, 8, True) for title, _, _ in _WORK]
+        steps = Table([Column("step"), *figures], width)
+
+        def step_entry(index: int) -> Entry:
+            step = summary.steps[index]
+            name = (
+                step.name
+                if len(step.name) <= steps.rest
+                else step.name.removeprefix("ProfilerStep")
+            )
+            times = [
+                [(wording.time_or_dash(micros), ink if micros else Ink.MUTED)]
+                for micros, (_, ink, _) in zip(step.work or Work(0, 0, 0), _WORK, strict=True)
+            ]
+            return Entry(steps.row([(name, Ink.PLAIN)], *times), link=ToNode(step.row))
+
+        heading = Entry(steps.heading(), link=ToView("nodes"))
+        return Listing.of([*items, heading, Listing(len(summary.steps), step_entry)])
+
+    def _kernels(self, summary: RankSummary, width: int) -> Listing:
+        kernels = summary.kernels
+        by_time = any(each.micros for each in kernels) or not any(
+            each.operations for each in kernels
+        )
+        weights = [each.micros if by_time else each.operations for each in kernels]
+        table = _table(
+            [
+                Column("name"),
+                _calls([each.calls for each in kernels]),
+                Column("time" if by_time else "ops", 8, True),
+            ],
+            width,
+        )
+        ink = Ink.CPU if summary.kernels_are_on_cpu else Ink.COMPUTE
+        self.kernels.heading = table.heading()
+
+        def entry(index: int) -> Entry:
+            kernel, weight = kernels[index], weights[index]
+            name = short_name(kernel.name, table.rest)
+            figure = wording.time_or_dash(weight) if by_time else f"{weight:.3g}"
+            cells = [(name, Ink.PLAIN), (f"×{kernel.calls:,}", Ink.MUTED), (figure, Ink.PLAIN)]
+            link = ToQuery(f"name={quoted(kernel.name)}", row=kernel.row)
+            detail = "" if name == kernel.name else text.clip(kernel.name, 3 * width)
+            return Entry(
+                _row(table, cells, weight / max(*weights, 1), ink),
+                link=link,
+                copy=kernel.name,
+                detail=detail,
+            )
+
+        return Listing(len(kernels), entry)
+
+    def _collectives(self, summary: RankSummary, width: int) -> Listing:
+        collectives = summary.collectives
+        columns = [
+            Column("kind and group"),
+            _calls([each.calls for each in collectives]),
+            Column("bytes", 9, True),
+        ]
+        shows_time = width >= _ROOMY and any(each.micros for each in collectives)
+        table = _table([*columns, *[Column("time", 8, True)] * shows_time], width)
+        self.collectives.heading = table.heading()
+
+        def entry(index: int) -> Entry:
+            each = collectives[index]
+            title = wording.collective_title(each)
+            if len(title) > table.rest:
+                title = f"{each.kind} {each.group or ''}"
+            cells = [
+                (title, Ink.PLAIN),
+                (f"×{each.calls:,}", Ink.MUTED),
+                (text.size(each.bytes), Ink.PLAIN),
+            ]
+            cells += [(wording.time_or_dash(each.micros), Ink.PLAIN)] * shows_time
+            parts = _row(table, cells, each.bytes / max(collectives[0].bytes, 1), Ink.NETWORK)
+            detail = wording.collective_title(each) if len(title) > table.rest else ""
+            return Entry(parts, link=ToNode(each.row), detail=detail)
+
+        return Listing(len(collectives), entry)
+
+
+def _calls(counts: list[int]) -> Column:
+    return Column("", len(f"×{max(counts, default=0):,}"), True)
+
+
+def _table(columns: list[Column], width: int) -> Table:
+    return Table([*columns, *[Column("", min(width // 5, 24))] * (width >= _ROOMY)], width)
+
+
+def _row(table: Table, cells: list[Part], share: float, ink: Ink) -> list[Part]:
+    """With a bar, if the table has a column for one."""
+    bars = [(thin_bar(share, column.width), ink) for column in table.columns[len(cells) :]]
+    return table.row(*([cell] for cell in [*cells, *bars]))

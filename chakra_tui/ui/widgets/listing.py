@@ -1,0 +1,103 @@
+"""What a pane shows: lines that are made only when they scroll into sight."""
+
+import textwrap
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from rich.cells import cell_len
+
+from chakra_tui import text
+from chakra_tui.ui.targets import Target
+from chakra_tui.ui.themes import Ink
+
+# Never markup: text from a trace cannot be told from ours.
+Part = tuple[str, Ink]
+_LONGEST_WRAPPED = 4000
+
+
+class Entry(NamedTuple):
+    parts: Sequence[Part] = ()
+    right: Sequence[Part] = ()  # aligned to the right edge
+    row: int | None = None  # the node that the line stands for
+    link: Target | None = None  # for Enter
+    action: Callable[[], object] | None = None  # for Enter, within the pane's own view
+    copy: str | None = None  # if not the line itself
+    detail: str = ""  # what the line had to shorten; shown beneath it under the cursor
+    continues: bool = False  # the line before, with which it is selected
+
+    @property
+    def words(self) -> str:
+        return " ".join(words_of(parts).strip() for parts in (self.parts, self.right)).strip()
+
+
+class Listing:
+    def __init__(self, count: int = 0, entry: Callable[[int], Entry] = lambda _: Entry()) -> None:
+        self.count, self.entry = count, entry
+
+    @staticmethod
+    def of(items: Iterable["Entry | Listing"]) -> "Listing":
+        parts = list(items)
+        ends = list(accumulate(part.count if isinstance(part, Listing) else 1 for part in parts))
+
+        def entry(index: int) -> Entry:
+            at = bisect_right(ends, index)
+            part = parts[at]
+            return part.entry(index - ends[at] + part.count) if isinstance(part, Listing) else part
+
+        return Listing(ends[-1] if ends else 0, entry)
+
+
+Item = Entry | Listing
+# Content that depends on the pane's width.
+Layout = Callable[[int], Listing]
+
+
+def words_of(parts: Iterable[Part]) -> str:
+    return "".join(words for words, _ in parts)
+
+
+def line(words: str = "", ink: Ink = Ink.PLAIN) -> Entry:
+    return Entry([(words, ink)])
+
+
+def paragraph(
+    words: str, width: int, ink: Ink = Ink.PLAIN, indent: int = 0, like: Entry | None = None
+) -> list[Entry]:
+    return wrapped([(words, ink)], width, indent, indent, like)
+
+
+def wrapped(
+    parts: Sequence[Part], width: int, hanging: int = 2, indent: int = 0, like: Entry | None = None
+) -> list[Entry]:
+    """Prose in several inks. Each of its lines leads where `like` does."""
+    model = like or Entry()
+    model = model._replace(copy=model.copy or words_of(parts).strip())
+    shown = [(text.safe(words[:_LONGEST_WRAPPED]), ink) for words, ink in parts]
+    whole = words_of(shown)
+    room = width // 2 if cell_len(whole) > len(whole) else width
+    lines = textwrap.wrap(
+        whole,
+        max(room, max(indent, hanging) + 8),
+        initial_indent=" " * indent,
+        subsequent_indent=" " * hanging,
+        break_on_hyphens=False,
+    )
+    entries, position = [], 0
+    for number, each in enumerate(lines):
+        margin = hanging if number else indent
+        start = whole.index(each[margin:], position)
+        position = start + len(each) - margin
+        pieces = [(" " * margin, Ink.PLAIN), *_between(shown, start, position)]
+        entries.append(model._replace(parts=pieces, continues=model.continues or number > 0))
+    return entries
+
+
+def _between(parts: Sequence[Part], start: int, stop: int) -> list[Part]:
+    found, position = [], 0
+    for words, ink in parts:
+        if piece := words[max(start - position, 0) : max(stop - position, 0)]:
+            found.append((piece, ink))
+        position += len(words)
+    return found

@@ -1,0 +1,120 @@
+"""Turns text into terminal output, makes it safe, and sends only the cells that changed.
+
+Refreshing a whole widget for a cursor move sends twenty times as much, which a slow link feels.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+
+from rich.cells import cell_len, set_cell_size
+from rich.segment import Segment
+from rich.style import Style
+from textual.geometry import Region
+from textual.strip import Strip
+from textual.widget import Widget
+
+from chakra_tui import text
+from chakra_tui.ui.themes import Ground, Ink, style_of
+from chakra_tui.ui.widgets.listing import Part
+
+_BARS = tuple("█▏▎▍▌▋▊▉")
+
+
+class Painted(Widget):
+    ALLOW_SELECT = False
+    _strips: Sequence[Strip] = ()
+    ground = Ground.PAGE
+
+    @property
+    def line_width(self) -> int:
+        return self.scrollable_content_region.width
+
+    def draw(self) -> list[Strip]:
+        raise NotImplementedError
+
+    def strip(
+        self, parts: Sequence[Part] = (), right: Sequence[Part] = (), ground: Ground | None = None
+    ) -> Strip:
+        return _strip(parts, right, self.line_width, self.app.theme, ground or self.ground)
+
+    def repaint(self) -> None:
+        if not self.is_mounted or not self.is_attached or not (width := self.line_width):
+            self._strips = ()
+            return
+        old, new = self._strips, self.draw()
+        self._strips, blank = new, self.strip()
+        for y in range(max(len(old), len(new))):
+            before, after = (lines[y] if y < len(lines) else blank for lines in (old, new))
+            if before != after:
+                start, end = _changed(before, after) if before.cell_length == width else (0, width)
+                self.refresh(Region(start, y, end - start, 1))
+
+    def render_line(self, y: int) -> Strip:
+        return self._strips[y] if y < len(self._strips) else self.strip()
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda _: self.theme_changed())
+
+    def theme_changed(self) -> None:
+        self.repaint()
+
+
+def _changed(old: Strip, new: Strip) -> tuple[int, int]:
+    """The cells between the segments that two lines share at either end."""
+
+    def shared(first: Iterable[Segment], second: Iterable[Segment]) -> int:
+        same = takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))
+        return sum(segment.cell_length for segment, _ in same)
+
+    start, end = shared(old, new), new.cell_length - shared(reversed(old), reversed(new))
+    last = [next(reversed(each)) for each in (old, new)]
+    if _look_alike_when_blank(last[0].style, last[1].style):
+        blank = min(len(each.text) - len(each.text.rstrip(" ")) for each in last)
+        end = min(end, new.cell_length - blank)
+    return start, max(end, start + 1)
+
+
+def _look_alike_when_blank(first: Style | None, second: Style | None) -> bool:
+    if first is None or second is None:
+        return first is second
+    return first.bgcolor == second.bgcolor and not first.reverse and not second.reverse
+
+
+def _fitted(parts: Sequence[Part], width: int) -> tuple[list[Part], int]:
+    fitted: list[Part] = []
+    left = width
+    for words, ink in parts:
+        shown = text.safe(words[: 2 * left + 2])
+        length = len(shown) if shown.isascii() else cell_len(shown)
+        if length > left:
+            return [*fitted, (set_cell_size(shown, left - 1) + "…" if left else "", ink)], width
+        fitted.append((shown, ink))
+        left -= length
+    return fitted, width - left
+
+
+def _strip(
+    parts: Sequence[Part], right: Sequence[Part], width: int, theme: str, ground: Ground
+) -> Strip:
+    tail, tail_width = _fitted(right, width // 2)
+    head, head_width = _fitted(parts, max(width - tail_width - bool(tail_width), 0))
+    segments: list[Segment] = []
+    for words, ink in [*head, (" " * (width - head_width - tail_width), Ink.PLAIN), *tail]:
+        style = style_of(theme, ink, ground)
+        if style.reverse and words.startswith(_BARS):
+            style = style_of(theme, ink, Ground.PAGE)  # in reverse, its empty part would look full
+        # Fewer runs of one style are fewer escape sequences.
+        if segments and (
+            style == segments[-1].style
+            or (not words.strip() and _look_alike_when_blank(style, segments[-1].style))
+        ):
+            segments[-1] = Segment(segments[-1].text + words, segments[-1].style)
+        elif (
+            segments
+            and not segments[-1].text.strip()
+            and _look_alike_when_blank(style, segments[-1].style)
+        ):
+            segments[-1] = Segment(segments[-1].text + words, style)
+        elif words:
+            segments.append(Segment(words, style))
+    return Strip(segments, width)

@@ -1,0 +1,320 @@
+"""The one kind of list in the app. It makes only the lines that are in sight."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+from rich.text import Text
+from textual import events
+from textual.geometry import Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+from textual.widget import Widget
+
+from chakra_tui import text
+from chakra_tui.errors import TraceError
+from chakra_tui.ui import terminal
+from chakra_tui.ui.keys import key
+from chakra_tui.ui.targets import Follow, ToNode
+from chakra_tui.ui.themes import Ground, Ink, style_of
+from chakra_tui.ui.widgets.listing import (
+    Entry,
+    Layout,
+    Listing,
+    Part,
+    line,
+    paragraph,
+    words_of,
+    wrapped,
+)
+from chakra_tui.ui.widgets.painting import Painted
+
+# Where Textual begins a border's title.
+_TITLE_LEFT = 3
+_MOST_KEPT_LINES = 1000
+
+
+def _padded(right: Sequence[Part]) -> Sequence[Part]:
+    """Off the scrollbar."""
+    return [*right, (" ", Ink.PLAIN)] if words_of(right) else ()
+
+
+@dataclass
+class PaneMessage(Message):
+    pane: "Pane"
+
+    @property
+    def control(self) -> Widget:
+        return self.pane
+
+
+class Pane(Painted, ScrollView, can_focus=True, inherit_bindings=False):
+    BINDINGS = [
+        key("down,j", "move(1)", "Down"),
+        key("up,k", "move(-1)", "Up"),
+        key("pagedown,ctrl+d", "page(1)", "Down a page"),
+        key("pageup,ctrl+u", "page(-1)", "Up a page"),
+        key("home,g", "edge(False)", "First line"),
+        key("end,G", "edge(True)", "Last line"),
+        key("enter", "activate", "Open what the line stands for"),
+        key("y", "copy", "Copy the line or its value, over SSH too"),
+    ]
+    HELP = ""
+
+    @dataclass
+    class Moved(PaneMessage):
+        """By the user."""
+
+    @dataclass
+    class TabChosen(PaneMessage):
+        index: int
+
+    @dataclass
+    class HeadingClicked(PaneMessage):
+        x: int
+
+    def __init__(self, title: str = "", id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.heading: Sequence[Part] | None = None
+        self.listing = Listing()
+        self.cursor = 0
+        self.has_cursor = True
+        self.keeps_cursor = False  # shows it in full though another widget has the focus
+        self._tabs, self._tab, self._note = [title], 0, ""
+        self._layout_for: Layout | None = None
+        self._line_indices: list[int] = []  # the entry on each line that is in sight
+        # Of what is in sight, so that a cursor move makes two lines and not a page.
+        self._entries: dict[int, Entry] = {}
+        self._plain_strips: dict[int, Strip] = {}
+        self._titles: tuple[Text, Text] | None = None
+
+    @property
+    def text_width(self) -> int:
+        return max(self.line_width - 2, 20) if self.line_width else 76
+
+    @property
+    def page(self) -> int:
+        return max(self.size.height - (self.heading is not None), 1)
+
+    @property
+    def top(self) -> int:
+        return int(self.scroll_y)
+
+    def set_tabs(self, titles: Sequence[str], chosen: int) -> None:
+        self._tabs, self._tab = list(titles), chosen
+        self._draw_titles()
+
+    def set_note(self, note: str) -> None:
+        self._note = note
+        self._draw_titles()
+
+    def _tab_labels(self) -> list[str]:
+        labels = [f" {text.safe(title)} " for title in self._tabs]
+        if self.outer_size.width and cell_len("".join(labels)) > self.outer_size.width - 6:
+            return [label if index == self._tab else "" for index, label in enumerate(labels)]
+        return labels
+
+    def _draw_titles(self) -> None:
+        if not self.is_attached:
+            return
+        title, note = Text(), Text()
+        styles = {ink: style_of(self.app.theme, ink, Ground.PAGE) for ink in Ink}
+        if len(self._tabs) > 1:
+            for index, label in enumerate(self._tab_labels()):
+                title.append(label, styles[Ink.CHOSEN if index == self._tab else Ink.MUTED])
+            note.append(text.clip(self._note, 200), styles[Ink.MUTED])
+        else:
+            title.append(
+                text.safe(self._tabs[0]), styles[Ink.KEY if self.has_focus else Ink.STRONG]
+            )
+            title.append(self._note and f" · {text.clip(self._note, 200)}", styles[Ink.MUTED])
+        # A new title repaints the whole pane.
+        if (title, note) != self._titles:
+            self._titles = title, note
+            self.border_title, self.border_subtitle = title, note if note else None
+
+    def show(self, content: Listing | Layout, cursor: int | None = None) -> None:
+        self._layout_for = None if isinstance(content, Listing) else content
+        self._forget_lines()
+        self.listing = content if isinstance(content, Listing) else content(self.text_width)
+        self.place(self.cursor if cursor is None else cursor)
+
+    def say(self, words: str) -> None:
+        self.heading = None
+        self.show(lambda width: Listing.of(paragraph(words, width, Ink.MUTED)), 0)
+
+    def _forget_lines(self) -> None:
+        self._entries, self._plain_strips = {}, {}
+
+    def redraw(self) -> None:
+        """For when the same listing would now make other lines."""
+        self._forget_lines()
+        self.repaint()
+
+    def entry(self, index: int) -> Entry:
+        if not 0 <= index < self.listing.count:
+            return Entry()
+        if index not in self._entries:
+            if len(self._entries) > _MOST_KEPT_LINES:
+                self._forget_lines()
+            try:
+                self._entries[index] = self.listing.entry(index)
+            except TraceError:
+                return line("(the file has changed; press R to reload)", Ink.MUTED)
+        return self._entries[index]
+
+    @property
+    def current(self) -> Entry:
+        return self.entry(self.cursor)
+
+    def _block(self, index: int) -> range:
+        """The lines that are selected together. Those of more than a page are not."""
+        start, stop = index, index + 1
+        while start > max(index - self.page, 0) and self.entry(start).continues:
+            start -= 1
+        while stop - start <= self.page and self.entry(stop).continues:
+            stop += 1
+        return range(start, stop) if stop - start <= self.page else range(index, index + 1)
+
+    def place(self, cursor: int, top: int | None = None) -> None:
+        """Move the cursor without telling anyone."""
+        page, count, top = self.page, self.listing.count, self.top if top is None else top
+        block = self._block(max(0, min(cursor, count - 1)))
+        self.cursor = block.start
+        # By nearly a page at a time: scrolling by lines would send the whole pane for every key.
+        if top + page < block.stop <= top + page + len(block):
+            top = max(block.start - page // 5, block.stop - page)
+        elif block.stop == top:
+            top = min(block.stop - page + page // 5, block.start)
+        elif not top <= block.start < block.stop <= top + page:
+            top = max(block.start - page // 3, block.stop - page)
+        self._scroll(max(0, min(top, count - page)))
+        self.repaint()
+
+    def _scroll(self, top: int) -> None:
+        if not self.is_mounted or not self.size.height:
+            return
+        height = max(self.listing.count + (self.heading is not None), self.size.height)
+        if self.virtual_size.height != height:
+            # Assigning it would lay out the screen, and send the whole pane again.
+            self.set_reactive(Widget.virtual_size, Size(0, height))
+            self.vertical_scrollbar.window_virtual_size = height
+        self.scroll_target_y = self.scroll_y = top
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        self.vertical_scrollbar.position = new_value
+        self.repaint()
+
+    def move_to(self, cursor: int, top: int | None = None) -> None:
+        self.place(cursor, top)
+        self.post_message(self.Moved(self))
+
+    def draw(self) -> list[Strip]:
+        is_active = self.has_focus or self.keeps_cursor
+        block = self._block(self.cursor) if self.has_cursor else range(0)
+        if not is_active and self.current.row is None:
+            block = range(0)
+        lines: list[tuple[int, Entry]] = []
+        for index in range(self.top, min(self.top + self.page, self.listing.count)):
+            entry = self.entry(index)
+            in_full = self._in_full(entry) if is_active and index in block else [entry]
+            lines += [(index, each) for each in in_full[: self.page]]
+        last = max((at for at, (index, _) in enumerate(lines) if index in block), default=0)
+        lines = lines[max(last + 1 - self.page, 0) :][: self.page]
+        self._line_indices = [index for index, _ in lines]
+        strips = [] if self.heading is None else [self.strip([(" ", Ink.PLAIN), *self.heading])]
+        for index, entry in lines:
+            if index in block:
+                marked = [(" " if entry.continues else "›", Ink.PLAIN), *entry.parts]
+                ground = Ground.CURSOR if is_active else Ground.RESTING
+                strips.append(self.strip(marked, _padded(entry.right), ground))
+                continue
+            strip = self._plain_strips.get(index)
+            if strip is None or strip.cell_length != self.line_width:
+                strip = self.strip([(" ", Ink.PLAIN), *entry.parts], _padded(entry.right))
+                self._plain_strips[index] = strip
+            strips.append(strip)
+        return strips
+
+    def _in_full(self, entry: Entry) -> list[Entry]:
+        width = self.text_width
+        if entry.detail:
+            return [entry, *paragraph(entry.detail, width, Ink.MUTED, 2, Entry(continues=True))]
+        if len(words_of(entry.parts).rstrip()) + len(words_of(entry.right)) > width:
+            return wrapped([*entry.parts, (" ", Ink.PLAIN), *entry.right], width, 4) or [entry]
+        return [entry]
+
+    def on_mount(self) -> None:
+        self._draw_titles()
+
+    def theme_changed(self) -> None:
+        self._draw_titles()
+        self.redraw()
+
+    def on_resize(self) -> None:
+        self._draw_titles()
+        if self.line_width:
+            self.resized()
+
+    def resized(self) -> None:
+        self.show(self._layout_for or self.listing)
+
+    def on_show(self) -> None:
+        self.on_resize()
+
+    def on_hide(self, event: events.Hide) -> None:
+        # The screen moves the focus. This event comes later, when the pane may be back.
+        event.prevent_default()
+
+    def watch_has_focus(self, value: bool) -> None:
+        super().watch_has_focus(value)
+        self._draw_titles()
+        self.repaint()
+
+    def action_move(self, by: int) -> None:
+        block = self._block(self.cursor)
+        self.move_to(block.stop - 1 + by if by > 0 else block.start + by)
+
+    def action_page(self, by: int) -> None:
+        self.move_to(self.cursor + by * self.page, self.top + by * self.page)
+
+    def action_edge(self, last: bool) -> None:
+        self.move_to(self.listing.count - 1 if last else 0)
+
+    def action_activate(self) -> None:
+        entry = self.current
+        if entry.action:
+            entry.action()
+        elif entry.link or entry.row is not None:
+            self.post_message(Follow(entry.link or ToNode(entry.row)))
+
+    def action_copy(self) -> None:
+        terminal.copy(self.app, self.current.copy or self.current.words)
+
+    def on_click(self, event: events.Click) -> None:
+        if event.widget is not self:
+            return
+        x, y = (
+            event.x - self.gutter.left - 1,
+            event.y - self.gutter.top - (self.heading is not None),
+        )
+        if event.y < self.gutter.top:
+            self._click_title(event.x - _TITLE_LEFT)
+        elif y < 0:
+            self.post_message(self.HeadingClicked(self, x))
+        elif y < len(self._line_indices):
+            self.clicked(self._line_indices[y], x, is_double=event.chain > 1)
+
+    def _click_title(self, x: int) -> None:
+        for index, label in enumerate(self._tab_labels() if len(self._tabs) > 1 else ()):
+            if 0 <= x < cell_len(label):
+                self.post_message(self.TabChosen(self, index))
+            x -= cell_len(label)
+
+    def clicked(self, index: int, x: int, is_double: bool) -> None:
+        """A second click opens the line."""
+        was_selected = index in self._block(self.cursor)
+        self.move_to(index)
+        if is_double or (was_selected and self.current.row is None):
+            self.action_activate()

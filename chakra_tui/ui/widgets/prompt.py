@@ -1,0 +1,190 @@
+"""The one-line input at the foot of the screen, with completion and history."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from textual import events
+from textual.binding import Binding
+from textual.containers import Horizontal, Vertical
+from textual.message import Message
+from textual.suggester import Suggester
+from textual.widget import Widget
+from textual.widgets import Input
+
+from chakra_tui.errors import QueryError, TraceError
+from chakra_tui.ui.themes import Ink
+from chakra_tui.ui.widgets.bar import Bar, BarLine, Spot
+
+Completer = Callable[[str], list[str]]
+_LOOKED_AT_FILES = 5000
+
+
+@dataclass(frozen=True)
+class Question:
+    label: str
+    hint: str
+    submit: Callable[[str], object]  # if it raises TraceError, the prompt stays and says why
+    initial: str = ""
+    typed: Callable[[str], object] | None = None
+    cancelled: Callable[[], object] | None = None
+    complete: Completer | None = None
+    history: Sequence[str] = ()  # the latest first
+    problem: TraceError | None = None  # with `initial`
+
+
+@dataclass
+class Ask(Message):
+    question: Question
+
+
+class _Completion(Suggester):
+    def __init__(self, complete: Completer) -> None:
+        super().__init__(use_cache=False, case_sensitive=True)
+        self._complete = complete
+
+    async def get_suggestion(self, value: str) -> str | None:
+        return next((each for each in self._complete(value) if each.startswith(value)), None)
+
+
+class LineInput(Input):
+    BINDINGS = [Binding("tab", "complete", show=False)]
+
+    def __init__(self, placeholder: str = "") -> None:
+        super().__init__(placeholder=placeholder, compact=True, select_on_focus=False)
+        self.complete: Completer | None = None
+        self.suggester = _Completion(lambda value: self.complete(value) if self.complete else [])
+        self.cursor_blink = False
+
+    def fill(self, value: str) -> None:
+        """An input shows its text as it is, so it gets none that could act on the terminal."""
+        self.value = value if value.isprintable() else ""
+        self.cursor_position = len(self.value)
+
+    def on_hide(self, event: events.Hide) -> None:
+        event.prevent_default()  # as for a pane
+
+    def action_complete(self) -> None:
+        if self.complete and (choices := self.complete(self.value)):
+            shared = os.path.commonprefix(choices)  # noqa: RUF071
+            self.fill(shared if len(shared) > len(self.value) else choices[0])
+
+
+class Prompt(Vertical):
+    BINDINGS = [
+        Binding("escape", "cancel", show=False),
+        Binding("up", "recall(1)", show=False),
+        Binding("down", "recall(-1)", show=False),
+    ]
+
+    class Closed(Message):
+        pass
+
+    def __init__(self) -> None:
+        super().__init__(id="prompt")
+        self.input = LineInput()
+        self._label, self._hint = Bar(self._label_line, "label"), Bar(self._hint_line, "hint")
+        self._question = Question("", "", lambda _: None)
+        self._problem: TraceError | None = None
+        self._recalled, self._seen, self._told = -1, "", ""
+
+    def compose(self) -> Iterator[Widget]:
+        yield Horizontal(self._label, self.input)
+        yield self._hint
+
+    def ask(self, question: Question) -> None:
+        self._question, self._recalled, self.display = question, -1, True
+        self._label.styles.width = len(question.label) + 2
+        self._label.repaint()
+        self.input.complete = question.complete
+        self.input.fill(question.initial)
+        self._seen = self.input.value
+        self._complain(question.problem)
+
+    def _label_line(self, width: int) -> BarLine:
+        return BarLine([Spot([(f" {self._question.label}", Ink.KEY)])])
+
+    def _hint_line(self, width: int) -> BarLine:
+        problem = self._problem
+        if problem is None:
+            return BarLine(
+                [Spot([(f" {self._told or self._question.hint}", Ink.MUTED)])], wraps=True
+            )
+        words = f" {problem}"
+        if isinstance(problem, QueryError):
+            # The pointer goes under the fault, with the reason on the side that has room.
+            reason, column = problem.reason, len(self._question.label) + 2 + problem.position
+            words = f" {reason}"
+            if column + len(reason) + 3 <= width:
+                words = f"{'^':>{column + 1}} {reason}"
+            elif len(reason) + 2 <= column < width - 1:
+                words = f"{reason} ^".rjust(column + 1)
+        return BarLine([Spot([(words, Ink.ERROR)])], wraps=True)
+
+    def tell(self, words: str) -> None:
+        """In place of the hint, until more is typed."""
+        self._told = words
+        self._hint.repaint()
+
+    def _complain(self, problem: TraceError | None) -> None:
+        self._problem, self._told = problem, ""
+        if isinstance(problem, QueryError):
+            self.input.cursor_position = problem.position
+        self._hint.repaint()
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        if self.display and self.input.value != self._seen:
+            self._seen = self.input.value
+            self._complain(None)
+            if self._question.typed:
+                self._question.typed(self.input.value)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        try:
+            self._question.submit(event.value)
+        except TraceError as error:
+            return self._complain(error)
+        self._close()
+
+    def _close(self) -> None:
+        self.display = False
+        self.post_message(self.Closed())
+
+    def action_cancel(self) -> None:
+        if self.display:
+            self._close()
+            if self._question.cancelled:
+                self._question.cancelled()
+
+    def action_recall(self, by: int) -> None:
+        history = self._question.history
+        if history:
+            if self._recalled < 0 and by > 0 and history[0] == self.input.value:
+                by += 1
+            self._recalled = max(-1, min(self._recalled + by, len(history) - 1))
+            self.input.fill(history[self._recalled] if self._recalled >= 0 else "")
+
+
+def number_question(label: str, hint: str, minimum: int, then: Callable[[int], object]) -> Question:
+    def submit(typed: str) -> None:
+        digits = typed.strip().replace(",", "").replace("_", "")
+        if not digits.isdecimal() or len(digits) > 20 or not minimum <= int(digits) < 2**64:
+            raise TraceError(f"Expected a whole number from {minimum} up.")
+        then(int(digits))
+
+    return Question(label, hint, submit)
+
+
+def path_completions(typed: str) -> list[str]:
+    folder, stem = os.path.split(typed)
+    try:
+        with os.scandir(os.path.expanduser(folder) or ".") as entries:
+            # A bounded look, because this runs for every key.
+            found = [
+                entry.name + os.sep if entry.is_dir() else entry.name
+                for _, entry in zip(range(_LOOKED_AT_FILES), entries, strict=False)
+                if entry.name.startswith(stem) and (stem or not entry.name.startswith("."))
+            ]
+    except (OSError, ValueError):
+        return []
+    return sorted(os.path.join(folder, name) for name in found if name.isprintable())

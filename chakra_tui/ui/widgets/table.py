@@ -1,0 +1,58 @@
+"""Columns of text under a heading."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rich.cells import cell_len, set_cell_size
+
+from chakra_tui import text
+from chakra_tui.ui.themes import Ink
+from chakra_tui.ui.widgets.listing import Part
+
+_GAP = 1
+
+
+class Column(NamedTuple):
+    title: str
+    width: int = 0  # 0 takes what the others leave
+    is_number: bool = False
+    key: str = ""  # what a click on its title sorts by
+
+
+class Table:
+    def __init__(self, columns: Sequence[Column], width: int) -> None:
+        self.rest = max(width - sum(column.width + _GAP for column in columns) + _GAP, 4)
+        self.columns = [column._replace(width=column.width or self.rest) for column in columns]
+
+    def row(self, *cells: Sequence[Part]) -> list[Part]:
+        parts: list[Part] = []
+        for column, cell in zip(self.columns, cells, strict=True):
+            fitted, left = [], column.width
+            for words, ink in cell:
+                shown = text.safe(words[: 2 * left + 2])
+                if cell_len(shown) > left:
+                    shown = set_cell_size(shown, left - 1) + "…" if left else ""
+                fitted.append((shown, ink))
+                left -= cell_len(shown)
+            padding = [(" " * left, Ink.PLAIN)]
+            parts += [*padding, *fitted] if column.is_number else [*fitted, *padding]
+            parts.append((" " * _GAP, Ink.PLAIN))
+        return parts[:-1]
+
+    def heading(self, sorted_by: str | None = None, descending: bool = True) -> list[Part]:
+        arrow = "▼" if descending else "▲"
+        return self.row(
+            *(
+                [(column.title[: column.width - 1] + arrow, Ink.KEY)]
+                if column.key == sorted_by
+                else [(column.title, Ink.MUTED)]
+                for column in self.columns
+            )
+        )
+
+    def key_at(self, x: int) -> str:
+        for column in self.columns:
+            x -= column.width + _GAP
+            if x < 0:
+                return column.key
+        return ""

@@ -1,0 +1,22 @@
+"""Drives the real app without a terminal, for the screenshots and the tests."""
+
+
+async def settle(pilot):
+    """Wait until no job runs, those that jobs start included."""
+    while True:
+        await pilot.pause(0)
+        await pilot.pause(0)
+        if not pilot.app.board.running:
+            await pilot.pause()
+            if not pilot.app.board.running:
+                return
+        await pilot.app.workers.wait_for_complete()
+
+
+def strips_of(app):
+    """What is on the screen, with what shows through a modal one."""
+    return app.screen._compositor.render_strips()
+
+
+def text_of(app):
+    return "\n".join(strip.text for strip in strips_of(app))
