@@ -3,7 +3,7 @@
 
 async def settle(pilot):
     """Wait until no job runs, those that jobs start included."""
-    while True:
+    while pilot.app.return_code is None:
         await pilot.pause(0)
         await pilot.pause(0)
         if not pilot.app.board.running:

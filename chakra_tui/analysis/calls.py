@@ -121,7 +121,10 @@ def _with_phases(
     firsts, numbers = firsts[needs_branch], len(tree) + np.cumsum(needs_branch) - 1
     begins = np.full(len(tree), -1, np.int8)
     begins[members] = phases
-    tree = tree.with_items(ItemKind.PHASE, scope_of[firsts], members[firsts], phases[firsts])
+    # The optimizer zeroes the gradients first, but its place is where it steps.
+    lasts = len(pairs) - 1 - np.unique(pairs[::-1], return_index=True)[1][needs_branch]
+    places = members[np.where(phases[firsts] == OPTIMIZER, lasts, firsts)]
+    tree = tree.with_items(ItemKind.PHASE, scope_of[firsts], places, phases[firsts])
     gathered = needs_branch[codes]
     tree = replace(tree.moved(members[gathered], numbers[codes[gathered]]), labels=PHASES)
     return Calls(tree, steps, np.append(begins, phases[firsts]), waiting)

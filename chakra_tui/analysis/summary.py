@@ -8,7 +8,7 @@ import numpy as np
 
 from chakra_tui import text
 from chakra_tui.analysis import stats
-from chakra_tui.analysis.calls import Calls, calls_of, working_micros
+from chakra_tui.analysis.calls import PHASES, Calls, calls_of, working_micros
 from chakra_tui.progress import Progress, part, silent
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
@@ -25,12 +25,19 @@ class Work(NamedTuple):
     communication: int
 
 
+class Phase(NamedTuple):
+    name: str
+    row: int
+    work: Work | None
+
+
 class Step(NamedTuple):
     name: str
     row: int
     id: int
     nodes: int
     work: Work | None  # None if none of its nodes has a duration
+    phases: list[Phase]
 
 
 class Kernel(NamedTuple):
@@ -114,15 +121,24 @@ def _steps(trace: TraceModel, calls: Calls, shares: list[Array]) -> list[Step]:
         return []
     nodes = calls.tree.totals(np.ones(len(trace)))
     totals = [calls.tree.totals(share) for share in shares]
+    tree = calls.tree
+    phases: dict[int, list[Phase]] = {row: [] for row in calls.steps.tolist()}
+    items = np.flatnonzero((calls.phases >= 0) & np.isin(tree.parents, calls.steps))
+    for item in items[np.argsort(calls.phases[items])].tolist():
+        work = _work([each[item] for each in totals])
+        phases[int(tree.parents[item])].append(
+            Phase(PHASES[calls.phases[item]], int(tree.rows[item]), work)
+        )
     return [
         Step(
             trace.name(row),
             row,
             int(trace.ids[row]),
             int(nodes[row]),
-            _work([t[row] for t in totals]),
+            _work([each[row] for each in totals]),
+            own,
         )
-        for row in calls.steps.tolist()
+        for row, own in phases.items()
     ]
 
 

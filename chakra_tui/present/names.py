@@ -8,14 +8,22 @@ _LONGEST = 4000
 _SIGNATURE = re.compile(r"\w<|\w\(.*\)$")
 _INNERMOST = re.compile(r"<[^<>()]*>|\([^<>()]*\)")
 _NAMESPACE = re.compile(r"^(?:\w+::)")
+_AUTOGRAD = "autograd::engine::evaluate_function: "
+_OPERATION = re.compile(r"\b(?!gpu_kernel)\w*(?:Functor\w*|KernelImpl|_kernel_cuda|_kernel_impl)\b")
 _ARGUMENTS = "\0"
 
 
 def short_name(name: str, width: int) -> str:
     if len(name) <= width:
         return name
-    if _SIGNATURE.search(name[:_LONGEST]) and (bare := _without_brackets(name[:_LONGEST])):
+    if name.startswith(_AUTOGRAD):
+        return "autograd: " + short_name(name.removeprefix(_AUTOGRAD), width - len("autograd: "))
+    if _SIGNATURE.search(whole := name[:_LONGEST]) and (bare := _without_brackets(whole)):
         name = bare
+        # What a generic kernel does is named among its arguments.
+        if operations := _OPERATION.findall(whole.partition("<")[2]):
+            telling = bare.rpartition("::")[2].replace("<…>", f"<{operations[-1]}>")
+            name = telling if len(telling) <= width else bare
     while len(name) > width and (namespace := _NAMESPACE.match(name)):
         name = name[namespace.end() :]
     return text.clip(name, max(width, 1))

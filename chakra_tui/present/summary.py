@@ -179,7 +179,13 @@ def _set_json(summary: SetSummary) -> Json:
         "rank": rank.rank,
         "work": _work_json(rank.work),
         "steps": [
-            {"name": step.name, "node": step.id, "nodes": step.nodes, **_work_json(step.work)}
+            {
+                "name": step.name,
+                "node": step.id,
+                "nodes": step.nodes,
+                **_work_json(step.work),
+                "phases": [{"name": each.name, **_work_json(each.work)} for each in step.phases],
+            }
             for step in rank.steps
         ],
         "top": {

@@ -68,6 +68,12 @@ class FindingsPanel(Pane):
             self.set_note(tally(workspace.findings))
             self.show(self._listing)
 
+    def resized(self) -> None:
+        count = self.listing.count
+        super().resized()
+        if self.listing.count != count:
+            self.post_message(self.WantsRoom(self))
+
     def _listing(self, width: int) -> Listing:
         workspace, items = self._workspace, []
         self._first_lines, count = [], 0

@@ -6,7 +6,7 @@ from textual.containers import Container
 from textual.widget import Widget
 
 from chakra_tui.ui.findings import FindingsPanel
-from chakra_tui.ui.inspector.pane import Inspector
+from chakra_tui.ui.inspector.pane import GRAPH, Inspector
 from chakra_tui.ui.state.workspace import Workspace
 from chakra_tui.ui.views import view_class
 from chakra_tui.ui.views.base import View
@@ -81,10 +81,14 @@ class Stage(Container):
     def on_resize(self) -> None:
         self.arrange_panes()
 
+    def on_pane_wants_room(self) -> None:
+        self.arrange_panes()
+
     def arrange_panes(self) -> None:
         active, view, (width, height) = self.active, self.view, self.size
         is_wide, is_alone = width >= WIDE, self.is_zoomed or 0 < height < _SHORT
         is_crowded = not is_wide and height < _TALL
+        is_alone |= is_crowded and active is self.inspector and self.inspector.tab == GRAPH
         view.focus_on(active, is_alone)
         self._holder.display = not is_alone or active in view.panes
         has_room = is_wide or (

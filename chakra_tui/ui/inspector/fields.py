@@ -17,6 +17,7 @@ from chakra_tui.trace.finding import Finding, rows_in
 from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.pytorch.arguments import Argument, arguments_of, parameter_names, tensors_in
+from chakra_tui.trace.pytorch.hierarchy import caller_of
 from chakra_tui.trace.rankset import Groups
 from chakra_tui.ui.inspector import stored
 from chakra_tui.ui.mending import mend_hint
@@ -84,9 +85,11 @@ class NodeFields:
         head = f"{self._node.id} {m.short_type_name(self._node.type)} "
         name = short_name(self._node.name, width - len(head))
         yield Entry([(head, Ink.MUTED), (name, Ink.STRONG)], copy=self._node.name)
-        if context.rank.has_calls and (path := meaning.call_path(trace, row)):
-            names = " › ".join(short_name(trace.name(each), _CALLER_WIDTH) for each in path)
-            yield from wrapped([(names, Ink.MUTED)], width, like=Entry(link=ToNode(path[-1])))
+        if context.rank.has_calls and (path := meaning.call_path(trace, row, self._progress)):
+            names = " › ".join(short_name(each, _CALLER_WIDTH) for each in path)
+            yield from wrapped(
+                [(names, Ink.MUTED)], width, like=Entry(link=ToNode(caller_of(trace, row)))
+            )
         facts: list[str] = []
         communicates = m.SEND <= self._node.type <= m.COLL
         if communicates and self._inputs:

@@ -96,6 +96,7 @@ class Inspector(Pane):
     def show_tab(self, tab: int) -> None:
         self.tab = tab
         self.set_tabs(TABS, tab)
+        self.post_message(self.WantsRoom(self))
         self._rebuild()
 
     def _flip(self, fold: str) -> None:

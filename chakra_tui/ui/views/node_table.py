@@ -33,7 +33,7 @@ _WIDTHS = {
     Field.SELF: 8,
     Field.CPU: 10,
     Field.GPU: 10,
-    Field.BYTES: 9,
+    Field.BYTES: 10,
     STATE: 9,
 }
 _NUMBERS = (Field.ID, Field.START, Field.SELF, Field.CPU, Field.GPU, Field.BYTES)

@@ -26,7 +26,7 @@ from chakra_tui.ui.widgets.listing import Entry, Item, Listing, Part, line, wrap
 from chakra_tui.ui.widgets.pane import Pane
 from chakra_tui.ui.widgets.table import Column, Table
 
-_TOP = 30
+_TOP, _LISTED_STEPS = 30, 100
 _VIEWS = {Consumer.ASTRA_SIM: "run", Consumer.ETFEEDER: "feeder"}
 _WORK = (
     ("CPU", Ink.CPU, "is_cpu_op=true"),
@@ -167,21 +167,31 @@ class OverviewView(View):
         figures = [Column(title, 8, True) for title, _, _ in _WORK]
         steps = Table([Column("step"), *figures], width)
 
-        def step_entry(index: int) -> Entry:
-            step = summary.steps[index]
+        def entry(name: Part, work: Work | None, row: int) -> Entry:
+            times = [
+                [(wording.time_or_dash(micros), ink if micros else Ink.MUTED)]
+                for micros, (_, ink, _) in zip(work or Work(0, 0, 0), _WORK, strict=True)
+            ]
+            return Entry(steps.row([name], *times), link=ToNode(row))
+
+        items.append(Entry(steps.heading(), link=ToView("nodes")))
+        for step in summary.steps[:_LISTED_STEPS]:
             name = (
                 step.name
                 if len(step.name) <= steps.rest
                 else step.name.removeprefix("ProfilerStep")
             )
-            times = [
-                [(wording.time_or_dash(micros), ink if micros else Ink.MUTED)]
-                for micros, (_, ink, _) in zip(step.work or Work(0, 0, 0), _WORK, strict=True)
-            ]
-            return Entry(steps.row([(name, Ink.PLAIN)], *times), link=ToNode(step.row))
-
-        heading = Entry(steps.heading(), link=ToView("nodes"))
-        return Listing.of([*items, heading, Listing(len(summary.steps), step_entry)])
+            items.append(entry((name, Ink.PLAIN), step.work, step.row))
+            if step.work and width >= _ROOMY:
+                items += [
+                    entry((f"  {each.name}", Ink.MUTED), each.work, each.row)
+                    for each in step.phases
+                ]
+        if (more := len(summary.steps) - _LISTED_STEPS) > 0:
+            items.append(
+                line(text.plural(more, "more step"), Ink.MUTED)._replace(link=ToView("nodes"))
+            )
+        return Listing.of(items)
 
     def _kernels(self, summary: RankSummary, width: int) -> Listing:
         kernels = summary.kernels

@@ -67,7 +67,7 @@ class RanksView(View):
     def _show_ranks(self, listing: Listing) -> None:
         heading = f"{'ranks':<14}{_FIGURES.format('nodes', 'sent', 'findings')}in ASTRA-sim"
         self.ranks.heading = [(heading, Ink.MUTED)]
-        self.ranks.styles.height = listing.count + 4
+        self.ranks.styles.height = listing.count + 3
         self.ranks.show(listing)
 
     def action_toggle_fold(self) -> None:

@@ -67,6 +67,10 @@ class Pane(Painted, ScrollView, can_focus=True, inherit_bindings=False):
         """By the user."""
 
     @dataclass
+    class WantsRoom(PaneMessage):
+        """It would now fill another height."""
+
+    @dataclass
     class TabChosen(PaneMessage):
         index: int
 

@@ -61,6 +61,10 @@ class LineInput(Input):
         self.value = value if value.isprintable() else ""
         self.cursor_position = len(self.value)
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """One line does not scroll, so up and down are for the widget around it."""
+        return not action.startswith(("scroll_", "page_"))
+
     def on_hide(self, event: events.Hide) -> None:
         event.prevent_default()  # as for a pane
 

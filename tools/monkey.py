@@ -1,0 +1,194 @@
+"""A seeded monkey: bursts of keys, clicks and resizes, in every view and while loading.
+
+    python -m tools.monkey [--actions N] [--seed N] [--terminal]
+
+With --terminal it drives the installed app on a pseudo-terminal, and else Textual's pilot.
+"""
+
+import argparse
+import asyncio
+import os
+import random
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from textual import events
+from textual.geometry import Size
+from textual.keys import _character_to_key
+
+from benchmarks import shapes
+from benchmarks.terminal import APP, Terminal
+from chakra_tui import demo
+from chakra_tui.service.opening import OpenRequest, find_sets
+from chakra_tui.ui.app import ChakraApp, Launch
+from chakra_tui.ui.state.store import FOLDER_VARIABLE
+from tools.driving import settle
+
+INPUTS = ("sound", "damaged", "empty", "ranks", "large")
+ACTIONS_A_RUN = 250
+# By Textual's name, what a terminal sends.
+NAMED_KEYS = {
+    "enter": "\r",
+    "escape": "\x1b",
+    "tab": "\t",
+    "shift+tab": "\x1b[Z",
+    "up": "\x1b[A",
+    "down": "\x1b[B",
+    "right": "\x1b[C",
+    "left": "\x1b[D",
+    "pageup": "\x1b[5~",
+    "pagedown": "\x1b[6~",
+    "backspace": "\x7f",
+    "ctrl+d": "\x04",
+    "ctrl+f": "\x06",
+    "ctrl+p": "\x10",
+    "ctrl+t": "\x14",
+    "ctrl+u": "\x15",
+}
+CHARACTERS = "12345678" * 2 + "jjjkllhgGtttTscF*-+JKX /&nNeeEwWf><:[]pm'YyU.,zrDHxoR?a=iuC!#dbBM()0"
+PHRASES = (
+    "&type=COLL\r",
+    "&finding:any\r",
+    "&name~\r",
+    "/all\r",
+    ":7\r",
+    "3=8\r!",
+    "b3\r",
+    "fs\ro",
+)
+SIZES = [(10, 3), (21, 12), (40, 10), (80, 24), (80, 24), (119, 16), (120, 40), (160, 50)]
+
+
+def inputs_in(folder):
+    """By kind. They lie deep, so that the loader's `../` stays within the folder."""
+    folder = folder / "a" / "b" / "c"
+    (folder / "set").mkdir(parents=True)
+    for name, content in demo.files("deadlock").items():
+        (folder / "set" / name).write_bytes(content)
+    (folder / "damaged.et").write_bytes(demo.files("faults")["demo.0.et"])
+    (folder / "empty.et").write_bytes(b"")
+    large = shapes.write(folder / "large.et", shapes.pytorch(20_000))
+    paths = (
+        folder / "set/train.0.et",
+        folder / "damaged.et",
+        folder / "empty.et",
+        folder / "set",
+        large,
+    )
+    return dict(zip(INPUTS, paths, strict=True))
+
+
+def bursts(chance, count):
+    """Lists of actions: a key, a click, a turn of the wheel or a size."""
+    keys = {sent: name for name, sent in NAMED_KEYS.items()}
+    common = ["enter", "enter", "escape", "escape", "escape", "tab", "tab", *NAMED_KEYS]
+    while count > 0:
+        burst = []
+        for _ in range(chance.choice([1, 1, 2, 4, 8])):
+            draw = chance.random()
+            if draw < 0.04:
+                burst.append(("size", *chance.choice(SIZES)))
+            elif draw < 0.16:
+                kind = "click" if draw < 0.14 else "wheel"
+                burst.append((kind, chance.random(), chance.random() ** 1.5))
+            elif draw < 0.2:
+                burst += [("key", keys.get(each, each)) for each in chance.choice(PHRASES)]
+            else:
+                burst.append(("key", chance.choice(common if draw < 0.5 else CHARACTERS)))
+        count -= len(burst)
+        yield burst
+
+
+def _events(app, kind, *details):
+    if kind == "size":
+        return [events.Resize(Size(*details), Size(*details))]
+    if kind == "key":
+        [name] = details
+        if name in NAMED_KEYS:
+            return [events.Key(name, None)]
+        return [events.Key(_character_to_key(name), name)]
+    x, y = int(details[0] * app.size.width), int(details[1] * app.size.height)
+    kinds = [events.MouseDown, events.MouseUp] if kind == "click" else [events.MouseScrollDown]
+    return [each(None, x, y, 0, 0, 1, False, False, False, x, y) for each in kinds]
+
+
+async def run_in_pilot(path, seed, count):
+    """Returns how many actions were done before the app was left."""
+    chance, request, done = random.Random(seed), OpenRequest([str(path)]), 0
+    app = ChakraApp(Launch(find_sets(request), request))
+    async with app.run_test(size=chance.choice(SIZES)) as pilot:
+        for burst in bursts(chance, count):
+            if app.return_code is not None:
+                break
+            for action in burst:
+                for event in _events(app, *action):
+                    app.post_message(event)
+            done += len(burst)
+            await (settle(pilot) if chance.random() < 0.2 else pilot.pause(0))
+    if app.board.crashes:
+        raise app.board.crashes[0]
+    return done
+
+
+def run_in_terminal(path, seed, count):
+    chance, size, done = random.Random(seed), (80, 24), 0
+    with Terminal([*APP, path], size) as terminal:
+        terminal.receives(b"Overview")
+        for burst in bursts(chance, count):
+            if terminal.process.poll() is not None:
+                break
+            for kind, *details in burst:
+                if kind == "size":
+                    terminal.resize(*(size := details))
+                elif kind == "key":
+                    terminal.send(NAMED_KEYS.get(details[0], details[0]))
+                else:
+                    place = f"{int(details[0] * size[0]) + 1};{int(details[1] * size[1]) + 1}"
+                    terminal.send(
+                        f"\x1b[<0;{place}M\x1b[<0;{place}m"
+                        if kind == "click"
+                        else f"\x1b[<65;{place}M"
+                    )
+            done += len(burst)
+            terminal.drain(chance.choice([0.005, 0.02, 0.15]))
+        while terminal.drain(0.3):
+            terminal.send("\x03")
+        terminal.send("\x03")
+        status = terminal.exit_status()
+    if status or b"Traceback" in terminal.received or b" failed: " in terminal.received:
+        raise AssertionError(terminal.received[-6000:].decode(errors="replace"))
+    return done
+
+
+@contextmanager
+def _in_scratch_folder():
+    with tempfile.TemporaryDirectory() as folder:
+        inputs = inputs_in(Path(folder))
+        os.environ[FOLDER_VARIABLE] = os.path.join(folder, "state")
+        os.chdir(inputs["empty"].parent)
+        yield inputs
+        os.chdir("/")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--actions", type=int, default=50_000)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--terminal", action="store_true")
+    options = parser.parse_args()
+    done, seed = 0, options.seed
+    while done < options.actions:
+        with _in_scratch_folder() as inputs:
+            path = inputs[INPUTS[seed % len(INPUTS)]]
+            print(f"seed {seed}, {path.name}, after {done:,} actions", flush=True)
+            if options.terminal:
+                done += run_in_terminal(path, seed, ACTIONS_A_RUN)
+            else:
+                done += asyncio.run(run_in_pilot(path, seed, ACTIONS_A_RUN))
+        seed += 1
+    print(f"{done:,} actions, and no crash")
+
+
+if __name__ == "__main__":
+    main()
