@@ -18,6 +18,7 @@ SECTIONS = {
         processes.ranks,
         interaction.launch,
         interaction.keys,
+        interaction.tree,
         interaction.link,
         interaction.queries,
     )

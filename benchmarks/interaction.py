@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks import shapes, ssh
 from benchmarks.processes import MILLION
 from benchmarks.terminal import APP, Terminal
+from chakra_tui.ui.state.store import FOLDER_VARIABLE
 
 SIZE = (120, 40)
 CURSOR = "›".encode()
@@ -74,14 +75,14 @@ def keys(options):
         for _ in range(options.repeats):
             with Terminal([*APP, path], SIZE) as terminal:
                 terminal.receives(b"COMP")
-                busy += _keys_until(terminal, b"ETFeeder: drains", 0)
+                busy += _keys_until(terminal, b"ETFeeder drains", 0)
                 terminal.send(".")
-                feeding += _keys_until(terminal, b"in flight", len(terminal.received))
+                feeding += _keys_until(terminal, b"Feeder, step", len(terminal.received))
         yield f"{name}: key to paint while loading and checking", _spread(busy)
         yield f"{name}: key to paint while feeding", _spread(feeding)
     with Terminal([*APP, _million(options, "synthetic")], SIZE) as terminal:
-        terminal.shows("ETFeeder: drains")
-        terminal.send("2")
+        terminal.shows("ETFeeder drains")
+        terminal.send("3")
         terminal.shows("step 1 of")
         chance, times = random.Random(0), []
         for step in (chance.randrange(10, 2 * MILLION) for _ in range(12)):
@@ -98,9 +99,9 @@ def keys(options):
         terminal.drain(0.35)
         start = time.perf_counter()
         terminal.send(" ")
-        paused = terminal.until(lambda: "playing" not in terminal.text.split("\n")[1])
+        paused = terminal.until(lambda: "playing" not in terminal.text)
         yield "feeder: pause at 100,000 events a second", f"{(paused - start) * 1000:.0f} ms"
-        terminal.send("6")
+        terminal.send("4")
         terminal.shows("***")
         terminal.drain(0.5)
         times = []
@@ -110,18 +111,27 @@ def keys(options):
         yield "timeline: a redraw, at 20 levels of zoom", _spread(times)
 
 
+def _show_file_order(terminal):
+    terminal.shows("total cpu")
+    terminal.send("t")
+    terminal.until(lambda: "total cpu" not in terminal.text)
+    terminal.send("g")
+    while terminal.drain(4):
+        pass
+
+
 def link(options):
     yield "bytes to the terminal, 120x40", "measured"
     with Terminal([*APP, _million(options, "dense")], SIZE) as terminal:
         start = terminal.receives(b"COMP")
         terminal.drain(0.3)
         first = len(terminal.received)
-        seconds = terminal.receives(b"ETFeeder: drains") - start
+        seconds = terminal.receives(b"ETFeeder drains") - start
         yield (
             "while loading and checking",
             f"{(len(terminal.received) - first) / seconds:,.0f} a second",
         )
-        terminal.drain(1)
+        _show_file_order(terminal)
         yield "idle for 3 s", f"{len(terminal.drain(3)):,}"
         moves, settles = [], []
         for _ in range(60):
@@ -142,10 +152,10 @@ def _slow_link(path):
     with (
         tempfile.TemporaryDirectory() as folder,
         ssh.server(Path(folder)) as command,
-        Terminal(command([*APP, path], slow=True), SIZE) as terminal,
+        Terminal(command([f"{FOLDER_VARIABLE}={folder}", *APP, path], slow=True), SIZE) as terminal,
     ):
-        terminal.shows("ETFeeder: drains")
-        terminal.drain(2)
+        terminal.shows("ETFeeder drains")
+        _show_file_order(terminal)
         row = 1
         for seconds in (2, 10):
             for _ in range(30 * seconds):
@@ -153,10 +163,29 @@ def _slow_link(path):
                 terminal.drain(1 / 30)
             row, released = row + 30 * seconds, time.perf_counter()
             since = len(terminal.received)
-            behind = terminal.receives(b"node %d," % row, since)
+            behind = terminal.receives(b"%d CO" % row, since)
             terminal.drain(1)
             what = f"SSH at 150 ms and 256 kbit/s: all painted after `j` is held for {seconds} s"
             yield what, f"{(behind - released) * 1000:.0f} ms"
+
+
+def tree(options):
+    yield "the tree of a million PyTorch nodes, 120x40", "key to paint"
+    with Terminal([*APP, _million(options, "pytorch")], SIZE) as terminal:
+        terminal.shows("ETFeeder drains")
+        while terminal.drain(4):
+            pass
+        for what, keys, sign in (
+            ("expand all", "*", " 9 "),
+            ("file order", "t", "self      bytes"),
+            ("sort by time", "sself\r", "self▼"),
+            ("sort by name", "sname\r", "name▲"),
+        ):
+            before, start = terminal.text, time.perf_counter()
+            terminal.send(keys)
+            shown = terminal.until(lambda: sign in terminal.text and terminal.text != before)  # noqa: B023
+            yield what, f"{(shown - start) * 1000:,.0f} ms"
+            terminal.drain(1)
 
 
 def queries(options):

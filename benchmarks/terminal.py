@@ -7,10 +7,13 @@ import select
 import struct
 import subprocess
 import sys
+import tempfile
 import termios
 import time
 
 import pyte
+
+from chakra_tui.ui.state.store import FOLDER_VARIABLE
 
 APP = [sys.executable, "-m", "chakra_tui"]
 
@@ -25,13 +28,15 @@ class Terminal:
         self.settings = termios.tcgetattr(self.slave)
         unset = ("LC_ALL", "LC_CTYPE", "NO_COLOR", "COLORTERM", "COLUMNS", "LINES")
         inherited = {name: value for name, value in os.environ.items() if name not in unset}
+        self._state = tempfile.TemporaryDirectory()
+        usual = {"TERM": "xterm-256color", "LANG": "C.UTF-8", FOLDER_VARIABLE: self._state.name}
         self.started = time.perf_counter()
         self.process = subprocess.Popen(
             list(map(str, command)),
             stdin=self.slave if stdin is None else stdin,
             stdout=self.slave,
             stderr=self.slave,
-            env=inherited | {"TERM": "xterm-256color", "LANG": "C.UTF-8"} | environment,
+            env=inherited | usual | environment,
             start_new_session=True,
             preexec_fn=lambda: fcntl.ioctl(1, termios.TIOCSCTTY, 0),
         )
@@ -44,6 +49,7 @@ class Terminal:
         self.process.wait()
         os.close(self.master)
         os.close(self.slave)
+        self._state.cleanup()
 
     def resize(self, columns, lines):
         self._screen.resize(lines, columns)

@@ -1,8 +1,10 @@
 """The call hierarchy as people think of it: steps, their phases, and the operators in each."""
 
 import re
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from chakra_tui.trace.pytorch.hierarchy import all_callers
 PHASES = ("forward", "backward", "optimizer")
 FORWARD, BACKWARD, OPTIMIZER = range(3)
 _STEP = "ProfilerStep#"
-_WRAPPER = "[pytorch|profiler|"
+WRAPPER = "[pytorch|profiler|"
 _AUTOGRAD = "autograd::engine::evaluate_function"
 # An annotation that names a phase, such as `## forward ##` or `Optimizer.step#SGD.step`.
 _MARKER = re.compile(r"(?<![a-z_])(forward|backward|optimizer)(?![a-z_])", re.IGNORECASE)
@@ -31,14 +33,30 @@ class Calls:
     waiting: Array
 
 
+_known: WeakKeyDictionary[TraceModel, Calls] = WeakKeyDictionary()
+_finding = threading.Lock()
+
+
 def calls_of(trace: TraceModel, progress: Progress = silent) -> Calls:
+    """Found once for each trace, though several threads ask."""
+    while trace not in _known:
+        progress(0.0)
+        if _finding.acquire(timeout=0.05):
+            try:
+                _known[trace] = _known.get(trace) or _find_calls(trace, progress)
+            finally:
+                _finding.release()
+    return _known[trace]
+
+
+def _find_calls(trace: TraceModel, progress: Progress) -> Calls:
     names = scan.names(trace, progress)
     tree = Tree.of(all_callers(trace))
     is_step = _by_name(names, lambda name: name.startswith(_STEP)).astype(bool)
     steps = np.flatnonzero(is_step)
     steps = steps[np.argsort(trace.ids[steps], kind="stable")]
     tree = tree.moved(steps, -1)
-    is_wrapper = _by_name(names, lambda name: name.startswith(_WRAPPER)).astype(bool)
+    is_wrapper = _by_name(names, lambda name: name.startswith(WRAPPER)).astype(bool)
     is_autograd = _by_name(names, lambda name: name.startswith(_AUTOGRAD)).astype(bool)
     progress(1.0)
     tree, adopted = _with_other_threads(trace, tree, steps, is_wrapper, is_autograd)

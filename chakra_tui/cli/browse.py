@@ -1,5 +1,6 @@
 """What the program does when its first word is no command: it opens the app."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -130,6 +131,8 @@ def browse(
         begun = Reading(sets[0].members[0])
         with progress_bar("opening") as progress:
             begun.until_first_node(progress)
+    # Starting makes many objects and no garbage. The app switches it on again.
+    gc.disable()
     from chakra_tui.ui.app import ChakraApp, Launch
 
     ascii_only = ascii_only or not has_unicode()

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from chakra_tui import text
-from chakra_tui.analysis import derived, stats
+from chakra_tui.analysis import stats
+from chakra_tui.analysis.calls import WRAPPER, calls_of
 from chakra_tui.analysis.traffic import listed_members, members_of
 from chakra_tui.progress import Progress
 from chakra_tui.schema import messages as m
@@ -11,27 +12,22 @@ from chakra_tui.schema import values
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.pytorch.arguments import Tensor, Value, tensors_in
 from chakra_tui.trace.pytorch.communication import call_at
-from chakra_tui.trace.pytorch.hierarchy import callers_of
 from chakra_tui.trace.rankset import Groups
 
-_WRAPPER = "[pytorch|profiler|"
-_STEP = "ProfilerStep#"
-_MOST_CALLERS = 40
+_MOST_CALLERS = 12
 _LISTED_VALUES = 200
 _DEEDS = {m.SEND: "send", m.RECV: "receive", m.MEM_LOAD: "load", m.MEM_STORE: "store"}
 
 
 def call_path(trace: TraceModel, row: int, progress: Progress) -> list[str]:
     """From its step and phase down to its caller, without the profiler's process and thread."""
-    callers = [trace.name(each) for each in callers_of(trace, row, _MOST_CALLERS)[::-1]]
-    path = [name for name in callers if not name.startswith((_WRAPPER, _STEP))]
-    step, phase = (derived.column(trace, name, progress).of(row) for name in ("step", "phase"))
-    outermost = (path or [trace.name(row)])[0]
-    if isinstance(phase, str) and ("::" in outermost or phase not in outermost.lower()):
-        path.insert(0, phase)
-    if step is not None and not trace.name(row).startswith(_STEP):
-        path.insert(0, f"step {values.literal(step, 20)}")
-    return path
+    tree, item = calls_of(trace, progress).tree, row
+    path: list[str] = []
+    while (item := int(tree.parents[item])) >= 0:
+        if len(path) == _MOST_CALLERS:
+            return ["…", *path]
+        path.insert(0, trace.name(item) if item < len(trace) else tree.labels[tree.details[item]])
+    return [name.replace("ProfilerStep#", "step ") for name in path if not name.startswith(WRAPPER)]
 
 
 def deed(trace: TraceModel, row: int, size: int | None) -> str:

@@ -90,6 +90,11 @@ class Reading:
             if len(trace):
                 return
 
+    @property
+    def latest(self) -> TraceModel | None:
+        """What `until_first_node` has read."""
+        return self._latest
+
     def snapshots(self, progress: Progress) -> Iterator[TraceModel]:
         """Ever longer ones; the last is complete."""
         self._progress = progress

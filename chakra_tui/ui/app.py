@@ -1,6 +1,7 @@
 """The app: which screen is up, what is saved, and how it ends."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
@@ -86,6 +87,11 @@ class ChakraApp(App[None], inherit_bindings=False):
         if self._owns_terminal:
             for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(number, self._terminate, number)
+            self.set_timer(0.5, gc.enable)
+        # After the theme is applied, or the first screen would be styled and drawn three times.
+        self.call_later(self._show_first_screen)
+
+    def _show_first_screen(self) -> None:
         launch = self._launch
         if len(launch.sets) != 1:
             return self._show_loader(sets=launch.sets)

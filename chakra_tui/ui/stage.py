@@ -13,7 +13,7 @@ from chakra_tui.ui.views.base import View
 from chakra_tui.ui.widgets.pane import Pane
 
 WIDE = 120
-_SHORT, _TALL = 13, 34
+_SHORT, _TALL, _BARS = 13, 34, 3
 
 
 class Stage(Container):
@@ -85,8 +85,9 @@ class Stage(Container):
         self.arrange_panes()
 
     def arrange_panes(self) -> None:
-        active, view, (width, height) = self.active, self.view, self.size
-        is_wide, is_alone = width >= WIDE, self.is_zoomed or 0 < height < _SHORT
+        active, view = self.active, self.view
+        width, height = self.app.size.width, self.app.size.height - _BARS
+        is_wide, is_alone = width >= WIDE, self.is_zoomed or height < _SHORT
         is_crowded = not is_wide and height < _TALL
         is_alone |= is_crowded and active is self.inspector and self.inspector.tab == GRAPH
         view.focus_on(active, is_alone)

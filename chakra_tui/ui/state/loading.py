@@ -46,6 +46,12 @@ def link(trace: TraceModel, progress: Progress) -> bool:
     return has_sound_calls(trace)
 
 
+def find_calls(trace: TraceModel, progress: Progress) -> None:
+    from chakra_tui.analysis.calls import calls_of
+
+    calls_of(trace, progress)
+
+
 def check_rank(
     trace: TraceModel, member: Member, rank_set: RankSet, setup: ConsumerSetup, progress: Progress
 ) -> "RankCheck":

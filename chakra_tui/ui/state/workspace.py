@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from chakra_tui.rules.judging import SetReport
     from chakra_tui.service.check import RankCheck
 
-_SNAPSHOT_SECONDS = 0.25
+_SNAPSHOT_SECONDS, _FIRST_PAINT_SECONDS = 0.25, 0.1
 
 
 class Workspace(Widget):
@@ -101,13 +101,22 @@ class Workspace(Widget):
             self.findings = ()
         opened, self._snapshot = object(), None
         self._opened = opened
-        read = partial(
-            loading.read,
-            begun or Reading(member),
-            partial(self.call_later, self._rows_read, opened),
-        )
+        if begun is None:
+            return self._read(Reading(member), opened)
+        # The first rows are there, and are painted sooner without a busy thread beside them.
+        self.rank = replace(self.rank, trace=begun.latest)
+        self._read(begun, opened, _FIRST_PAINT_SECONDS)
+
+    def _read(self, reading: Reading, opened: object, delay: float = 0.0) -> None:
+        read = partial(loading.read, reading, partial(self.call_later, self._rows_read, opened))
         self.rank_jobs.start(
-            "load", read, self._settle, "reading", failed=self._failed, stopped=self._stopped
+            "load",
+            read,
+            self._settle,
+            "reading",
+            failed=self._failed,
+            stopped=self._stopped,
+            delay=delay,
         )
 
     def _rows_read(self, opened: object, trace: TraceModel, findings: Sequence[Finding]) -> None:
@@ -152,6 +161,9 @@ class Workspace(Widget):
         last = max(len(self.rank.trace or ()) - 1, 0)
         self.selection = self.selection._replace(row=min(self.row, last))
         self.rank = replace(self.rank, is_settled=True, has_calls=has_calls)
+        if has_calls and (trace := self.rank.trace) is not None:
+            # The inspector needs them, and its own jobs end with every key.
+            self.rank_jobs.start("calls", partial(loading.find_calls, trace), lambda _: None)
         if self.report is None:
             self._check_rank()
         else:

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from chakra_tui.analysis import derived
 from chakra_tui.trace import scan
 from chakra_tui.trace.model import Census
 from chakra_tui.ui.views.base import View
@@ -22,6 +21,8 @@ def choose_field(
     ticked: Sequence[str],
     then: Callable[[str], object],
 ) -> None:
+    from chakra_tui.analysis import derived
+
     trace = view.workspace.rank.trace
     if trace is None:
         return

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from chakra_tui.analysis.arranging import Arranged, Arrangement, Mode, arrange, in_file_order
+from chakra_tui.analysis.arrangement import Arranged, Arrangement, Mode, in_file_order
 from chakra_tui.analysis.outline import Outline
 from chakra_tui.progress import Progress
 from chakra_tui.trace.model import TraceModel
@@ -37,6 +37,8 @@ def arranged_anew(
     progress: Progress,
 ) -> Shown:
     """A filter opens the branches of all its matches. Sorting keeps open what was open."""
+    from chakra_tui.analysis.arranging import arrange
+
     arranged = arrange(trace, arrangement, matches.mask if matches else None, progress)
     opened = None if matches else _NOTHING
     if before and before.arranged.trace is trace and before.matches is matches:

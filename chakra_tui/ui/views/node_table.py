@@ -1,14 +1,14 @@
 """The columns of the node tree, and its lines."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from chakra_tui import text
-from chakra_tui.analysis import derived, stats
-from chakra_tui.analysis.arranging import OWN_FIELDS, Arranged, Field
+from chakra_tui.analysis.arrangement import OWN_FIELDS, Arranged, Field
 from chakra_tui.analysis.branches import GraphBranches
 from chakra_tui.analysis.outline import Outline
 from chakra_tui.analysis.tree import ItemKind
@@ -58,6 +58,7 @@ class Values(NamedTuple):
     """Of an attribute or a derived field."""
 
     column: AttributeColumn
+    label_of: Callable[[Any], str]
     width: int
 
 
@@ -100,12 +101,18 @@ def usual_columns(arranged: Arranged, contents: Contents, has_calls: bool) -> li
 
 
 def read_values(trace: TraceModel, names: Sequence[str], progress: Progress) -> dict[str, Values]:
+    from chakra_tui.analysis import derived, stats
+
     found = {}
     for name in names:
         column = derived.column(trace, name, progress)
         sample = np.linspace(0, len(column) - 1, min(len(column), _SAMPLED_VALUES), dtype=int)
         widths = (len(stats.label_of(name, column.value(index))) for index in sample.tolist())
-        found[name] = Values(column, min(max(len(name) + 1, *widths, 0), _WIDEST_VALUE))
+        found[name] = Values(
+            column,
+            partial(stats.label_of, name),
+            min(max(len(name) + 1, *widths, 0), _WIDEST_VALUE),
+        )
     return found
 
 
@@ -242,7 +249,7 @@ class Lines:
             case "":
                 return _feeder_state(rank, row)
         value = self.values[name].column.of(row) if name in self.values else None
-        return "" if value is None else stats.label_of(name, value), Ink.PLAIN
+        return "" if value is None else self.values[name].label_of(value), Ink.PLAIN
 
     def _loss(self, line: int, index: int) -> Entry:
         damage, loss = self.arranged.trace.damage[index], self.arranged.losses.get(index)

@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 
 from chakra_tui import text
-from chakra_tui.analysis.arranging import OWN_FIELDS, Arrangement, Field, Mode, Sort
+from chakra_tui.analysis.arrangement import OWN_FIELDS, Arrangement, Field, Mode, Sort
 from chakra_tui.analysis.outline import Outline
 from chakra_tui.analysis.tree import ItemKind
-from chakra_tui.progress import Progress
+from chakra_tui.progress import Progress, silent
 from chakra_tui.ui.keys import key
 from chakra_tui.ui.state.rank import DamagedBytes, Selection
 from chakra_tui.ui.state.workspace import Workspace
@@ -23,6 +23,8 @@ from chakra_tui.ui.widgets.pane import Pane
 
 _ASCENDING_FIRST = (Field.ID, Field.ON, Field.TYPE, Field.NAME, Field.START)
 _FILE_ORDER = "(as in the file)"
+# So few rows are on the first frame, with no job in between.
+_SHOWN_AT_ONCE = 1 << 16
 _NAME_ROOM, _LEAST_NAME_ROOM = 30, 14
 
 
@@ -118,6 +120,8 @@ class NodesView(View):
         self.jobs.cancel("outline")
         if workspace.rank.is_settled:
             self.compute("arrange", work, built, "arranging")
+        elif self.shown is None and len(trace) <= _SHOWN_AT_ONCE:
+            built(work(silent))
         else:
             self.jobs.start("arrange", work, built)
 
@@ -153,7 +157,8 @@ class NodesView(View):
         note = text.plural(len(trace), "node")
         if matches:
             note = f"{text.plural(matches.total, 'match', 'matches')} for {matches.label}"
-        self.list.set_note(note)
+        # While reading it would change all the time, and the whole pane be sent with it.
+        self.list.set_note(note if self.workspace.rank.is_settled else "")
         if len(shown.outline):
             self.list.show(partial(self._listing, shown), line)
         else:

@@ -63,9 +63,6 @@ class Bar(Painted):
             self.styles.height = self._height = len(lines)
         return [self.strip(parts, () if number else right) for number, parts in enumerate(lines)]
 
-    def on_resize(self) -> None:
-        self.repaint()
-
     def on_click(self, event: events.Click) -> None:
         left, right, _ = self._shown
         for spots, x in ((right, self.line_width - width_of(right)), (left, 0)):

@@ -9,7 +9,7 @@ from itertools import takewhile
 from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment
 from rich.style import Style
-from textual.geometry import Region
+from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -23,6 +23,8 @@ _BARS = tuple("█▏▎▍▌▋▊▉")
 class Painted(Widget):
     ALLOW_SELECT = False
     _strips: Sequence[Strip] = ()
+    _drawn_at: Size | None = None
+    _is_being_sent = False
     ground = Ground.PAGE
 
     @property
@@ -37,13 +39,34 @@ class Painted(Widget):
     ) -> Strip:
         return _strip(parts, right, self.line_width, self.app.theme, ground or self.ground)
 
+    def resized(self) -> None:
+        self.repaint()
+
+    def _fit(self) -> None:
+        size = Size(self.line_width, self.size.height)
+        if size.width and size != self._drawn_at:
+            self._drawn_at = size
+            self.resized()
+
+    def on_resize(self) -> None:
+        self._fit()
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # The resize event comes after the first frame, which would be sent blank.
+        self._is_being_sent = True
+        try:
+            self._fit()
+        finally:
+            self._is_being_sent = False
+        return super().render_lines(crop)
+
     def repaint(self) -> None:
-        if not self.is_mounted or not self.is_attached or not (width := self.line_width):
-            self._strips = ()
+        if not self.is_attached or not (width := self.line_width):
+            self._strips, self._drawn_at = (), None
             return
         old, new = self._strips, self.draw()
         self._strips, blank = new, self.strip()
-        for y in range(max(len(old), len(new))):
+        for y in range(0 if self._is_being_sent else max(len(old), len(new))):
             before, after = (lines[y] if y < len(lines) else blank for lines in (old, new))
             if before != after:
                 start, end = _changed(before, after) if before.cell_length == width else (0, width)

@@ -197,16 +197,20 @@ class Pane(Painted, ScrollView, can_focus=True, inherit_bindings=False):
         self.repaint()
 
     def _scroll(self, top: int) -> None:
-        if not self.is_mounted or not self.size.height:
+        if not self.size.height:
             return
         height = max(self.listing.count + (self.heading is not None), self.size.height)
         if self.virtual_size.height != height:
             # Assigning it would lay out the screen, and send the whole pane again.
             self.set_reactive(Widget.virtual_size, Size(0, height))
-            self.vertical_scrollbar.window_virtual_size = height
+        scrollbar = self.vertical_scrollbar
+        # At the top of a long list that grows, the thumb would be sent again and look the same.
+        if top or min(height, scrollbar.window_virtual_size) < 100 * self.size.height:
+            scrollbar.window_virtual_size = height
         self.scroll_target_y = self.scroll_y = top
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        self.vertical_scrollbar.window_virtual_size = self.virtual_size.height
         self.vertical_scrollbar.position = new_value
         self.repaint()
 
@@ -256,16 +260,9 @@ class Pane(Painted, ScrollView, can_focus=True, inherit_bindings=False):
         self._draw_titles()
         self.redraw()
 
-    def on_resize(self) -> None:
-        self._draw_titles()
-        if self.line_width:
-            self.resized()
-
     def resized(self) -> None:
+        self._draw_titles()
         self.show(self._layout_for or self.listing)
-
-    def on_show(self) -> None:
-        self.on_resize()
 
     def on_hide(self, event: events.Hide) -> None:
         # The screen moves the focus. This event comes later, when the pane may be back.
