@@ -116,7 +116,7 @@ def _show_file_order(terminal):
     terminal.send("t")
     terminal.until(lambda: "total cpu" not in terminal.text)
     terminal.send("g")
-    while terminal.drain(4):
+    while terminal.drain(10):
         pass
 
 

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from chakra_tui import demo
 from chakra_tui.cli.main import main
+from chakra_tui.ui.state.store import FOLDER_VARIABLE
 from tests.support import CORPUS
 
 settings.register_profile(
@@ -29,6 +30,14 @@ def pytest_runtest_makereport(item, call):
         if not excused:
             report.outcome, report.longrepr = "failed", f"CI forbids this skip: {report.longrepr}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def state_folder(tmp_path_factory, monkeypatch):
+    """No test touches the user's own."""
+    folder = tmp_path_factory.mktemp("state")
+    monkeypatch.setenv(FOLDER_VARIABLE, str(folder))
+    return folder
 
 
 @pytest.fixture

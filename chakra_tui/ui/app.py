@@ -30,8 +30,9 @@ from chakra_tui.ui.state.environment import Environment, Open, Unreadable
 from chakra_tui.ui.state.saved import Visit
 from chakra_tui.ui.state.store import Change, Store
 from chakra_tui.ui.state.workspace import Workspace
-from chakra_tui.ui.terminal import AsciiOnly, StdoutDriver
+from chakra_tui.ui.terminal import AsciiOnly
 from chakra_tui.ui.widgets.chooser import Choice, Chooser
+from chakra_tui.ui.wire import StdoutDriver
 
 _NO_COLOUR = NoColor()
 

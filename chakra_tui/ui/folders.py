@@ -18,7 +18,7 @@ from chakra_tui.ui.state.rank import RankState
 from chakra_tui.ui.themes import Ink
 from chakra_tui.ui.widgets.listing import Entry, Layout, Listing, paragraph
 
-_PREVIEWED_NODES = 200
+_PREVIEWED_NODES, _COUNTED_NODES = 200, 5000
 # An archive is unpacked to find what is in it.
 _LARGEST_PREVIEWED_ARCHIVE = 64 << 20
 _ARCHIVES = (".tar", ".tgz", ".zip")
@@ -91,7 +91,7 @@ def set_preview(rank_set: RankSet, progress: Progress) -> Layout:
 
     member = rank_set.members[0]
     for trace in snapshots(member, progress):
-        if len(trace):
+        if len(trace) > _COUNTED_NODES:
             break
     origin = trace.origin
     form = f"schema {origin.schema}" if origin.form.holds_records else origin.form.name

@@ -141,6 +141,9 @@ class Jobs:
             words = f"{name} failed: {error!r}"
         self._owner.app.notify(words, severity="error")
 
+    def release_keys(self, name: str) -> None:
+        self._by_name[name].holds_keys = False
+
     def is_running(self, name: str) -> bool:
         return name in self._by_name and not self._by_name[name].is_cancelled
 

@@ -1,13 +1,11 @@
-"""What depends on the terminal: where to draw, in which characters, and how much can be copied."""
+"""What depends on the terminal: in which characters to draw, and how much can be copied."""
 
-import sys
 from typing import Any
 
 from rich.cells import cell_len
 from rich.segment import Segment
 from textual.app import App
 from textual.color import Color
-from textual.drivers.linux_driver import LinuxDriver
 from textual.filter import LineFilter
 
 from chakra_tui import text
@@ -15,14 +13,6 @@ from chakra_tui.present.glyphs import to_ascii
 
 # Terminals drop longer OSC 52 sequences.
 MAX_COPIED_BYTES = 70_000
-
-
-class StdoutDriver(LinuxDriver):
-    """Textual draws on stderr, which `2>log` would take away."""
-
-    def __init__(self, app: App[Any], **settings: Any) -> None:
-        super().__init__(app, **settings)
-        self._file = sys.__stdout__
 
 
 class AsciiOnly(LineFilter):

@@ -15,6 +15,7 @@ import pytest
 
 from benchmarks import shapes, ssh
 from benchmarks.terminal import APP, Terminal
+from chakra_tui.ui.state.store import FOLDER_VARIABLE
 from tests.support import HOSTILE_NAMES, encode, node, write
 
 LEAVE_SCREEN, SHOW_CURSOR = b"\x1b[?1049l", b"\x1b[?25h"
@@ -45,7 +46,9 @@ def test_browsing_over_ssh_and_a_dropped_connection(tmp_path, scratch):
     )
     with (
         ssh.server(tmp_path) as command,
-        Terminal(command([f"TMPDIR={scratch}", *APP, path])) as terminal,
+        Terminal(
+            command([f"TMPDIR={scratch}", f"{FOLDER_VARIABLE}={tmp_path}", *APP, path])
+        ) as terminal,
     ):
         terminal.shows("[pytorch|profiler|execution_trace|process]")
         terminal.send("jy")
@@ -55,7 +58,7 @@ def test_browsing_over_ssh_and_a_dropped_connection(tmp_path, scratch):
             and "\u202e".encode() not in terminal.received
         )
         terminal.resize(40, 10)
-        terminal.send("2")
+        terminal.send("3")
         terminal.shows("fill read 6 records")
         assert processes_with(scratch)
         terminal.process.kill()
@@ -69,7 +72,7 @@ def test_every_ending_restores_the_terminal_and_leaves_nothing(tmp_path, scratch
     with Terminal([*APP, folder], TMPDIR=str(scratch)) as terminal:
         # End it while worker processes are at work, where there are cores for them.
         terminal.shows("layer_op")
-        terminal.until(lambda: len(processes_with(scratch)) > 2 or "ETFeeder:" in terminal.text)
+        terminal.until(lambda: len(processes_with(scratch)) > 2 or "ETFeeder" in terminal.text)
         terminal.send(ending) if isinstance(ending, str) else terminal.process.send_signal(ending)
         assert terminal.exit_status() == status
         assert LEAVE_SCREEN in terminal.received and SHOW_CURSOR in terminal.received[-200:]
@@ -86,7 +89,7 @@ def test_a_trace_from_stdin_is_browsed_with_keys_from_the_terminal():
     with Terminal([*APP, "-"], stdin=reading) as terminal:
         terminal.shows("piped")
         terminal.send("j")
-        terminal.shows("node 2,")
+        terminal.shows("2 COMP n2")
     os.close(reading)
 
 
@@ -96,15 +99,15 @@ def test_a_trace_from_stdin_is_browsed_with_keys_from_the_terminal():
 def test_plain_terminals(environment):
     with Terminal([*APP, "demo"], **environment) as terminal:
         terminal.shows("3 errors")
-        terminal.send("6")
+        terminal.send("4")
         terminal.shows("GPU stream")
         codes = {
             int(c)
             for found in re.findall(rb"\x1b\[([0-9;]+)m", terminal.received)
             for c in found.split(b";")
         }
-    assert not codes & {38, 48}, "only the sixteen colours are used"
-    assert bool(codes & set(range(30, 38))) == ("NO_COLOR" not in environment)
+    assert bool(codes & {38, 48}) == ("C" in environment.values()), "more than sixteen colours"
+    assert bool(codes & set(range(30, 39))) == ("NO_COLOR" not in environment)
     assert terminal.received.isascii() == ("C" in environment.values())
 
 
@@ -116,7 +119,7 @@ def test_inside_tmux(tmp_path):
         try:
             terminal.shows("first")
             terminal.send("j")
-            terminal.shows("node 2,")
+            terminal.shows("2 COMP n2")
             terminal.send("q")
             assert terminal.exit_status() == 0
         finally:
@@ -133,8 +136,34 @@ def test_bytes_that_are_no_trace_exit_2_before_the_screen_is_taken(tmp_path):
 def test_a_burst_of_keys_goes_where_each_key_before_it_leads():
     with Terminal([*APP, "demo"]) as terminal:
         terminal.shows("3 errors")
-        terminal.send(":158\r5tt")
-        terminal.shows("by collective")
-        terminal.shows("› 158 ")
-        terminal.send("1/forward m\r")
-        terminal.shows("Match 1 of 2")
+        terminal.send(":158\r7tt")
+        terminal.shows("ALL_REDUCE")
+        terminal.send("2")
+        terminal.shows("158 COLL")
+        terminal.send("/forward m\rn")
+        terminal.shows("Match 2 of 2")
+
+
+def test_it_draws_on_the_terminal_though_stderr_is_redirected(tmp_path):
+    with Terminal(["sh", "-c", f"exec {shlex.join([*APP, 'demo'])} 2>{tmp_path}/log"]) as terminal:
+        terminal.shows("3 errors")
+        terminal.send("q")
+        assert terminal.exit_status() == 0
+    assert (tmp_path / "log").read_bytes() == b""
+
+
+def test_reloading_while_a_pipe_is_being_read():
+    reading, writing = os.pipe()
+    whole = encode(node(i) for i in range(1, 20_000))
+    with Terminal([*APP, "-"], stdin=reading) as terminal, open(writing, "wb") as pipe:
+        pipe.write(whole[:-100])
+        pipe.flush()
+        terminal.shows(" n1 ")
+        terminal.send("RRm")
+        terminal.shows("note on node")
+        pipe.write(whole[-100:])
+        pipe.close()
+        terminal.shows("ETFeeder drains")
+        terminal.send("\r")
+        terminal.shows("19,999 nodes")
+    os.close(reading)

@@ -26,7 +26,7 @@ def answer(cli, *words):
 
 
 async def go_to_rank_2_with_groups(user):
-    await user.press("U greater_than_sign greater_than_sign")
+    await user.press("U > >")
 
 
 async def test_findings_and_verdicts(browse, cli, folder, groups):
@@ -35,9 +35,9 @@ async def test_findings_and_verdicts(browse, cli, folder, groups):
     run = chakra_tui.dry_run(folder, groups=groups)
     assert answer(cli, "dry-run", folder, "--groups", groups) == run
     async with browse(folder, (160, 50)) as user:
-        await user.press("U 4")
-        assert list(map(finding_json, user.session.findings)) == result["findings"]
-        in_app = verdicts(user.session.report).values()
+        await user.press("U 6")
+        assert list(map(finding_json, user.workspace.findings)) == result["findings"]
+        in_app = verdicts(user.workspace.report).values()
         assert list(in_app) == [each["verdict"] for each in result["verdicts"]]
         assert run["summary"] in user.screen
 
@@ -53,8 +53,8 @@ async def test_the_nodes_that_a_query_finds(browse, cli, folder, groups, query):
     assert chakra_tui.stats(folder, rank=2, groups=groups, where=query)["nodes"] == len(printed)
     async with browse(folder) as user:
         await go_to_rank_2_with_groups(user)
-        await user.enter("ampersand", query)
-        assert user.session.trace.ids[user.session.filter.mask].tolist() == printed
+        await user.enter("&", query)
+        assert user.workspace.rank.trace.ids[user.workspace.filter.mask].tolist() == printed
 
 
 @pytest.mark.parametrize("name", ["x.perfetto.json", "x.json", "x.et", "x.csv", "x.dot"])
@@ -75,7 +75,7 @@ async def test_the_app_too_keeps_the_files_of_its_set(browse, folder):
     async with browse(folder) as user:
         await user.enter("x", str(folder / "comm_groups.json"))
         await user.press("enter")
-        assert "inputs are never changed" in user.screen
+        assert "inputs are never changed" in user.prose
     assert contents(folder) == before
 
 
@@ -85,8 +85,7 @@ async def test_a_fix(browse, cli, sample, tmp_path):
     chakra_tui.fix(faults, tmp_path / "api")
     async with browse(faults) as user:
         await user.press("f s ctrl+u")
-        await user.pilot.press(*str(tmp_path / "app"))
-        await user.press("enter")
+        await user.burst(*str(tmp_path / "app"), "enter")
     assert contents(tmp_path / "cli") == contents(tmp_path / "api") == contents(tmp_path / "app")
 
 
@@ -101,14 +100,16 @@ async def test_totals_times_and_differences(browse, cli, folder, groups):
     assert answer(cli, "diff", *pair) == differences
     async with browse(folder, (160, 50)) as user:
         await go_to_rank_2_with_groups(user)
-        await user.press("5 T")
-        rows = [line.replace("›", " ").split() for line in user.screen.splitlines()]
+        await user.press("7 T")
+        rows = [
+            line.replace("›", " ").replace("│", " ").split() for line in user.screen.splitlines()
+        ]
         for group in totals["groups"]:
             assert any({group["value"], str(group["nodes"])} <= set(row) for row in rows)
-        await user.press("6")
-        figures = user.browser.view.timeline.figures
+        await user.press("4")
+        figures = user.view.schedule.timeline.figures
         assert describe_figures(figures) in user.screen and describe_figures(figures) in times
-        await user.press("0")
+        await user.press("8")
         assert (
             "{added} added, {removed} removed, {changed} changed".format(**differences)
             in user.screen

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from chakra_tui.rules.judging import SetReport
     from chakra_tui.service.check import RankCheck
 
+# Work on so few is over before anyone would notice a key waiting for it.
+QUICK_NODES = 20_000
 _SNAPSHOT_SECONDS, _FIRST_PAINT_SECONDS = 0.25, 0.1
 
 
@@ -117,11 +119,14 @@ class Workspace(Widget):
             failed=self._failed,
             stopped=self._stopped,
             delay=delay,
+            holds_keys=not delay,
         )
 
     def _rows_read(self, opened: object, trace: TraceModel, findings: Sequence[Finding]) -> None:
         if opened is not self._opened or not self.rank_jobs.is_running("load"):
             return
+        if len(trace) > QUICK_NODES:
+            self.rank_jobs.release_keys("load")
         was_waiting, self._snapshot = self._snapshot is not None, (trace, findings)
         if not len(self.rank.trace or ()):
             self._show_snapshot()
@@ -155,7 +160,9 @@ class Workspace(Widget):
 
     def _settle(self, trace: TraceModel) -> None:
         self.rank, self._snapshot = replace(self.rank, trace=trace), None
-        self.rank_jobs.start("link", partial(loading.link, trace), self._linked)
+        self.rank_jobs.start(
+            "link", partial(loading.link, trace), self._linked, holds_keys=len(trace) <= QUICK_NODES
+        )
 
     def _linked(self, has_calls: bool) -> None:
         last = max(len(self.rank.trace or ()) - 1, 0)

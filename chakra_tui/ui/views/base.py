@@ -15,7 +15,7 @@ from chakra_tui.trace.model import TraceModel
 from chakra_tui.ui.inputs import Inputs
 from chakra_tui.ui.jobs import Jobs
 from chakra_tui.ui.keys import key
-from chakra_tui.ui.state.workspace import Workspace
+from chakra_tui.ui.state.workspace import QUICK_NODES, Workspace
 from chakra_tui.ui.targets import Follow, Target, ToView
 from chakra_tui.ui.views import tab_of
 from chakra_tui.ui.widgets.pane import Pane
@@ -49,6 +49,7 @@ class View(Container):
         self._is_alone = False
         self._inputs, self._marks = Inputs(), Inputs()
         self._is_stale = self._was_stopped = False
+        self._trace, self._holds_keys = Inputs(), True
 
     def pane(self, pane: P) -> P:
         self.panes.append(pane)
@@ -125,7 +126,9 @@ class View(Container):
             self._was_stopped = True
             self.notify(f"Stopped {label}. Show the view again to start over.")
 
-        self.jobs.start(name, work, done, label, failed=failed, stopped=stopped, holds_keys=True)
+        self.jobs.start(
+            name, work, done, label, failed=failed, stopped=stopped, holds_keys=self._holds_keys
+        )
 
     def draw_tabs(self) -> None:
         titles, chosen = self.tabs()
@@ -168,9 +171,14 @@ class View(Container):
             self._is_stale = True
             self.jobs.cancel_all()
             self.forget()
+        trace = self.workspace.rank.settled
+        has_arrived = self._trace.changed(trace)
         if not self.display:
             return
+        # No key has asked for the work on a trace that has just been read, so none waits for it.
+        self._holds_keys = not (has_arrived and len(trace or ()) > QUICK_NODES)
         self._rebuild_if_stale()
+        self._holds_keys = True
         if self._marks.changed(self.workspace.rank, self.workspace.bookmarks):
             for pane in self.panes:
                 pane.redraw()
