@@ -20,7 +20,7 @@ PYTHON = str(ENVIRONMENT / "bin" / "python")
 PEER = ["--no-deps", "mlc-chakra==1.0.0"]
 TASKS = {
     "test": ["pytest -n auto --maxprocesses 4"],
-    "screenshots": ["python tools/screenshots.py"],
+    "screenshots": ["python -m tools.screenshots"],
     "benchmarks": ["python -m benchmarks"],
     "lint": ["ruff check", "mypy", "lint-imports"],
 }

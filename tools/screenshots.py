@@ -1,64 +1,76 @@
-"""Regenerate screenshots/ from the real app, on the built-in samples."""
+"""Regenerates screenshots/ from the real app, on the built-in samples."""
 
 import asyncio
-import re
+import os
 import sys
+import tempfile
 from pathlib import Path
-from typing import Any
-
-from textual.pilot import Pilot
 
 from chakra_tui import demo
-from chakra_tui.ui.app import ChakraApp
+from chakra_tui.ui.app import ChakraApp, Launch
+from chakra_tui.ui.state.store import FOLDER_VARIABLE
+from tools import svg
+from tools.driving import settle, strips_of
 
-SMALL, LARGE = (80, 24), (132, 36)
+SMALL, MEDIUM, LARGE = (80, 24), (100, 28), (140, 38)
 # By file name: sample, size and keys.
 SHOTS = {
-    "browse": ("faults", LARGE, "t t t : 1 1 enter"),
-    "small": ("faults", SMALL, "w"),
+    "overview": ("deadlock", (120, 32), ""),
+    "browse": ("faults", LARGE, ": 1 1 enter"),
+    "small": ("faults", SMALL, "ctrl+t down enter : 1 1 enter"),
     "damage": ("faults", SMALL, "e"),
-    "feeder": ("faults", LARGE, "2 = 6 4 enter c"),
-    "ranks": ("deadlock", SMALL, "3"),
-    "deadlock": ("deadlock", (100, 30), "4"),
-    "stats": ("sound", SMALL, "5 t t s s"),
-    "timeline": ("sound", LARGE, "6 j + + + +"),
-    "critical-path": ("sound", SMALL, "7 G"),
-    "graph": ("sound", SMALL, ": 2 0 enter 8"),
-    "traffic": ("sound", SMALL, "9"),
-    "diff": ("deadlock", (100, 24), "0 t 2 enter"),
+    "feeder": ("faults", (110, 34), "3 = 6 4 enter # 4 0 0 enter"),
+    "ranks": ("deadlock", SMALL, "5"),
+    "deadlock": ("deadlock", MEDIUM, "6"),
+    "stats": ("sound", SMALL, "7 t t s b enter"),
+    "timeline": ("sound", (119, 24), "4 j + + + +"),
+    "critical-path": ("sound", SMALL, "4 T"),
+    "graph": ("sound", SMALL, ": 2 0 enter D"),
+    "traffic": ("sound", SMALL, "5 t"),
+    "diff": ("deadlock", (100, 24), "8 c 2 enter"),
 }
+# The tour of the three jobs: keys, caption and seconds.
+TOUR = [
+    ("g l l l l l l l j j", "Browse a trace: steps, phases and kernels, with their time", 3.0),
+    ("& t y p e = C O L L enter", "Filter it, and read what a node means", 3.0),
+    ("escape 3 = 6 4 enter", "Step through the feeder's window", 1.2),
+    (". . . . . . . .", "Step through the feeder's window", 0.7),
+    (". . . . . . . .", "Step through the feeder's window", 0.7),
+    (". . . . . . . .", "Step through the feeder's window", 0.7),
+    ("!", "Run to the stall, and see its cause", 3.0),
+    ("2 e", "Spot corrupt bytes, and the nodes that they cost", 3.0),
+    (": 1 1 enter", "Spot a size that ETFeeder silently reads as 0", 3.0),
+    ("f", "Write repaired copies", 2.5),
+]
 
 
-async def settle(pilot: Pilot[Any]) -> None:
-    """Wait until no worker runs, those that workers start included."""
-    while True:
-        await pilot.pause()
-        if not any(not worker.is_finished for worker in pilot.app.workers):
-            return
-        await pilot.app.workers.wait_for_complete()
-
-
-async def capture(sample: str, size: tuple[int, int], keys: str) -> str:
-    app = ChakraApp([demo.rank_set(sample)])
-    async with app.run_test(size=size) as pilot:
-        await settle(pilot)
-        for key in keys.split():
-            await pilot.press(key)
+async def capture(sample, size, steps):
+    """The screen after each step's keys, and its background."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ[FOLDER_VARIABLE] = folder
+        app, screens = ChakraApp(Launch([demo.rank_set(sample)], sample=sample)), []
+        async with app.run_test(size=size) as pilot:
             await settle(pilot)
-        picture = app.export_screenshot(title="chakra-tui")
-    # Self-contained, and the same from run to run.
-    picture = re.sub(r"@font-face\s*\{[^}]*\}\s*|<!--.*?-->", "", picture)
-    picture = picture.replace("Fira Code,", "DejaVu Sans Mono, Menlo, Consolas,")
-    picture = picture.replace("<svg ", '<svg xml:space="preserve" ', 1)
-    return re.sub(r"terminal-\d+", "terminal", picture)
+            for keys in steps:
+                for key in keys.split():
+                    await pilot.press(key)
+                    await settle(pilot)
+                screens.append(strips_of(app))
+        return screens, app.current_theme.background
 
 
-def main() -> None:
+def main():
     folder = Path(
         sys.argv[1] if len(sys.argv) > 1 else Path(__file__).parent.parent / "screenshots"
     )
-    for name, shot in SHOTS.items():
-        (folder / f"{name}.svg").write_text(asyncio.run(capture(*shot)), encoding="utf-8")
+    os.environ["COLORTERM"] = "truecolor"
+    os.environ.pop("NO_COLOR", None)
+    for name, (sample, size, keys) in SHOTS.items():
+        [screen], page = asyncio.run(capture(sample, size, [keys]))
+        (folder / f"{name}.svg").write_text(svg.picture(screen, page), encoding="utf-8")
+    screens, page = asyncio.run(capture("faults", (132, 32), [keys for keys, _, _ in TOUR]))
+    frames = [(screen, *step[1:]) for screen, step in zip(screens, TOUR, strict=True)]
+    (folder / "tour.svg").write_text(svg.animation(frames, page), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ _LEAST_NEEDED = (
     Field.ON,
     Field.ID,
 )
-_GUTTER = 2
+_GUTTER, _ROOMY_NAME = 2, 40
 _WIDEST_VALUE, _SAMPLED_VALUES = 22, 200
 
 
@@ -184,8 +184,9 @@ class Lines:
         )
 
     def _indent(self, line: int) -> str:
-        depth, most = int(self.outline.depths[line]), max(self.table.rest // 5, 2)
-        return "  " * depth if depth <= most else f"+{depth} ".rjust(2 * most)
+        step = 2 if self.table.rest >= _ROOMY_NAME else 1
+        depth, most = int(self.outline.depths[line]), max(self.table.rest * 2 // 5, 4)
+        return " " * step * depth if step * depth <= most else f"+{depth} ".rjust(most)
 
     def _name(self, line: int, item: int) -> list[Part]:
         arranged, outline, branches = self.arranged, self.outline, self.outline.branches

@@ -34,7 +34,7 @@ _WORK = (
     ("network", Ink.NETWORK, "(type=COLL or type=SEND or type=RECV) and not is_cpu_op=true"),
 )
 # From this width on, a table has room for bars.
-_ROOMY = 56
+_ROOMY = 52
 
 
 class OverviewView(View):
