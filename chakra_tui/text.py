@@ -46,6 +46,8 @@ def listing(items: Sequence[object], limit: int = 6) -> str:
 
 def spans(numbers: Iterable[int]) -> list[str]:
     """Sorted numbers with runs of three or more folded: 0-3, 7, 8."""
+    if isinstance(numbers, range) and numbers.step == 1 and len(numbers) > 2:
+        return [f"{numbers[0]}-{numbers[-1]}"]
     runs: list[list[int]] = []
     for number in sorted(numbers):
         if runs and number == runs[-1][1] + 1:

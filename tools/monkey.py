@@ -100,6 +100,12 @@ def bursts(chance, count):
         yield burst
 
 
+def _perhaps_rewrite(path, chance):
+    """As a producer would, under the open app."""
+    if chance.random() < 0.005 and path.is_file():
+        path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+
+
 def _events(app, kind, *details):
     if kind == "size":
         return [events.Resize(Size(*details), Size(*details))]
@@ -125,6 +131,7 @@ async def run_in_pilot(path, seed, count):
                 for event in _events(app, *action):
                     app.post_message(event)
             done += len(burst)
+            _perhaps_rewrite(path, chance)
             await (settle(pilot) if chance.random() < 0.2 else pilot.pause(0))
     if app.board.crashes:
         raise app.board.crashes[0]
@@ -151,6 +158,7 @@ def run_in_terminal(path, seed, count):
                         else f"\x1b[<65;{place}M"
                     )
             done += len(burst)
+            _perhaps_rewrite(path, chance)
             terminal.drain(chance.choice([0.005, 0.02, 0.15]))
         while terminal.drain(0.3):
             terminal.send("\x03")

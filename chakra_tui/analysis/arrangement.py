@@ -83,7 +83,8 @@ class Arranged:
 
     def label(self, item: int) -> str:
         if self.tree is None or self.kind(item) in (ItemKind.NODE, ItemKind.RUN):
-            return self.trace.name(self.row(item))
+            names, row = self.trace.scanned.names, self.row(item)
+            return names.distinct[names.codes[row]] if names else self.trace.name(row)
         return self.tree.labels[self.detail(item)]
 
     def loss_at(self, start: int) -> int | None:

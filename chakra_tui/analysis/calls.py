@@ -93,6 +93,8 @@ def _with_other_threads(
     if not len(steps):
         others = outer[tree.parents[outer] != main_thread]
         adopted = others[is_backward_thread[tree.parents[others]]]
+        # One of them may be a caller of that thread, in a trace that no profiler wrote.
+        adopted = np.setdiff1d(adopted, tree.path_to(int(main_thread), len(tree)) or [])
         return tree.moved(adopted, main_thread), adopted
     owners = tree.nearest(np.isin(tree.rows, steps))
     last_ids = np.zeros(len(tree), np.uint64)

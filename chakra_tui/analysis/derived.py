@@ -122,9 +122,20 @@ def _phase(trace: TraceModel, progress: Progress) -> AttributeColumn:
     return AttributeColumn.of_labels(PHASES, np.append(calls.phases, -1)[beginnings])
 
 
+def _members(trace: TraceModel, progress: Progress) -> AttributeColumn:
+    labels: dict[str | None, str] = {}
+
+    def label(call: Call) -> str | None:
+        if call.members and call.group not in labels:
+            labels[call.group] = ",".join(text.spans(call.members))
+        return labels[call.group] if call.members else None
+
+    return _of_call(label, trace, progress)
+
+
 FIELDS: dict[str, Callable[[TraceModel, Progress], AttributeColumn]] = {
     GROUP: _group,
-    "members": partial(_of_call, lambda call: ",".join(text.spans(call.members)) or None),
+    "members": _members,
     "seq": partial(_of_call, lambda call: call.sequence),
     "peer": partial(_of_call, lambda call: call.peer),
     "shape": partial(_of_first_tensor, str),

@@ -71,6 +71,8 @@ class RankSummary:
     kernels: list[Kernel]
     kernels_are_on_cpu: bool  # the trace has no other compute
     collectives: list[Collective]
+    messages: list[Collective]  # the sends, and the receives
+    has_untimed_communication: bool
     caveats: list[str]
 
 
@@ -92,6 +94,8 @@ def summarise(trace: TraceModel, rank: int, top: int, progress: Progress = silen
         kernels=_kernels(trace, kernels, micros, top, part(progress, 0.7, 0.9)),
         kernels_are_on_cpu=kernels_are_on_cpu,
         collectives=_collectives(trace, top, part(progress, 0.9, 1)),
+        messages=_messages(trace),
+        has_untimed_communication=bool(trace.communicates.any() and not shares[2].any()),
         caveats=list(_caveats(trace, calls, steps)),
     )
 
@@ -188,6 +192,30 @@ def _collectives(trace: TraceModel, top: int, progress: Progress) -> list[Collec
                 id=int(trace.ids[row]),
             )
         )
+    return found
+
+
+def _messages(trace: TraceModel) -> list[Collective]:
+    found, sizes = [], trace.comm_sizes
+    for kind in (m.SEND, m.RECV):
+        if len(rows := np.flatnonzero((trace.types == kind) & ~trace.on_cpu)):
+            row, size, micros = (
+                _heaviest(rows, sizes),
+                sum(sizes[rows].tolist()),
+                sum(trace.durations[rows].tolist()),
+            )
+            found.append(
+                Collective(
+                    m.short_type_name(kind),
+                    None,
+                    len(rows),
+                    size,
+                    micros,
+                    int(sizes[row]),
+                    row,
+                    int(trace.ids[row]),
+                )
+            )
     return found
 
 

@@ -30,9 +30,11 @@ def call_path(trace: TraceModel, row: int, progress: Progress) -> list[str]:
     return [name.replace("ProfilerStep#", "step ") for name in path if not name.startswith(WRAPPER)]
 
 
-def deed(trace: TraceModel, row: int, size: int | None) -> str:
+def deed(trace: TraceModel, row: int, size: int | None, only_waits: bool) -> str:
     """As in "ALL_REDUCE 4 GiB in 19.9 ms"."""
     kind, micros = int(trace.types[row]), int(trace.durations[row])
+    if only_waits:
+        return f"waits {text.duration(micros)} for the backward thread, which totals leave out"
     words = [_DEEDS.get(kind, "compute" if kind == m.COMP else m.type_name(kind))]
     if kind == m.COLL:
         named = values.meaning("comm_type", trace.attributes["comm_type"].of(row))

@@ -4,7 +4,7 @@ import re
 
 from chakra_tui import text
 
-_LONGEST = 4000
+_LONGEST, _FEWEST_ARGUMENTS = 4000, 6
 _SIGNATURE = re.compile(r"\w<|\w\(.*\)$")
 _INNERMOST = re.compile(r"<[^<>()]*>|\([^<>()]*\)")
 _NAMESPACE = re.compile(r"^(?:\w+::)")
@@ -24,6 +24,9 @@ def short_name(name: str, width: int) -> str:
         if operations := _OPERATION.findall(whole.partition("<")[2]):
             telling = bare.rpartition("::")[2].replace("<…>", f"<{operations[-1]}>")
             name = telling if len(telling) <= width else bare
+        elif bare.endswith("<…>") and (room := width - len(bare)) >= _FEWEST_ARGUMENTS:
+            start = bare.removesuffix("…>")
+            name = f"{start}{whole.partition(start)[2][:room].partition('>(')[0]}…>"
     while len(name) > width and (namespace := _NAMESPACE.match(name)):
         name = name[namespace.end() :]
     return text.clip(name, max(width, 1))

@@ -49,6 +49,14 @@ def time_or_dash(micros: int) -> str:
     return text.duration(micros) if micros else "-"
 
 
+def size_or_dash(count: int) -> str:
+    return text.size(count) if count else "-"
+
+
+def collectives_title(rank: RankSummary) -> str:
+    return "Top communication" if rank.messages else "Top collectives"
+
+
 def collective_title(collective: Collective) -> str:
     return collective.kind + (f" group {collective.group}" if collective.group else "")
 
@@ -105,19 +113,19 @@ def sections(summary: SetSummary) -> Iterator[Section]:
         ]
         heading = ("name", "calls", "time" if by_time else "operations")
         yield Section(kernels_title(rank) + of_rank, heading, rows)
-    if rank.collectives:
+    if rank.collectives or rank.messages:
         rows = [
             (
                 collective_title(each),
                 f"{each.calls:,}",
-                text.size(each.bytes),
+                size_or_dash(each.bytes),
                 time_or_dash(each.micros),
-                f"{text.size(each.largest_bytes)}, node {each.id}",
+                f"{text.size(each.largest_bytes)}, node {each.id}" if each.bytes else "-",
             )
-            for each in rank.collectives
+            for each in [*rank.collectives, *rank.messages]
         ]
         heading = ("collective", "calls", "bytes", "time", "largest")
-        yield Section("Top collectives" + of_rank, heading, rows)
+        yield Section(collectives_title(rank) + of_rank, heading, rows)
 
 
 def finding_lines(report: SetReport) -> list[str]:
@@ -162,9 +170,23 @@ def summary_json(result: SummaryResult) -> Json:
     return found | notices_json(result.notices)
 
 
-def _work_json(work: Work | None) -> Json:
+def _work_json(rank: RankSummary, work: Work | None) -> Json:
     cpu, compute, communication = work or (None, None, None)
+    if rank.has_untimed_communication:
+        communication = None
     return {"cpu_micros": cpu, "compute_micros": compute, "communication_micros": communication}
+
+
+def _collective_json(collective: Collective) -> Json:
+    return {
+        "type": collective.kind,
+        "group": collective.group,
+        "count": collective.calls,
+        "bytes": collective.bytes or None,
+        "duration_micros": collective.micros or None,
+        "largest_bytes": collective.largest_bytes or None,
+        "node": collective.id,
+    }
 
 
 def _set_json(summary: SetSummary) -> Json:
@@ -177,14 +199,16 @@ def _set_json(summary: SetSummary) -> Json:
         "producer": rank.producer,
         "verdicts": verdicts_json(report),
         "rank": rank.rank,
-        "work": _work_json(rank.work),
+        "work": _work_json(rank, rank.work),
         "steps": [
             {
                 "name": step.name,
                 "node": step.id,
                 "nodes": step.nodes,
-                **_work_json(step.work),
-                "phases": [{"name": each.name, **_work_json(each.work)} for each in step.phases],
+                **_work_json(rank, step.work),
+                "phases": [
+                    {"name": each.name, **_work_json(rank, each.work)} for each in step.phases
+                ],
             }
             for step in rank.steps
         ],
@@ -199,18 +223,8 @@ def _set_json(summary: SetSummary) -> Json:
                 }
                 for each in rank.kernels
             ],
-            "collectives": [
-                {
-                    "type": each.kind,
-                    "group": each.group,
-                    "count": each.calls,
-                    "bytes": each.bytes,
-                    "duration_micros": each.micros or None,
-                    "largest_bytes": each.largest_bytes,
-                    "node": each.id,
-                }
-                for each in rank.collectives
-            ],
+            "collectives": list(map(_collective_json, rank.collectives)),
+            "messages": list(map(_collective_json, rank.messages)),
         },
         "findings": list(map(finding_json, report.findings)),
         "caveats": caveats(report, rank),

@@ -18,6 +18,10 @@ def member_list(group: Group) -> str:
     return text.listing(text.spans(group.members), 8)
 
 
+def volume(group: Group) -> str:
+    return text.size(group.bytes) if group.bytes else "no size"
+
+
 def legend(busiest: float) -> str:
     return f"{SHADES[0]} none, {SHADES[1:]} by quarters of {text.size(busiest)}"
 

@@ -55,7 +55,8 @@ def _of_simulator(report: SetReport) -> tuple[Severity | None, str]:
         return Severity.ERROR, report.run.outcome.value
     if report.rank_set.is_sole_rank:
         return Severity.WARNING, "needs two ranks"
-    return None, "finishes"
+    has_partners = report.rank_set.is_lone and len(report.pairing.nodes)
+    return None, "finishes it alone" if has_partners else "finishes"
 
 
 def _of_feeder(report: SetReport) -> tuple[Severity | None, str]:

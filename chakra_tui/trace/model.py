@@ -100,6 +100,10 @@ class TraceModel:
         found: Array = self.attributes["is_cpu_op"].dense(len(self)) != 0
         return found
 
+    @cached_property
+    def largest_id(self) -> int:
+        return int(self.ids.max(initial=0))
+
     @property
     def communicates(self) -> Array:
         """A mask of the sends, receives and collectives."""

@@ -209,9 +209,7 @@ class ChakraApp(App[None], inherit_bindings=False):
         from chakra_tui.ui.loader import Loader
 
         folder = folder if os.path.isdir(folder) else ""
-        self.push_screen(
-            Loader(self._environment, self._launch.request.options, folder, sets, problem)
-        )
+        self.push_screen(Loader(self._environment, self._launch.request, folder, sets, problem))
 
     def action_open_loader(self) -> None:
         if self.browser:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from chakra_tui import text
+from chakra_tui.errors import TraceError
 from chakra_tui.ui.state.navigator import Navigator
 from chakra_tui.ui.state.saved import Bookmark, Saved
 from chakra_tui.ui.state.store import Change
@@ -13,7 +14,8 @@ from chakra_tui.ui.widgets.prompt import Question
 
 
 def of_trace(workspace: Workspace, saved: Saved) -> tuple[Bookmark, ...]:
-    return tuple(each for each in saved.bookmarks if each.trace == workspace.address.title)
+    files = set(map(workspace.address.file_of, workspace.rank_set.members))
+    return tuple(each for each in saved.bookmarks if each.trace in files)
 
 
 def _change(workspace: Workspace, change: Change) -> None:
@@ -26,7 +28,10 @@ def note_question(workspace: Workspace) -> Question | None:
     trace, row = workspace.rank.trace, workspace.selected
     if trace is None or row is None:
         return None
-    place = workspace.address.title, workspace.rank.member.rank, int(trace.ids[row])
+    if workspace.selection.subject is not None:
+        raise TraceError("Select a node to bookmark.")
+    member = workspace.rank.member
+    place = workspace.address.file_of(member), member.rank, int(trace.ids[row])
     name = text.clip(trace.name(row))
 
     def submit(note: str) -> None:

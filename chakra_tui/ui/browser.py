@@ -20,7 +20,7 @@ from chakra_tui.ui.stage import Stage
 from chakra_tui.ui.state import loading
 from chakra_tui.ui.state.address import Position
 from chakra_tui.ui.state.navigator import Navigator
-from chakra_tui.ui.state.rank import Header
+from chakra_tui.ui.state.rank import Header, Selection
 from chakra_tui.ui.state.workspace import Workspace
 from chakra_tui.ui.targets import Follow, Target
 from chakra_tui.ui.themes import Ground, Ink
@@ -245,8 +245,8 @@ class Browser(Screen[None], inherit_bindings=False):
                 navigator.filter_to(label, find)
                 await self._show("nodes")
             case targets.ToFix(finding):
-                (await self.stage.view_named(FIX)).choose(finding)  # type: ignore[attr-defined]
                 await self._show(FIX)
+                self.stage.view.choose(finding)  # type: ignore[attr-defined]
             case targets.ToInspector():
                 self.stage.focus_pane(self.stage.inspector)
 
@@ -396,13 +396,25 @@ class Browser(Screen[None], inherit_bindings=False):
         workspace = self.workspace
 
         def found(rank_set: RankSet) -> None:
+            node = self.position.node
             workspace.reopen(rank_set)
+            if node is not None:
+                workspace.when_settled(partial(self._return_to, node, workspace.selection))
             self.check_file()
 
         if workspace.address.can_be_reopened:
             self._jobs.start("set", workspace.address.find, found, "reloading", holds_keys=True)
         else:
             found(workspace.rank_set)
+
+    def _return_to(self, node: int, selection: Selection) -> None:
+        """It may be in another row now. If the user has moved on, they stay there."""
+        workspace, trace = self.workspace, self.workspace.rank.trace
+        if not trace or workspace.row != min(selection.row, len(trace) - 1):
+            return
+        row = trace.graph.index.row_of(node)
+        if row is not None and trace.ids[workspace.row] != node:
+            workspace.select(row)
 
     async def action_escape(self) -> None:
         stage, job = self.stage, self._board.visible

@@ -29,13 +29,21 @@ def finding_lines(
     like = Entry(
         link=ToFinding(index), copy=_report(finding, finding.places[0], rank_set, finding.message)
     )
-    return wrapped([head, (finding.message, Ink.PLAIN), *mend_hint(finding)], width, like=like)
+    # The message describes its first place.
+    rank = _rank_of(finding.places[0], rank_set) if not rank_set.is_lone else []
+    where = "".join(f"({each}) " for each in rank), Ink.MUTED
+    return wrapped(
+        [head, where, (finding.message, Ink.PLAIN), *mend_hint(finding)], width, like=like
+    )
+
+
+def _rank_of(place: Place, rank_set: RankSet) -> list[str]:
+    return [f"rank {each.rank}" for each in rank_set.members if each.path == place.file][:1]
 
 
 def _report(finding: Finding, place: Place, rank_set: RankSet, message: str) -> str:
     """For a colleague: file, rank, node and message."""
-    ranks = [f"rank {each.rank}" for each in rank_set.members if each.path == place.file]
-    where = ", ".join([place.file, *ranks[:1], *position(place)])
+    where = ", ".join([place.file, *_rank_of(place, rank_set), *position(place)])
     return f"{where}: {finding.severity}[{finding.rule}]: {message}"
 
 

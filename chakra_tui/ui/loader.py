@@ -11,7 +11,6 @@ from textual.widget import Widget
 
 from chakra_tui import text
 from chakra_tui.progress import Progress
-from chakra_tui.reading.containers.discover import ReadOptions
 from chakra_tui.service.opening import OpenRequest, find_sets
 from chakra_tui.trace.rankset import RankSet
 from chakra_tui.ui import folders
@@ -59,19 +58,20 @@ class Loader(Screen[None], inherit_bindings=False):
     def __init__(
         self,
         environment: Environment,
-        options: ReadOptions,
+        request: OpenRequest,
         folder: str = "",
         sets: Sequence[RankSet] = (),
         problem: str = "",
     ) -> None:
-        """With `sets`, it offers those until something is typed."""
+        """With `sets`, which the request found, it offers those until something is typed."""
         super().__init__()
         self._environment, self._options, self._sets, self._problem = (
             environment,
-            options,
+            request.options,
             sets,
             problem,
         )
+        self._paths = request.paths
         self._jobs = Jobs(self, environment.board)
         self.input = LineInput("type a path, or a few letters of a name")
         self.input.complete = path_completions
@@ -187,7 +187,11 @@ class Loader(Screen[None], inherit_bindings=False):
 
     def _set_offer(self, rank_set: RankSet) -> _Offer:
         ranks = text.plural(len(rank_set.members), "rank") if len(rank_set.members) > 1 else ""
-        choose = partial(self._browse, Address.of(rank_set, self._options), rank_set)
+        choose = partial(
+            self._browse,
+            Address.of(rank_set, self._options, self._paths, is_one_of_many=True),
+            rank_set,
+        )
         return _Offer(
             rank_set.title,
             (rank_set.title, Ink.PLAIN),
@@ -230,8 +234,10 @@ class Loader(Screen[None], inherit_bindings=False):
     def _open(self, paths: list[str]) -> None:
         def found(sets: list[RankSet]) -> None:
             if len(sets) == 1:
-                return self._browse(Address.of(sets[0], self._options, paths), sets[0])
-            self._sets = sets
+                return self._browse(
+                    Address.of(sets[0], self._options, paths if len(paths) == 1 else ()), sets[0]
+                )
+            self._sets, self._paths = sets, paths
             self._list()
 
         self._jobs.start(

@@ -49,7 +49,7 @@ def measure(trace: TraceModel, row: int) -> str:
 
 
 def id_width(trace: TraceModel) -> int:
-    return max(len(str(trace.ids[-1])), len(str(trace.ids[0])), 3) if len(trace) else 3
+    return max(len(str(trace.largest_id)), 3)
 
 
 def marks(rank: RankState, row: int) -> list[Part]:

@@ -188,7 +188,8 @@ def test_a_built_wheel_runs_from_any_folder(tmp_path):
     script = (
         "import asyncio, chakra_tui.ui.app as ui; from chakra_tui import demo\n"
         "async def main():\n"
-        "    async with ui.ChakraApp([demo.rank_set('faults')]).run_test(): print(ui.__file__)\n"
+        "    launch = ui.Launch([demo.rank_set('faults')])\n"
+        "    async with ui.ChakraApp(launch).run_test(): print(ui.__file__)\n"
         "asyncio.run(main())"
     )
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}

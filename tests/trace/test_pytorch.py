@@ -7,7 +7,7 @@ from chakra_tui.present.names import short_name
 from chakra_tui.trace.pytorch.arguments import parameter_names, values_of
 from chakra_tui.trace.pytorch.communication import call_at
 from chakra_tui.trace.pytorch.literals import parse_list
-from tests.pytorch import GEMM, Profile, plain, tensor, training
+from tests.pytorch import GEMM, THREAD, Profile, plain, tensor, training
 from tests.support import trace_of, write
 
 LITERALS = st.recursive(
@@ -128,7 +128,7 @@ def test_a_stored_attribute_hides_the_derived_field_of_its_name(tmp_path):
     ("name", "width", "expected"),
     [
         (GEMM, 200, GEMM),
-        (GEMM, 30, "cutlass::Kernel<…>"),
+        (GEMM, 30, "cutlass::Kernel<cutlass_80_g…>"),
         (GEMM, 10, "Kernel<…>"),
         (
             "void at::elementwise_kernel<128, at::GeluKernelImpl(It&)::{lambda()#1}>(int)",
@@ -141,3 +141,12 @@ def test_a_stored_attribute_hides_the_derived_field_of_its_name(tmp_path):
 )
 def test_long_names_lose_their_arguments_first(name, width, expected):
     assert short_name(name, width) == expected
+
+
+def test_a_thread_that_is_called_from_the_backward_pass_makes_no_loop(tmp_path):
+    profile = Profile()
+    profile.add("aten::add", 4)
+    function = profile.add("autograd::engine::evaluate_function: X", 3)
+    profile.add(THREAD, None)
+    profile.add(THREAD, function)
+    assert chakra_tui.stats(write(tmp_path / "a.et", profile.nodes), by="phase")["nodes"] == 4

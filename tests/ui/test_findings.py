@@ -77,3 +77,11 @@ async def test_a_new_preview_does_not_cancel_a_save(browse, tmp_path, monkeypatc
         await user.press("f")
         await user.burst("s", "enter", "u")
     assert (tmp_path / "fixed/demo.0.et").exists()
+
+
+async def test_an_unsafe_fix_for_one_finding_does_not_make_all_unsafe(browse):
+    async with browse("faults") as user:
+        await user.press("shift+tab f")
+        assert "unsafe too" in user.screen
+        await user.press("2 f")
+        assert "safe only" in user.screen

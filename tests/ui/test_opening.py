@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+import zipfile
 
 import pytest
 
@@ -17,9 +18,9 @@ async def test_the_loader_matches_fuzzily_previews_and_returns_after_an_error(
     async with browse() as user:
         await user.press("s tab")
         assert "train.[0-7].et" in user.screen and "8 ranks, 42" in user.screen
-        await user.press("enter")
+        await user.press("j enter")
         assert "junk.et: not a Chakra trace" in user.prose and user.app.browser is None
-        await user.press("t r n")
+        await user.press("backspace t r n")
         assert (
             "8 ranks; the first has 464 nodes" in user.screen and "ProfilerStep#12" in user.screen
         )
@@ -107,6 +108,7 @@ async def test_an_unwritable_state_folder_is_told_once_and_stops_nothing(browse,
     state_folder.rmdir()
     state_folder.write_text("a file")
     async with browse("faults") as user:
+        await user.press("g")
         await user.enter("m", "note")
         assert "are not being saved" in user.prose
         await user.press("'")
@@ -139,3 +141,34 @@ async def test_a_file_that_changes_gives_a_message_and_never_wrong_data(browse, 
         assert f"a.et {change}. R reloads it" in user.prose and "other" not in user.screen
         await user.press("1 7 t 4 2 D D m escape 2 R")
         assert ("no such file" if change == "was deleted" else "other") in user.prose
+
+
+async def test_a_bookmark_is_found_however_its_file_is_opened(browse, sample):
+    folder = sample("sound")
+    async with browse(folder, position=Position(3, 20, "nodes")) as user:
+        await user.enter("m", "here")
+    async with browse(folder / "train.3.et", position=Position(node=20)) as user:
+        assert "★ here" in user.screen
+
+
+async def test_reloading_finds_the_same_trace_of_an_archive_and_the_same_node(browse, tmp_path):
+    def pack(ids):
+        with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
+            archive.writestr("a.et", encode([node(1)]))
+            archive.writestr("b.et", encode(map(node, ids)))
+
+    pack([5, 123456, 7])
+    async with browse(tmp_path / "t.zip") as user:
+        await user.press("down enter j")
+        assert user.tree[1].startswith("123456 ")
+        pack([3, 4, 5, 123456, 7])
+        await user.press("R")
+        assert len(user.tree) == 5 and user.selected == 123456
+
+
+async def test_reloading_never_shows_another_trace_in_its_place(browse, tmp_path):
+    path = write(tmp_path / "a.et", [node(1)])
+    async with browse(tmp_path) as user:
+        path.rename(tmp_path / "b.et")
+        await user.press("R")
+        assert "it is no longer there" in user.prose

@@ -150,3 +150,11 @@ def test_only_the_themes_name_a_colour():
     )
     paths = [*modules_of_the_app().values(), ROOT / "chakra_tui/ui/app.tcss"]
     assert [path.name for path in paths if colour.search(path.read_text("utf-8"))] == ["themes.py"]
+
+
+async def test_a_hidden_view_comes_back_without_its_old_lines(browse):
+    async with browse("sound") as user:
+        await user.press("7 2")
+        await user.enter("&", "comm_size>100MiB")
+        await user.press("7")
+        assert "< 512 MiB" in user.screen and "< 64 MiB" not in user.screen

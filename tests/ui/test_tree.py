@@ -24,7 +24,7 @@ async def test_a_pytorch_trace_opens_on_its_heaviest_step_with_phases_and_totals
         assert "cpu ▸ aten::linear ×4 40 us 400 us" in user.tree
         assert "nodes 8 total cpu 40 us total gpu 400 us" in user.prose
         await user.press("*")
-        assert sum("Kernel<…>" in line for line in user.tree) == 5
+        assert sum("Kernel<" in line for line in user.tree) == 5
         await user.press("-")
         assert len(user.tree) == 4 and user.selected == 6
 
@@ -141,3 +141,16 @@ async def test_the_largest_all_reduce_of_a_public_trace_in_a_few_keys(browse, co
         await user.press("tab tab tab enter")
         assert "record_param_comms nccl:all_reduce ALL_REDUCE 4 GiB in 19.9 ms" in user.prose
         assert "f32[32768,32768] · group 1, ranks 0 and 1" in user.prose
+
+
+async def test_an_empty_trace_can_be_arranged_in_every_way(browse, tmp_path):
+    async with browse(write(tmp_path / "a.et", [])) as user:
+        await user.press("s enter t t t t t")
+        assert "No nodes." in user.screen
+
+
+async def test_a_run_can_be_selected_after_the_file_was_rewritten(browse, pytorch):
+    async with browse(pytorch) as user:
+        pytorch.write_bytes(b"")
+        await user.press("j l j")
+        assert "aten::linear ×4" in user.screen

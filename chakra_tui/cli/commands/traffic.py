@@ -16,7 +16,7 @@ from chakra_tui.cli.terminal import (
     warn,
 )
 from chakra_tui.present.glyphs import shades
-from chakra_tui.present.traffic import group_title, legend, member_list, traffic_json
+from chakra_tui.present.traffic import group_title, legend, member_list, traffic_json, volume
 from chakra_tui.service.opening import OpenRequest, only_set
 from chakra_tui.service.traffic import TrafficRequest, traffic
 
@@ -57,11 +57,13 @@ def _groups(found: Traffic) -> list[str]:
         (
             text.clip(group_title(group), 20),
             f"{group.collectives:,}",
-            text.size(group.bytes),
+            volume(group),
             member_list(group),
         )
         for group in found.groups
     ]
     if not rows:
         return ["No collectives."]
-    return table(("group", "collectives", "bytes", "ranks"), rows, left=(0, 3), wraps=3)
+    return table(
+        ("group", "collectives", "bytes of all ranks", "ranks"), rows, left=(0, 3), wraps=3
+    )

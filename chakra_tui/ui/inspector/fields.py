@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from chakra_tui import text
+from chakra_tui.analysis.calls import calls_of
 from chakra_tui.consumers import contract
 from chakra_tui.present import meaning
 from chakra_tui.present.names import short_name
@@ -96,7 +97,8 @@ class NodeFields:
             facts += map(str, list(tensors_in([each.value for each in self._inputs]))[:1])
         if context.rank.is_settled:
             facts += meaning.partners(trace, row, context.groups, self._progress)
-        deed = meaning.deed(trace, row, moved_bytes(trace, row)), runs_on(trace, row)[1]
+        only_waits = context.rank.has_calls and row in calls_of(trace, self._progress).waiting
+        deed = meaning.deed(trace, row, moved_bytes(trace, row), only_waits), runs_on(trace, row)[1]
         yield from wrapped([deed, *((f" · {fact}", Ink.PLAIN) for fact in facts)], width)
         if context.note is not None:
             yield from wrapped([("★ ", Ink.KEY), (context.note or "bookmarked", Ink.PLAIN)], width)

@@ -5,12 +5,16 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress
 from chakra_tui.reading.containers.discover import ReadOptions
 from chakra_tui.service.opening import ConsumerSetup, OpenRequest, find_sets
-from chakra_tui.trace.rankset import RankSet
+from chakra_tui.trace.rankset import Member, RankSet
 
-_MOST_PATHS = 16
+
+def _title(rank_set: RankSet) -> str:
+    """It stays when more ranks appear."""
+    return os.path.abspath(rank_set.prefix if rank_set.has_ranks else rank_set.title)
 
 
 def _is_stream(path: str) -> bool:
@@ -38,13 +42,21 @@ class Address:
     is_stream: bool = False  # and so cannot be opened again
 
     @staticmethod
-    def of(rank_set: RankSet, options: ReadOptions, paths: Sequence[str] = ()) -> "Address":
-        """`paths` are those that gave this set and no other, if there are such."""
-        title = os.path.abspath(rank_set.title)
+    def of(
+        rank_set: RankSet,
+        options: ReadOptions,
+        paths: Sequence[str] = (),
+        is_one_of_many: bool = False,
+    ) -> "Address":
+        """`paths` are those that it was found by."""
+        title = _title(rank_set)
         if any(map(_is_stream, paths)):
             return Address(title, paths, options, is_stream=True)
-        given = list(map(os.path.abspath, paths)) if 0 < len(paths) <= _MOST_PATHS else [title]
-        return Address(title, given, options).with_groups(options.groups)
+        if not paths or (is_one_of_many and not rank_set.archived):
+            paths = [rank_set.title]
+        return Address(title, list(map(os.path.abspath, paths)), options).with_groups(
+            options.groups
+        )
 
     @staticmethod
     def of_sample(name: str) -> "Address":
@@ -59,7 +71,14 @@ class Address:
 
     def find(self, progress: Progress) -> RankSet:
         sets = find_sets(OpenRequest(self.paths, self.options), progress)
-        return next((each for each in sets if os.path.abspath(each.title) == self.title), sets[0])
+        for each in sets:
+            if _title(each) == self.title:
+                return each
+        raise TraceError(f"{self.title}: it is no longer there; o opens another trace")
+
+    def file_of(self, member: Member) -> str:
+        """The same however the file was opened."""
+        return f"{self.title}/{member.path}" if self.sample else os.path.abspath(member.path)
 
     def command(self, position: Position, setup: ConsumerSetup) -> str:
         """The one that opens the app there."""

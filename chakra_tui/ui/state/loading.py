@@ -33,6 +33,7 @@ def read(
 
             findings, checked = check_so_far(trace), len(trace)
         if not trace.complete:
+            trace.largest_id  # noqa: B018
             show(trace, findings)
     return trace
 
@@ -42,7 +43,7 @@ def link(trace: TraceModel, progress: Progress) -> bool:
     for edges in (trace.graph.data, trace.graph.ctrl):
         progress(0.0)
         edges.reversed  # noqa: B018
-    trace.on_cpu  # noqa: B018
+    trace.on_cpu, trace.largest_id  # noqa: B018
     return has_sound_calls(trace)
 
 

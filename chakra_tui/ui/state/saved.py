@@ -15,7 +15,7 @@ _MOST_QUERIES, _MOST_VISITS = 100, 200
 
 @dataclass(frozen=True)
 class Bookmark:
-    trace: str  # the title of its address
+    trace: str  # the file
     rank: int
     node: int
     name: str = ""

@@ -19,7 +19,15 @@ from chakra_tui.ui.jobs import Jobs
 from chakra_tui.ui.state import loading
 from chakra_tui.ui.state.address import Address
 from chakra_tui.ui.state.environment import WORKERS, Environment, Unreadable
-from chakra_tui.ui.state.rank import Critical, Matches, RankState, Selection, Subject, evaluate
+from chakra_tui.ui.state.rank import (
+    Critical,
+    Feeding,
+    Matches,
+    RankState,
+    Selection,
+    Subject,
+    evaluate,
+)
 from chakra_tui.ui.state.saved import Bookmark
 
 if TYPE_CHECKING:
@@ -99,6 +107,9 @@ class Workspace(Widget):
         self.rank_jobs.cancel_all()
         self._when_settled, self.stamp = [], loading.stamp_of(member.path)
         self.rank, self.selection = RankState(member), Selection(self.row)
+        if self.is_filtering and not self.query_text:
+            self.is_filtering = False
+            self.notify("The filter held rows of what was open before, and is gone.")
         if self.report is None:
             self.findings = ()
         opened, self._snapshot = object(), None
@@ -264,7 +275,10 @@ class Workspace(Widget):
     def set_matches(self, matches: Matches | None) -> None:
         self.rank = replace(self.rank, matches=matches)
 
-    def find_critical_path(self) -> None:
+    def show_feeding(self, feeding: Feeding) -> None:
+        self.rank = replace(self.rank, feeding=feeding)
+
+    def find_critical_path(self, stopped: Callable[[], object] | None = None) -> None:
         trace = self.rank.settled
         if trace is None or self.rank.critical or self.rank_jobs.is_running("critical"):
             return
@@ -273,5 +287,9 @@ class Workspace(Widget):
             self.rank = replace(self.rank, critical=critical)
 
         self.rank_jobs.start(
-            "critical", partial(loading.critical, trace), found, "finding the critical path"
+            "critical",
+            partial(loading.critical, trace),
+            found,
+            "finding the critical path",
+            stopped=stopped,
         )

@@ -67,6 +67,10 @@ class View(Container):
     def inputs(self) -> tuple[object, ...]:
         return (self.workspace.rank.settled, self.workspace.rank.error)
 
+    def marks(self) -> tuple[object, ...]:
+        """What changes how its lines look, but not which they are."""
+        return self.workspace.rank.marks, self.workspace.rank.critical
+
     def forget(self) -> None:
         self.wait(self.workspace.rank.error or "Waiting for the trace to be read.")
 
@@ -122,13 +126,23 @@ class View(Container):
         label: str = "",
         failed: Callable[[TraceError], object] | None = None,
     ) -> None:
-        def stopped() -> None:
-            self._was_stopped = True
-            self.notify(f"Stopped {label}. Show the view again to start over.")
-
         self.jobs.start(
-            name, work, done, label, failed=failed, stopped=stopped, holds_keys=self._holds_keys
+            name,
+            work,
+            done,
+            label,
+            failed=failed,
+            stopped=self.stopped,
+            holds_keys=self._holds_keys,
         )
+
+    def stopped(self) -> None:
+        """By Esc. What is shown may be for other inputs, so it goes."""
+        self._was_stopped = True
+        self.jobs.cancel_all()
+        self.forget()
+        tab = tab_of(self.page)
+        self.wait(f"Stopped. Press {tab.key if tab else 'f'} to start again.")
 
     def draw_tabs(self) -> None:
         titles, chosen = self.tabs()
@@ -179,7 +193,7 @@ class View(Container):
         self._holds_keys = not (has_arrived and len(trace or ()) > QUICK_NODES)
         self._rebuild_if_stale()
         self._holds_keys = True
-        if self._marks.changed(self.workspace.rank, self.workspace.bookmarks):
+        if self._marks.changed(*self.marks()):
             for pane in self.panes:
                 pane.redraw()
         self.follow()

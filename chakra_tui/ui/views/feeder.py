@@ -12,7 +12,7 @@ from textual.widget import Widget
 
 from chakra_tui import text
 from chakra_tui.consumers.feeder import FEEDERS
-from chakra_tui.consumers.feeder.run import IN_FLIGHT, READY, TAKE, Settings
+from chakra_tui.consumers.feeder.run import DONE, IN_FLIGHT, READY, TAKE, Settings
 from chakra_tui.progress import Progress
 from chakra_tui.schema.bulk import Array
 from chakra_tui.ui.keys import key
@@ -169,7 +169,7 @@ class FeederView(View):
         self.step = step = max(0, min(step, len(run)))
         if step == len(run):
             self._pause()
-        workspace.rank = replace(workspace.rank, feeding=Feeding(run, step))
+        workspace.show_feeding(Feeding(run, step))
         if select and step and run.kinds[step - 1] == TAKE:
             row = run.records.row(int(run.subjects[step - 1]))
             workspace.select(workspace.row if row is None else row)
@@ -401,5 +401,13 @@ class FeederView(View):
         self.compute("stops", find, found)
 
     def action_why(self) -> None:
-        self._asked = self.workspace.selected
+        row, recording = self.workspace.selected, self.recording
+        self._asked = row
+        if recording and row is not None:
+            record = int(recording.run.records.of_rows[row])
+            if record >= 0 and recording.run.state(self.step, record) == DONE:
+                self._asked = None
+                self.notify(
+                    f"Node {recording.run.trace.ids[row]} is done; this is how the run ends."
+                )
         self.choose_tab(WHY)

@@ -17,7 +17,7 @@ from chakra_tui.ui.widgets.listing import Entry, Listing, Part, words_of
 _LABEL = 9
 # Of the records in one cell, the state that comes last here shows.
 _PRECEDENCE = np.array([r.UNREAD, r.REPLACED, r.DONE, r.BLOCKED, r.READY, r.IN_FLIGHT], np.uint8)
-_RANKS = np.argsort(_PRECEDENCE).astype(np.uint8)
+_RANKS = np.argsort(_PRECEDENCE).astype(np.uint8).tobytes().ljust(256, b"\0")
 
 
 def drawing(frame: Frame, width: int, window_lines: int) -> Listing:
@@ -51,7 +51,11 @@ def _glyphs(states: Array, gap: str = "") -> list[Part]:
 
 
 def _squeezed(states: Array, cells: int) -> Array:
-    found: Array = _PRECEDENCE[peaks(_RANKS.take(states), cells)] if len(states) else states
+    if not len(states):
+        return states
+    # A byte translation is several times as quick as indexing.
+    ranks = np.frombuffer(states.tobytes().translate(_RANKS), np.uint8)
+    found: Array = _PRECEDENCE[peaks(ranks, cells)]
     return found
 
 

@@ -42,6 +42,7 @@ class FixView(View):
         super().__init__(workspace, page)
         self.preview = self.pane(Pane("Fix", id="fix"))
         self._wishes = RepairWishes()
+        self._wants_unsafe = False  # for all findings; one that needs it gets it anyway
         self._finding: Finding | None = None
         self._written: FixResult | None = None
 
@@ -51,13 +52,15 @@ class FixView(View):
         return [f"Fix {self._finding.rule}", "Fix all"], int(self._wishes.rule is None)
 
     def choose_tab(self, index: int) -> None:
-        self._wish(rule=self._finding.rule if self._finding and not index else None)
+        finding = None if index else self._finding
+        self._wish(
+            rule=finding and finding.rule, unsafe=self._wants_unsafe or _needs_unsafe(finding)
+        )
 
     def choose(self, finding: Finding | None) -> None:
         """None is for all findings."""
         self._finding = finding
-        is_unsafe = finding is not None and finding.mend in (Mend.UNSAFE, Mend.WITH_VALUE)
-        self._wish(rule=finding and finding.rule, unsafe=self._wishes.unsafe or is_unsafe)
+        self.choose_tab(0)
 
     def _wish(self, **changes: object) -> None:
         self._wishes = replace(self._wishes, **changes)  # type: ignore[arg-type]
@@ -76,11 +79,13 @@ class FixView(View):
         return (self.workspace.report,)
 
     def forget(self) -> None:
+        self._finding = None
+        self._wishes = replace(self._wishes, rule=None, unsafe=self._wants_unsafe)
+        self.preview.set_tabs(*self.tabs())
         self.wait("Waiting for the trace to be read and checked.")
 
     def rebuild(self) -> None:
         if self.workspace.report:
-            self._written = None
             self.wait("Working out the changes…")
             self.preview.set_note(
                 "preview, " + ("unsafe too" if self._wishes.unsafe else "safe only")
@@ -102,6 +107,9 @@ class FixView(View):
                 items += _offer(
                     "s", "writes the repaired files into a folder.", width, self.action_save
                 )
+            if self._written:
+                words = f"opens what was written to {self._written.folder}."
+                items += _offer("o", words, width, self.action_open_written)
             needs = {each.mend for each in findings if each}
             if Mend.UNSAFE in needs and not self._wishes.unsafe:
                 items += _offer(
@@ -114,9 +122,9 @@ class FixView(View):
                 items += _offer(
                     "=", "gives a value for a missing attribute.", width, self.action_assign
                 )
-            for each in findings:
-                if each and (each is self._finding or each.mend is not Mend.SAFE):
-                    head = f"{counted_rule(each)} ", SEVERITY_INKS[each.severity]
+            for each in {each.advice: each for each in findings if each}.values():
+                if each is self._finding or each.mend is not Mend.SAFE:
+                    head = f"{each.rule} ", SEVERITY_INKS[each.severity]
                     items += [line(), *wrapped([head, (each.advice, Ink.MUTED)], width)]
             return Listing.of(items)
 
@@ -128,12 +136,14 @@ class FixView(View):
         return super().check_action(action, parameters)
 
     def action_toggle_unsafe(self) -> None:
-        self._wish(unsafe=not self._wishes.unsafe, assignments={})
+        self._wants_unsafe = not self._wishes.unsafe
+        self._wish(unsafe=self._wants_unsafe, assignments={})
 
     def action_assign(self) -> None:
         def submit(typed: str) -> None:
             name, _, value = typed.partition("=")
             added = {name.strip(): parse_assignment(name.strip(), value)}
+            self._wants_unsafe = True
             self._wish(unsafe=True, assignments={**self._wishes.assignments, **added})
 
         self.ask(Question("set", "NAME=VALUE, as in comm_size=1MiB", submit))
@@ -202,6 +212,10 @@ class FixView(View):
                 rank_set.groups.path if rank_set.groups else None,
             )
             self.post_message(Open(Address.of(rank_set, options)))
+
+
+def _needs_unsafe(finding: Finding | None) -> bool:
+    return finding is not None and finding.mend in (Mend.UNSAFE, Mend.WITH_VALUE)
 
 
 def _change_entries(changes: Changes, width: int) -> list[Entry]:

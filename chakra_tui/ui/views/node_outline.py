@@ -52,12 +52,10 @@ def arranged_anew(
 def revealing(shown: Shown, selection: Selection) -> Shown:
     """Its line is None if the selection has none."""
     row, subject = selection
-    item = shown.arranged.loss_at(subject.start) if isinstance(subject, DamagedBytes) else row
-    found = (
-        None
-        if item is None or row >= max(len(shown.arranged.trace), 1)
-        else shown.outline.revealing(item)
-    )
+    item = row if row < len(shown.arranged.trace) else None
+    if isinstance(subject, DamagedBytes):
+        item = shown.arranged.loss_at(subject.start)
+    found = None if item is None else shown.outline.revealing(item)
     if found is None:
         return replace(shown, line=None)
     outline, line = found

@@ -38,18 +38,7 @@ _WIDTHS = {
 }
 _NUMBERS = (Field.ID, Field.START, Field.SELF, Field.CPU, Field.GPU, Field.BYTES)
 # The columns that give way to the name, in this order.
-_LEAST_NEEDED = (
-    "shape",
-    "group",
-    Field.TYPE,
-    Field.START,
-    Field.SELF,
-    Field.BYTES,
-    Field.CPU,
-    Field.GPU,
-    Field.ON,
-    Field.ID,
-)
+_LEAST_NEEDED = (Field.TYPE, Field.START, Field.SELF, Field.BYTES, Field.CPU, Field.GPU)
 _GUTTER, _ROOMY_NAME = 2, 40
 _WIDEST_VALUE, _SAMPLED_VALUES = 22, 200
 
@@ -123,7 +112,10 @@ def fitted_columns(
     sorted_by: str | None,
     width: int,
     least_for_name: int,
+    are_chosen: bool,
 ) -> Table:
+    """Columns give way to the name. Of those that the user has chosen, the usual ones go first."""
+
     def column(name: str) -> Column:
         if name == Field.ID:
             return Column(name, node_line.id_width(trace), True, name)
@@ -134,8 +126,9 @@ def fitted_columns(
         return Column(name, values[name].width if name in values else len(name) + 1, False, name)
 
     kept = list(names)
-    others = [name for name in reversed(kept) if name not in (*_LEAST_NEEDED, Field.NAME, STATE)]
-    for name in [*_LEAST_NEEDED[:-2], *others, *_LEAST_NEEDED[-2:]]:
+    others = [name for name in kept if name not in (*OWN_FIELDS, STATE)]
+    order = [*_LEAST_NEEDED, *others] if are_chosen else [*reversed(others), *_LEAST_NEEDED]
+    for name in [*order, Field.ON, Field.ID]:
         if Table(list(map(column, kept)), width - _GUTTER).rest >= least_for_name:
             break
         if name in kept and name != sorted_by:

@@ -25,7 +25,7 @@ _ASCENDING_FIRST = (Field.ID, Field.ON, Field.TYPE, Field.NAME, Field.START)
 _FILE_ORDER = "(as in the file)"
 # So few rows are on the first frame, with no job in between.
 _SHOWN_AT_ONCE = 1 << 16
-_NAME_ROOM, _LEAST_NAME_ROOM = 30, 14
+_NAME_ROOM, _LEAST_NAME_ROOM = 30, 22
 
 
 class NodesView(View):
@@ -70,12 +70,19 @@ class NodesView(View):
         rank = self.workspace.rank
         return rank.trace, rank.is_settled, rank.error, self.workspace.filter
 
+    def marks(self) -> tuple[object, ...]:
+        return *super().marks(), self.workspace.rank.feeding, self.workspace.bookmarks
+
     def forget(self) -> None:
         """More rows, or another filter, leave what is shown true until its successor is ready."""
         rank = self.workspace.rank
         if rank.trace is None:
             self.shown, self._lines, self._values = None, None, {}
             self.wait(rank.error or "Reading…")
+
+    def stopped(self) -> None:
+        self.shown = self._lines = None
+        super().stopped()
 
     def tabs(self) -> tuple[list[str], int]:
         titles = {mode: mode.title() for mode in Mode}
@@ -157,6 +164,8 @@ class NodesView(View):
         note = text.plural(len(trace), "node")
         if matches:
             note = f"{text.plural(matches.total, 'match', 'matches')} for {matches.label}"
+        elif self.workspace.query_text:
+            note += f"; Ctrl+F filters by {self.workspace.query_text}"
         # While reading it would change all the time, and the whole pane be sent with it.
         self.list.set_note(note if self.workspace.rank.is_settled else "")
         if len(shown.outline):
@@ -190,18 +199,11 @@ class NodesView(View):
             self._wanted_columns(shown),
             workspace.environment.store.saved.columns is None,
         )
-        if is_usual:
-            names = [
-                name for name in names if name not in self._values or len(self._values[name].column)
-            ]
+        empty = {name for name, values in self._values.items() if not len(values.column)}
+        names = [STATE] * self._shows_states + [name for name in names if name not in empty]
         room = _NAME_ROOM if is_usual and width > 2 * _NAME_ROOM else _LEAST_NAME_ROOM
         table = node_table.fitted_columns(
-            [STATE] * self._shows_states + names,
-            trace,
-            self._values,
-            sort and sort.field,
-            width,
-            room,
+            names, trace, self._values, sort and sort.field, width, room, not is_usual
         )
         self._read_values([column.key for column in table.columns])
         lines = self._lines = Lines(
@@ -295,6 +297,11 @@ class NodesView(View):
     def action_sibling(self, direction: int) -> None:
         self._reshape(lambda tree, line: (tree, tree.sibling(line, direction)))
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "toggle_context":
+            return self.arrangement.mode is Mode.FILE
+        return super().check_action(action, parameters)
+
     def action_toggle_context(self) -> None:
         self._arrangement = replace(self._arrangement, context=not self._arrangement.context)
         self.rebuild()
@@ -346,5 +353,8 @@ class NodesView(View):
             environment.save(lambda saved: replace(saved, columns=columns))
             if self.shown:
                 self._show(self.shown, None)
+            shown = [column.key for column in self._lines.table.columns] if self._lines else []
+            if hidden := [each for each in columns or () if each not in (*shown, *TOTALS)]:
+                self.notify(f"No room, or no values, for {text.listing(hidden)}.")
 
         choose_field(self, "Show or hide a column", [*self._own_fields(), usual], chosen, toggle)

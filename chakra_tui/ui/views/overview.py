@@ -68,7 +68,7 @@ class OverviewView(View):
         contents = {
             self.work: summary.work or summary.steps,
             self.kernels: summary.kernels,
-            self.collectives: summary.collectives,
+            self.collectives: summary.collectives or summary.messages,
         }
         return bool(contents[pane])
 
@@ -91,6 +91,7 @@ class OverviewView(View):
     def _show(self, summary: RankSummary) -> None:
         self.summary = summary
         of_rank = "" if self.workspace.rank_set.is_lone else f"rank {summary.rank}"
+        self.collectives.set_tabs([wording.collectives_title(summary)], 0)
         self.kernels.set_tabs([wording.kernels_title(summary)], 0)
         self.work.set_note(", ".join(filter(None, [of_rank, "sums of durations"])))
         for pane, content in (
@@ -125,7 +126,7 @@ class OverviewView(View):
 
     def _about(self, width: int) -> Listing:
         report, summary = self.workspace.report, self.summary
-        items = [line("Checking…", Ink.MUTED)]
+        items = [line("There is no verdict yet.", Ink.MUTED)]
         if report:
             facts = [
                 (wording.size_words(report), Ink.STRONG),
@@ -175,7 +176,7 @@ class OverviewView(View):
             return Entry(steps.row([name], *times), link=ToNode(row))
 
         items.append(Entry(steps.heading(), link=ToView("nodes")))
-        for step in summary.steps[:_LISTED_STEPS]:
+        for step in sorted(summary.steps, key=lambda step: step.work is None)[:_LISTED_STEPS]:
             name = (
                 step.name
                 if len(step.name) <= steps.rest
@@ -227,7 +228,8 @@ class OverviewView(View):
         return Listing(len(kernels), entry)
 
     def _collectives(self, summary: RankSummary, width: int) -> Listing:
-        collectives = summary.collectives
+        collectives = [*summary.collectives, *summary.messages]
+        largest = max([1, *(each.bytes for each in collectives)])
         columns = [
             Column("kind and group"),
             _calls([each.calls for each in collectives]),
@@ -245,10 +247,10 @@ class OverviewView(View):
             cells = [
                 (title, Ink.PLAIN),
                 (f"×{each.calls:,}", Ink.MUTED),
-                (text.size(each.bytes), Ink.PLAIN),
+                (wording.size_or_dash(each.bytes), Ink.PLAIN),
             ]
             cells += [(wording.time_or_dash(each.micros), Ink.PLAIN)] * shows_time
-            parts = _row(table, cells, each.bytes / max(collectives[0].bytes, 1), Ink.NETWORK)
+            parts = _row(table, cells, each.bytes / largest, Ink.NETWORK)
             detail = wording.collective_title(each) if len(title) > table.rest else ""
             return Entry(parts, link=ToNode(each.row), detail=detail)
 

@@ -47,7 +47,7 @@ class PathView(View):
             return
         if critical is None:
             self.wait("Searching…")
-            return workspace.find_critical_path()
+            return workspace.find_critical_path(self.stopped)
         path = critical.path
         advice = "Press a to ask why the selected node waits for another."
         self.waiting.say(advice if path.length is None else f"{path.statement} {advice}")

@@ -101,7 +101,7 @@ class TrafficView(View):
         self.groups.say("No collectives.")
         if traffic.groups:
             self.groups.heading = [
-                (f"{'group':<14}{'collectives':>12}{'bytes':>11}  ranks", Ink.MUTED)
+                (f"{'group':<14}{'collectives':>12}{'bytes of all ranks':>20}  ranks", Ink.MUTED)
             ]
             self.groups.show(
                 Listing(len(traffic.groups), lambda at: self._group(traffic.groups[at]))
@@ -193,7 +193,7 @@ class TrafficView(View):
         query = "type=COLL and " + (f"group={quoted(group.name)}" if group.name else "not group~.")
         here = self.workspace.rank.member.rank
         title = text.clip(wording.group_title(group), 13)
-        figures = f"{title:<14}{group.collectives:>12,}{text.size(group.bytes):>11}  "
+        figures = f"{title:<14}{group.collectives:>12,}{wording.volume(group):>20}  "
         unlisted = "" if group.listed or not group.name else " (those that use it)"
         return Entry(
             [(figures + wording.member_list(group), Ink.PLAIN), (unlisted, Ink.MUTED)],

@@ -62,6 +62,8 @@ class Painted(Widget):
 
     def repaint(self) -> None:
         if not self.is_attached or not (width := self.line_width):
+            if self._strips:
+                self.refresh()  # or Textual would show its old lines when it is shown again
             self._strips, self._drawn_at = (), None
             return
         old, new = self._strips, self.draw()
