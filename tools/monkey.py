@@ -160,8 +160,7 @@ def run_in_terminal(path, seed, count):
             done += len(burst)
             _perhaps_rewrite(path, chance)
             terminal.drain(chance.choice([0.005, 0.02, 0.15]))
-        while terminal.drain(0.3):
-            terminal.send("\x03")
+        terminal.drain(0.3)
         terminal.send("\x03")
         status = terminal.exit_status()
     if status or b"Traceback" in terminal.received or b" failed: " in terminal.received:

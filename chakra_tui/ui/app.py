@@ -92,12 +92,13 @@ class ChakraApp(App[None], inherit_bindings=False):
         # After the theme is applied, or the first screen would be styled and drawn three times.
         self.call_later(self._show_first_screen)
 
-    def _show_first_screen(self) -> None:
+    async def _show_first_screen(self) -> None:
         launch = self._launch
         if len(launch.sets) != 1:
             return self._show_loader(sets=launch.sets)
         address = Address.of(launch.sets[0], launch.request.options, launch.request.paths)
-        self._browse(Address.of_sample(launch.sample) if launch.sample else address, launch.sets[0])
+        address = Address.of_sample(launch.sample) if launch.sample else address
+        await self._browse(address, launch.sets[0])
 
     def _terminate(self, number: int) -> None:
         # With the terminal gone, an orderly exit can block on writing to it.
@@ -177,7 +178,7 @@ class ChakraApp(App[None], inherit_bindings=False):
         while len(self.screen_stack) > 1:
             self.pop_screen()
 
-    def _browse(self, address: Address, rank_set: RankSet) -> None:
+    async def _browse(self, address: Address, rank_set: RankSet) -> None:
         launch = self._launch
         setup = self.browser.workspace.setup if self.browser else launch.setup
         self._close_screens()
@@ -190,14 +191,17 @@ class ChakraApp(App[None], inherit_bindings=False):
         self.browser = Browser(
             Workspace(self._environment, rank_set, address, setup), position, launch.begun
         )
-        self.push_screen(self.browser)
+        # Or the next message could close it before it is mounted.
+        await self.push_screen(self.browser)
 
-    def on_open(self, event: Open) -> None:
+    async def on_open(self, event: Open) -> None:
         if event.rank_set:
-            return self._browse(event.address, event.rank_set)
-        self._jobs.start(
-            "open", event.address.find, partial(self._browse, event.address), holds_keys=True
-        )
+            return await self._browse(event.address, event.rank_set)
+
+        def found(rank_set: RankSet) -> None:
+            self.post_message(Open(event.address, rank_set))
+
+        self._jobs.start("open", event.address.find, found, holds_keys=True)
 
     def on_unreadable(self, event: Unreadable) -> None:
         self._close_screens()

@@ -104,6 +104,8 @@ class Browser(Screen[None], inherit_bindings=False):
         yield from (self.stage, self._footer, self.prompt)
 
     def on_mount(self) -> None:
+        if not self.stage.is_attached:
+            return  # the app is quitting, and mounts nothing more
         workspace, position = self.workspace, self._position
         self._ticker = self.set_interval(0.25, self._tick, pause=True)
         self._board.on_start = self._ticker.resume

@@ -9,6 +9,7 @@ import threading
 import pytest
 
 from chakra_tui.service import opening
+from chakra_tui.ui.state.environment import Open
 from tests.support import ROOT, node, write, write_ranks
 from tools import monkey
 from tools.driving import settle
@@ -20,6 +21,15 @@ async def test_a_monkey(tmp_path, monkeypatch, seed):
     monkeypatch.chdir(inputs["empty"].parent)
     path = inputs[monkey.INPUTS[seed % len(inputs)]]
     assert await monkey.run_in_pilot(path, seed, 120) > 0
+
+
+async def test_quitting_while_another_trace_opens(browse, tmp_path):
+    path = write(tmp_path / "a.et", [node(1)])
+    async with browse(path) as user:
+        app, workspace = user.app, user.app.browser.workspace
+        app.exit()
+        await app.on_open(Open(workspace.address, workspace.rank_set))
+    assert app.return_code == 0
 
 
 @pytest.mark.parametrize(

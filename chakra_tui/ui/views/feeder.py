@@ -18,7 +18,7 @@ from chakra_tui.schema.bulk import Array
 from chakra_tui.ui.keys import key
 from chakra_tui.ui.questions import query_question
 from chakra_tui.ui.state.rank import Feeding, Matches
-from chakra_tui.ui.state.workspace import Workspace
+from chakra_tui.ui.state.workspace import QUICK_NODES, Workspace
 from chakra_tui.ui.views import feeder_content as content
 from chakra_tui.ui.views.base import View
 from chakra_tui.ui.views.feeder_content import Frame, Recording
@@ -160,7 +160,14 @@ class FeederView(View):
                 action()
 
         self.jobs.cancel("frame", "lower")
-        self.compute("feed", partial(content.record, trace, settings), recorded, "feeding")
+        self.jobs.start(
+            "feed",
+            partial(content.record, trace, settings),
+            recorded,
+            "feeding",
+            stopped=self.stopped,
+            holds_keys=len(trace) <= QUICK_NODES,
+        )
 
     def go(self, step: int, select: bool = True) -> None:
         if self.recording is None:
