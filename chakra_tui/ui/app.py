@@ -133,6 +133,8 @@ class ChakraApp(App[None], inherit_bindings=False):
         is_input = isinstance(event, events.Key | events.MouseDown | events.MouseUp | events.Paste)
         if is_input and not event.is_forwarded and self.screen_stack:
             await ordering.settle(self, self.board)
+            if self.return_code is not None:
+                return  # it came after the key that quits
             if self.browser and not isinstance(event, events.MouseUp):
                 self.browser.clear_notice()
             if isinstance(event, events.Key):

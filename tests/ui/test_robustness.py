@@ -7,6 +7,7 @@ import re
 import threading
 
 import pytest
+from textual import events
 
 from chakra_tui.service import opening
 from chakra_tui.ui.state.environment import Open
@@ -29,6 +30,7 @@ async def test_quitting_while_another_trace_opens(browse, tmp_path):
         app, workspace = user.app, user.app.browser.workspace
         app.exit()
         await app.on_open(Open(workspace.address, workspace.rank_set))
+        await app.on_event(events.Key("6", "6"))
     assert app.return_code == 0
 
 
