@@ -13,13 +13,11 @@ from chakra_tui.progress import Progress, silent
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace import scan
 from chakra_tui.trace.model import Names, TraceModel
-from chakra_tui.trace.pytorch.hierarchy import all_callers
+from chakra_tui.trace.pytorch import profile
+from chakra_tui.trace.pytorch.hierarchy import AUTOGRAD, STEP, WRAPPER, all_callers
 
 PHASES = ("forward", "backward", "optimizer")
 FORWARD, BACKWARD, OPTIMIZER = range(3)
-_STEP = "ProfilerStep#"
-WRAPPER = "[pytorch|profiler|"
-_AUTOGRAD = "autograd::engine::evaluate_function"
 # An annotation that names a phase, such as `## forward ##` or `Optimizer.step#SGD.step`.
 _MARKER = re.compile(r"(?<![a-z_])(forward|backward|optimizer)(?![a-z_])", re.IGNORECASE)
 
@@ -52,12 +50,12 @@ def calls_of(trace: TraceModel, progress: Progress = silent) -> Calls:
 def _find_calls(trace: TraceModel, progress: Progress) -> Calls:
     names = scan.names(trace, progress)
     tree = Tree.of(all_callers(trace))
-    is_step = _by_name(names, lambda name: name.startswith(_STEP)).astype(bool)
+    is_step = _by_name(names, lambda name: name.startswith(STEP)).astype(bool)
     steps = np.flatnonzero(is_step)
     steps = steps[np.argsort(trace.ids[steps], kind="stable")]
     tree = tree.moved(steps, -1)
     is_wrapper = _by_name(names, lambda name: name.startswith(WRAPPER)).astype(bool)
-    is_autograd = _by_name(names, lambda name: name.startswith(_AUTOGRAD)).astype(bool)
+    is_autograd = _by_name(names, lambda name: name.startswith(AUTOGRAD)).astype(bool)
     progress(1.0)
     tree, adopted = _with_other_threads(trace, tree, steps, is_wrapper, is_autograd)
     scopes = steps if len(steps) else np.flatnonzero(is_wrapper)
@@ -71,7 +69,7 @@ def _by_name(names: Names, value_of: Callable[[str], int]) -> Array:
 
 
 def _phase_named(name: str) -> int:
-    if name.startswith(_AUTOGRAD):
+    if name.startswith(AUTOGRAD):
         return BACKWARD
     match = None if "::" in name else _MARKER.search(name)
     return PHASES.index(match[1].lower()) if match else -1
@@ -127,7 +125,8 @@ def _with_phases(
     np.maximum.at(last_backward, scope_of[in_backward], trace.ids[members[in_backward]])
     phases[(phases < 0) & (trace.ids[members] < last_backward[scope_of])] = FORWARD
     waits = is_marker & in_backward & ~is_adopted & np.isin(scope_of, scope_of[is_adopted])
-    waiting = members[waits]
+    # A profile that we have read has no such time in its durations.
+    waiting = members[waits & (not profile.is_profile(trace))]
 
     in_phase = phases >= 0
     members, scope_of = members[in_phase], scope_of[in_phase]
@@ -151,8 +150,9 @@ def _with_phases(
 
 
 def working_micros(trace: TraceModel, calls: Calls | None) -> Array:
-    """Each row's duration, or 0 where that is time spent waiting."""
-    micros = trace.durations.astype(np.float64)
+    """Each row's own time, or 0 where that is spent waiting or idle."""
+    micros = profile.micros_in(trace, profile.SELF).astype(np.float64)
+    micros[profile.in_category(trace, profile.Category.IDLE)] = 0
     if calls is not None:
         micros[calls.waiting] = 0
     return micros

@@ -1,6 +1,6 @@
-"""The critical path, the shortest path between two nodes, and a node's neighbourhood."""
+"""The longest chains, the shortest path between two nodes, and a node's neighbourhood."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,26 +13,6 @@ from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import TraceModel
 
 CONTROL_CYCLES = "Control dependencies form cycles, so only data dependencies count."
-
-
-def _none() -> Array:
-    return np.zeros(0, np.int64)
-
-
-@dataclass
-class CriticalPath:
-    """`length` is None where there is no such path, and `statement` then says why."""
-
-    statement: str = ""
-    length: int | None = None
-    rows: Array = field(default_factory=_none)
-    finishes: Array = field(default_factory=_none)  # by row, the earliest
-    slack: Array = field(default_factory=_none)  # by row
-
-    def mask(self, count: int) -> Array:
-        found = np.zeros(count, bool)
-        found[self.rows] = True
-        return found
 
 
 def usable_edges(trace: TraceModel) -> tuple[Edges, Array, str]:
@@ -56,25 +36,6 @@ def longest_chains(
             if parents := targets[bounds[node] : bounds[node + 1]]:
                 totals[node] += max(map(total_of, parents))
     return totals
-
-
-def critical_path(trace: TraceModel, progress: Progress = silent) -> CriticalPath:
-    if not trace.durations.any():
-        return CriticalPath("No node has a duration, so there is no critical path.")
-    edges, order, statement = usable_edges(trace)
-    if len(order) < len(trace):
-        return CriticalPath("Data dependencies form a cycle, so there is no critical path.")
-    durations = trace.durations.tolist()
-    before = longest_chains(edges, order, durations, lambda done: progress(done / 2))
-    after = longest_chains(edges.reversed, order[::-1], durations, lambda d: progress(0.5 + d / 2))
-    length = max(before)
-    dtype = np.int64 if length < 2**62 else object
-    finishes = np.array(before, dtype)
-    slack = length - finishes - np.array(after, dtype) + trace.durations.astype(dtype)
-    rows, bounds, targets = [before.index(length)], view(edges.bounds), view(edges.targets)
-    while parents := targets[bounds[rows[-1]] : bounds[rows[-1] + 1]]:
-        rows.append(max(parents, key=before.__getitem__))
-    return CriticalPath(statement, length, np.array(rows[::-1]), finishes, slack)
 
 
 def dependency_path(trace: TraceModel, waiter: int, awaited: int) -> list[int]:

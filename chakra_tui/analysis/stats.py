@@ -4,7 +4,7 @@ import operator
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -40,6 +40,7 @@ class GroupTotal(NamedTuple):
     bytes: int  # `comm_size` and `size_bytes`
     size_bytes: int
     num_ops: int
+    cpu_micros: int  # the part of the durations that is on the CPU
 
     def plus(self, other: "GroupTotal") -> "GroupTotal":
         return GroupTotal(self.value, *map(operator.add, self[1:], other[1:]))
@@ -112,10 +113,12 @@ class Table:
     bytes: Array
     storage_bytes: Array
     operations: Array
+    cpu_durations: Array
 
     @property
     def _figures(self) -> tuple[Array, ...]:
-        return self.nodes, self.durations, self.bytes, self.storage_bytes, self.operations
+        sizes = self.bytes, self.storage_bytes
+        return self.nodes, self.durations, *sizes, self.operations, self.cpu_durations
 
     def group(self, code: int) -> GroupTotal:
         return GroupTotal(self.labels[code], *(int(column[code]) for column in self._figures))
@@ -163,6 +166,7 @@ def table(
         bytes=sent.astype(object) + stored if stored.any() else sent,
         storage_bytes=stored,
         operations=total(np.maximum(trace.attributes["num_ops"].dense(len(trace)), 0)),
+        cpu_durations=total(trace.durations * trace.on_cpu),
     )
 
 
@@ -186,11 +190,14 @@ class Totals:
     census: Census
     data_deps: int
     ctrl_deps: int
+    # Under a time model: by label, the nanoseconds in which any of its nodes runs.
+    busy: Counter[str] = field(default_factory=Counter)
 
     def add(self, other: "Totals") -> "Totals":
         self.by_type.update(other.by_type)
         self.sizes.update(other.sizes)
         self.census.update(other.census)
+        self.busy.update(other.busy)
         self.data_deps += other.data_deps
         self.ctrl_deps += other.ctrl_deps
         for label, theirs in other.groups.items():

@@ -8,13 +8,17 @@ import numpy as np
 
 from chakra_tui import text
 from chakra_tui.analysis import stats
+from chakra_tui.analysis.basis import Basis
 from chakra_tui.analysis.calls import PHASES, Calls, calls_of, working_micros
+from chakra_tui.analysis.timeline import RankTimes, rank_times, timeline
 from chakra_tui.progress import Progress, part, silent
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.origin import Oddity
 from chakra_tui.trace.pytorch.hierarchy import has_sound_calls, is_from_pytorch
+from chakra_tui.trace.pytorch.profile import Category, in_category, is_profile
 
 
 class Work(NamedTuple):
@@ -73,17 +77,22 @@ class RankSummary:
     collectives: list[Collective]
     messages: list[Collective]  # the sends, and the receives
     has_untimed_communication: bool
+    times: RankTimes
     caveats: list[str]
 
 
-def summarise(trace: TraceModel, rank: int, top: int, progress: Progress = silent) -> RankSummary:
-    calls = calls_of(trace, part(progress, 0, 0.7)) if has_sound_calls(trace) else None
+def summarise(
+    trace: TraceModel, rank: int, top: int, basis: Basis | None = None, progress: Progress = silent
+) -> RankSummary:
+    times = rank_times(timeline(trace, basis, part(progress, 0, 0.6)), rank)
+    calls = calls_of(trace, part(progress, 0.6, 0.7)) if has_sound_calls(trace) else None
     micros, on_cpu = working_micros(trace, calls), trace.on_cpu
     is_compute = (trace.types == m.COMP) & ~on_cpu
     shares = [micros * mask for mask in (on_cpu, is_compute, trace.communicates & ~on_cpu)]
     steps = _steps(trace, calls, shares) if calls else []
     kernels_are_on_cpu = bool(on_cpu.any() and not is_compute.any())
     kernels = (trace.types == m.COMP) & (on_cpu == kernels_are_on_cpu)
+    kernels[in_category(trace, Category.IDLE)] = False
     return RankSummary(
         rank=rank,
         path=trace.path,
@@ -96,6 +105,7 @@ def summarise(trace: TraceModel, rank: int, top: int, progress: Progress = silen
         collectives=_collectives(trace, top, part(progress, 0.9, 1)),
         messages=_messages(trace),
         has_untimed_communication=bool(trace.communicates.any() and not shares[2].any()),
+        times=times,
         caveats=list(_caveats(trace, calls, steps)),
     )
 
@@ -107,6 +117,8 @@ def producer_of(trace: TraceModel) -> str | None:
     )
     if trace.origin.form.describes_every_rank:
         return "a text workload"
+    if is_profile(trace):
+        return "PyTorch profiler"
     if "start_ts" in header or is_from_pytorch(trace):
         return "PyTorch converter"
     if header.get("schema") == "symbolic_tensor_network":
@@ -222,6 +234,8 @@ def _messages(trace: TraceModel) -> list[Collective]:
 def _caveats(trace: TraceModel, calls: Calls | None, steps: list[Step]) -> Iterator[str]:
     if not trace.complete:
         yield "Only part of the file was read."
+    for remark in trace.origin.remarks_on(Oddity.HOST_ALONE):
+        yield f"{remark.evidence.capitalize()}."
     if trace.damage:
         yield "The file is damaged, and the totals lack what was lost."
     untimed = sum(step.work is None for step in steps)

@@ -1,191 +1,201 @@
-"""When each node runs and in which lane, from recorded times or else from a replay."""
+"""A schedule in lanes, and its split into compute, communication and their overlap."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from chakra_tui.analysis.paths import usable_edges
-from chakra_tui.consumers.astra.compiler import timers_only
-from chakra_tui.consumers.astra.configuration import Configuration
-from chakra_tui.consumers.astra.simulator import Simulation
+from chakra_tui.analysis.basis import Basis
+from chakra_tui.analysis.calls import calls_of
+from chakra_tui.analysis.schedule import (
+    LANE_KINDS,
+    NEVER,
+    LaneKind,
+    Schedule,
+    lane_kinds,
+    schedule_of,
+)
+from chakra_tui.analysis.stats import Table
 from chakra_tui.progress import Progress, part, silent
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace import scan
+from chakra_tui.trace.intervals import Busy
 from chakra_tui.trace.model import TraceModel
-from chakra_tui.words import Word
+from chakra_tui.trace.pytorch import profile
+from chakra_tui.trace.pytorch.hierarchy import has_sound_calls
+from chakra_tui.trace.pytorch.profile import Category
+from chakra_tui.trace.streams import devices_of, streams_of
 
 _MAX_LANES = 4096
 
 
-class LaneKind(Word):
-    CPU = "cpu"
-    COMPUTE = "compute"
-    COMMUNICATION = "communication"
+class Figures(NamedTuple):
+    """In nanoseconds; None where it cannot be known."""
 
-
-class Basis(Word):
-    RECORDED = "recorded"
-    REPLAY = "replay"
-
-
-@dataclass(frozen=True)
-class Figures:
-    length_micros: float
-    cpu_micros: float
-    compute_micros: float
-    communication_micros: float
-    overlap_micros: float
-    exposed_communication_micros: float
-
-
-class Busy:
-    """A union of intervals, which tells its length within any range in logarithmic time."""
-
-    def __init__(self, starts: Array, ends: Array) -> None:
-        # In order of start, an interval opens a new piece if all before it have ended.
-        order = np.argsort(starts, kind="stable")
-        starts, reach = starts[order], np.maximum.accumulate(ends[order])
-        gaps = (starts[1:] > reach[:-1]).nonzero()[0]
-        self.starts: Array = np.append(starts[:1], starts[gaps + 1])
-        self.ends: Array = np.append(reach[gaps], reach[-1:])
-        self._before = np.append(0.0, np.cumsum(self.ends - self.starts))
-
-    @property
-    def total(self) -> float:
-        return float(self._before[-1])
-
-    def fractions(self, edges: Array) -> Array:
-        """How much of each range between successive `edges` is covered."""
-        if not len(self.starts):
-            return np.zeros(len(edges) - 1)
-        # The time covered up to each edge: the pieces before it, and part of the one that it is in.
-        last = np.maximum(self.starts.searchsorted(edges, "right") - 1, 0)
-        partial = np.clip(edges, self.starts[last], self.ends[last]) - self.starts[last]
-        found: Array = np.diff(self._before[last] + partial) / np.diff(edges)
-        return found
-
-    @staticmethod
-    def merged(parts: list["Busy"]) -> "Busy":
-        starts = np.concatenate([np.zeros(0), *(each.starts for each in parts)])
-        return Busy(starts, np.concatenate([np.zeros(0), *(each.ends for each in parts)]))
+    length: int | None = None
+    cpu: int | None = None
+    compute: int | None = None
+    communication: int | None = None
+    overlap: int | None = None
+    exposed: int | None = None  # communication without compute beside it
+    idle: int | None = None  # neither compute nor communication
+    gloo: int | None = None  # communication on the CPU, which counts as CPU time
 
 
 @dataclass
 class Lane:
-    title: str
     kind: LaneKind
+    track: str  # such as "stream 7", or "" where the trace names none
     rows: Array  # by start
-    starts: Array
     busy: Busy
+    is_timed: bool
+
+    @property
+    def title(self) -> str:
+        return f"{('CPU', 'GPU', 'comm')[LANE_KINDS.index(self.kind)]} {self.track}".strip()
+
+
+class StepTimes(NamedTuple):
+    name: str
+    row: int
+    start: int
+    end: int
+    figures: Figures
 
 
 @dataclass
 class Timeline:
-    """Times are microseconds from `origin`. A node that never runs has NaN."""
-
-    basis: Basis
-    statement: str
-    origin: int
-    starts: Array
-    ends: Array
+    schedule: Schedule
     lanes: list[Lane]
+    gloo: Busy
+    step_rows: list[tuple[str, int, int, int]]  # each step's name, row, start and end
 
     @cached_property
-    def length(self) -> float:
-        return max((float(lane.busy.ends[-1]) for lane in self.lanes), default=0.0)
+    def busy(self) -> dict[LaneKind, Busy]:
+        return {
+            x: Busy.merged(lane.busy for lane in self.lanes if lane.kind is x) for x in LaneKind
+        }
 
-    def busy(self, kind: LaneKind) -> Busy:
-        return Busy.merged([lane.busy for lane in self.lanes if lane.kind == kind])
+    @cached_property
+    def exposed(self) -> Busy:
+        return self.busy[LaneKind.COMMUNICATION].without(self.busy[LaneKind.COMPUTE])
 
     @cached_property
     def figures(self) -> Figures:
-        cpu, compute, communication = map(self.busy, LaneKind)
-        exposed = Busy.merged([compute, communication]).total - compute.total
-        return Figures(
-            length_micros=_to_nanoseconds(self.length),
-            cpu_micros=_to_nanoseconds(cpu.total),
-            compute_micros=_to_nanoseconds(compute.total),
-            communication_micros=_to_nanoseconds(communication.total),
-            overlap_micros=_to_nanoseconds(communication.total - exposed),
-            exposed_communication_micros=_to_nanoseconds(exposed),
+        return self._between(0, self.schedule.length)
+
+    @cached_property
+    def steps(self) -> list[StepTimes]:
+        return [
+            StepTimes(
+                name, row, start, end, self._between(start, end) if end > start else Figures()
+            )
+            for name, row, start, end in self.step_rows
+        ]
+
+    def _between(self, start: int, end: int) -> Figures:
+        schedule = self.schedule
+        if not schedule.is_known:
+            return Figures()
+
+        def within(busy: Busy) -> int:
+            return int(busy.within(np.array([start]), np.array([end]))[0])
+
+        cpu, compute, communication = (
+            None if kind in schedule.untimed else within(self.busy[kind]) for kind in LaneKind
         )
+        found = Figures(end - start if schedule.has_length else None, cpu, compute, communication)
+        if communication == 0 or (communication is not None and compute is not None):
+            exposed = within(self.exposed)
+            found = found._replace(overlap=communication - exposed, exposed=exposed)
+        if found.length is not None and compute is not None and found.exposed is not None:
+            found = found._replace(idle=found.length - compute - found.exposed)
+        return found._replace(gloo=within(self.gloo))
 
 
-def _to_nanoseconds(micros: float) -> float:
-    """Rounded, and never the -0.0 that a difference of sums can give."""
-    return max(0.0, round(micros, 3))
+def timeline(
+    trace: TraceModel, basis: Basis | None = None, progress: Progress = silent
+) -> Timeline:
+    schedule = schedule_of(trace, basis, part(progress, 0, 0.6))
+    lanes = list(_lanes(trace, schedule, part(progress, 0.6, 0.8)))
+    gloo = busy_in(schedule, profile.in_category(trace, Category.GLOO))
+    return Timeline(schedule, lanes, gloo, _steps(trace, schedule, part(progress, 0.8, 1)))
 
 
-def timeline(trace: TraceModel, progress: Progress = silent) -> Timeline:
-    durations = trace.durations.astype(np.float64)
-    if trace.starts.any():
-        recorded = trace.starts[trace.starts > 0]
-        basis, statement, origin = Basis.RECORDED, "Recorded start times.", 0
-        # Among wall-clock times, a 0 means that none was recorded.
-        is_wall_clock = int(recorded.min()) > max(int(np.ptp(recorded)) * 100, 10**9)
-        if is_wall_clock or len(recorded) == len(trace):
-            origin = int(recorded.min())
-        starts = (trace.starts - np.uint64(origin)).astype(np.float64)
-        starts[trace.starts < origin] = np.nan
-    else:
-        basis, origin = Basis.REPLAY, 0
-        starts, statement = _replay(trace, part(progress, 0, 0.8))
-        durations = np.maximum(durations, 0.001)
-        if not trace.durations.any():
-            statement += " No node has a duration, so each takes 1 ns."
-    if left_out := int(np.isnan(starts).sum()):
-        why = "have no start time" if basis is Basis.RECORDED else "never run"
-        statement += f" Left out: {left_out:,} that {why}."
-    ends = starts + durations
-    lanes = _lanes(trace, starts, ends, part(progress, 0.8, 1))
-    return Timeline(basis, statement, origin, starts, ends, lanes)
+def busy_in(schedule: Schedule, rows: Array) -> Busy:
+    rows = rows[schedule.starts[rows] != NEVER]
+    return Busy(schedule.starts[rows], schedule.ends[rows])
 
 
-def _replay(trace: TraceModel, progress: Progress) -> tuple[Array, str]:
-    edges, _, left_out = usable_edges(trace)
-    order = np.argsort(trace.ids, kind="stable")
-    numbers = np.argsort(order)
-    parents = edges if trace.graph.index.ascending else edges.renumbered(numbers, len(trace))
-    program = timers_only(trace, order, parents)
-    simulation = Simulation([program], Configuration(replay=True), record_times=True).run(progress)
-    starts = np.array(simulation.ranks[0].starts, np.float64)[numbers]
-    starts[starts < 0] = np.nan
-    return starts / 1000, f"No start times: this is ASTRA-sim's replay schedule. {left_out}".strip()
+def busy_by_label(
+    trace: TraceModel, basis: Basis | None, grouped: Table, progress: Progress = silent
+) -> dict[str, int]:
+    """How long any node of each group runs. A group without durations is left out."""
+    schedule = schedule_of(trace, basis, progress)
+    rows = np.flatnonzero((grouped.codes >= 0) & (schedule.ends - schedule.starts > 1))
+    if not schedule.is_known or not len(rows):
+        return {}
+    rows = rows[np.argsort(grouped.codes[rows], kind="stable")]
+    found = {}
+    for some in np.split(rows, np.flatnonzero(np.diff(grouped.codes[rows])) + 1):
+        progress(1.0)
+        found[grouped.labels[grouped.codes[some[0]]]] = busy_in(schedule, some).total
+    return found
 
 
-def _lanes(trace: TraceModel, starts: Array, ends: Array, progress: Progress) -> list[Lane]:
-    count, on_cpu = len(trace), trace.on_cpu
-    kinds = np.where(on_cpu, 0, np.where(trace.communicates, 2, 1))  # in the order of LaneKind
+def _lanes(trace: TraceModel, schedule: Schedule, progress: Progress) -> Iterator[Lane]:
+    count, kinds, starts = len(trace), lane_kinds(trace, progress), schedule.starts
     threads = scan.attribute(trace, "tid", progress).dense(count, fill=-1)
-    streams = trace.attributes["stream"].dense(count, fill=-1)
-    # Older PyTorch traces keep a kernel's stream in `tid`.
-    tracks = np.where(on_cpu | (streams < 0), threads, streams)
-    rows = (~np.isnan(starts)).nonzero()[0]
-    if not len(rows):
+    tracks = np.where(kinds == 0, threads, streams_of(trace, progress))
+    devices = devices_of(trace, progress)
+    has_several_devices = len(np.unique(devices[devices >= 0])) > 1
+    if len(np.unique(tracks)) > _MAX_LANES or len(np.unique(devices)) > _MAX_LANES:
+        tracks[:], devices[:] = -1, -1
+    is_shown, is_working, is_waiting = starts != NEVER, np.ones(count, bool), np.zeros(count, bool)
+    for category in (Category.IDLE, Category.MARKER):
+        is_shown[profile.in_category(trace, category, progress)] = False
+    is_waiting[profile.in_category(trace, Category.SYNC)] = True
+    is_shown &= ~(is_waiting & (threads < 0))
+    is_working[profile.in_category(trace, Category.ANNOTATION)] = False
+    rows = np.flatnonzero(is_shown)
+    keys = [column[rows] for column in (tracks, devices, kinds)]
+    order = np.lexsort((-schedule.ends[rows], starts[rows], *keys))
+    changes = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
+    for some in np.split(rows[order], np.flatnonzero(changes) + 1) if len(rows) else ():
+        kind, number, device = LANE_KINDS[kinds[some[0]]], tracks[some[0]], devices[some[0]]
+        track = f"{'thread' if kind is LaneKind.CPU else 'stream'} {number}" if number >= 0 else ""
+        if has_several_devices and device >= 0:
+            track += f" of device {device}"
+        busy = busy_in(schedule, some[is_working[some]])
+        if len(waits := some[is_waiting[some]]):
+            busy = busy.without(busy_in(schedule, waits))
+        yield Lane(kind, track, some, busy, bool((schedule.ends[some] - starts[some] > 1).any()))
+
+
+def _steps(
+    trace: TraceModel, schedule: Schedule, progress: Progress
+) -> list[tuple[str, int, int, int]]:
+    """A recorded step has its own span. Any other reaches from the one before to its last node."""
+    if not schedule.is_known or not has_sound_calls(trace):
         return []
-    if len(np.unique(tracks)) > _MAX_LANES:
-        tracks[:] = -1
-    rows = rows[np.lexsort((starts[rows], tracks[rows], kinds[rows]))]
-    changes = (np.diff(kinds[rows]) != 0) | (np.diff(tracks[rows]) != 0)
-    lanes = []
-    for some in np.split(rows, changes.nonzero()[0] + 1):
-        kind, track = int(kinds[some[0]]), int(tracks[some[0]])
-        title = ("CPU", "GPU", "comm")[kind]
-        if track >= 0:
-            title += f" {'stream' if kind else 'thread'} {track}"
-        lanes.append(
-            Lane(title, list(LaneKind)[kind], some, starts[some], Busy(starts[some], ends[some]))
-        )
-    return lanes
+    calls = calls_of(trace, progress)
+    steps = calls.steps[schedule.starts[calls.steps] != NEVER]
+    starts, ends = schedule.starts[steps], schedule.ends[steps]
+    if len(steps) and not (schedule.basis is Basis.RECORDED and profile.is_profile(trace)):
+        timed_ends = np.where(trace.durations > 0, schedule.ends, NEVER)
+        ends = np.maximum(calls.tree.greatest(timed_ends)[steps], starts)
+        starts = np.maximum(starts, np.maximum.accumulate(np.append(0, ends[:-1])))
+    names = map(trace.name, steps.tolist())
+    return list(zip(names, steps.tolist(), starts.tolist(), ends.tolist(), strict=True))
 
 
 class LaneTotal(NamedTuple):
     title: str
     kind: LaneKind
     nodes: int
-    busy: Busy
+    busy: Busy | None  # None if no node of it has a duration
 
 
 @dataclass
@@ -196,11 +206,24 @@ class RankTimes:
     basis: Basis
     statement: str
     origin: int
+    least_length: int | None  # of what is timed
     figures: Figures
     lanes: list[LaneTotal]
+    steps: list[StepTimes]
 
 
-def rank_times(trace: TraceModel, rank: int, progress: Progress = silent) -> RankTimes:
-    times = timeline(trace, progress)
-    lanes = [LaneTotal(each.title, each.kind, len(each.rows), each.busy) for each in times.lanes]
-    return RankTimes(rank, times.basis, times.statement, times.origin, times.figures, lanes)
+def rank_times(times: Timeline, rank: int) -> RankTimes:
+    schedule = times.schedule
+    return RankTimes(
+        rank,
+        schedule.basis,
+        schedule.statement,
+        schedule.origin,
+        schedule.length if schedule.is_known else None,
+        times.figures,
+        [
+            LaneTotal(each.title, each.kind, len(each.rows), each.busy if each.is_timed else None)
+            for each in times.lanes
+        ],
+        times.steps,
+    )

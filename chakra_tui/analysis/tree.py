@@ -73,6 +73,14 @@ class Tree:
                 sums += np.bincount(ancestors, sums[items], len(self))
         return sums
 
+    def greatest(self, amounts: Array) -> Array:
+        """Of each item's amount and those of all beneath it. Missing ones at the end are least."""
+        found = np.full(len(self), amounts.min(initial=0))
+        found[: len(amounts)] = amounts
+        for items, ancestors in self._ancestors():
+            np.maximum.at(found, ancestors, found[items])
+        return found
+
     def path_sums(self, amounts: Array) -> Array:
         """Each item's amount with those of all above it."""
         sums = amounts.astype(np.int64)

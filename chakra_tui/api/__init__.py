@@ -2,6 +2,7 @@
 
 from chakra_tui.api.sets import (
     check,
+    collectives,
     dry_run,
     explain,
     export,
@@ -18,6 +19,7 @@ __all__ = [
     "Node",
     "Trace",
     "check",
+    "collectives",
     "diff",
     "dry_run",
     "explain",

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import TypeVar
 
+from chakra_tui.analysis.basis import Basis
 from chakra_tui.errors import TraceError
 from chakra_tui.reading.containers.discover import ReadOptions
 from chakra_tui.service.opening import OpenRequest, find_sets
@@ -24,6 +25,10 @@ def sets_of(
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
     options = ReadOptions(ranks, None if groups is None else os.fspath(groups), schema, passes)
     return find_sets(OpenRequest([os.fspath(path) for path in listed], options))
+
+
+def basis_of(time: str | None) -> Basis | None:
+    return None if time is None else word_of(Basis, time, "time")
 
 
 def word_of(words: type[W], given: str, what: str) -> W:

@@ -6,9 +6,10 @@ from concurrent.futures import Executor
 from typing import Any
 
 from chakra_tui.analysis.stats import SortBy
-from chakra_tui.api.arguments import Path, sets_of, word_of
+from chakra_tui.api.arguments import Path, basis_of, sets_of, word_of
 from chakra_tui.consumers.feeder import DEFAULT_WINDOW
 from chakra_tui.present.check import check_json
+from chakra_tui.present.collectives import collectives_json
 from chakra_tui.present.dry_run import dry_run_json
 from chakra_tui.present.export import export_json
 from chakra_tui.present.fix import fix_json
@@ -21,6 +22,7 @@ from chakra_tui.rules import RULES, require_known
 from chakra_tui.rules.attributes import parse_assignment
 from chakra_tui.rules.repair import RepairWishes
 from chakra_tui.service import check as checking
+from chakra_tui.service import collectives as matching
 from chakra_tui.service import export as exporting
 from chakra_tui.service import fix as fixing
 from chakra_tui.service import stats as counting
@@ -66,6 +68,7 @@ def summary(
     *,
     rank: int | None = None,
     top: int = summing.DEFAULT_TOP,
+    time: str | None = None,
     groups: Path | None = None,
     ranks: int | None = None,
     window: int = DEFAULT_WINDOW,
@@ -76,7 +79,8 @@ def summary(
 ) -> dict[str, Any]:
     """Verdicts, size and findings; and of one rank its steps, top kernels and collectives."""
     sets = sets_of(paths, ranks, groups, schema, passes)
-    request = summing.SummaryRequest(sets, rank, ConsumerSetup(window, remote_memory), top)
+    setup = ConsumerSetup(window, remote_memory)
+    request = summing.SummaryRequest(sets, rank, setup, top, basis_of(time))
     return summary_json(summing.summary(request, workers=Workers(executor)))
 
 
@@ -127,6 +131,7 @@ def stats(
     where: str | None = None,
     sort: str = "nodes",
     attributes: bool = False,
+    time: str | None = None,
     rank: int | None = None,
     groups: Path | None = None,
     ranks: int | None = None,
@@ -139,21 +144,39 @@ def stats(
     """Counts, time and bytes by a field; with `attributes`, also the attribute census."""
     sets = sets_of(paths, ranks, groups, schema, passes)
     scope = Scope(sets, rank, where, ConsumerSetup(window, remote_memory))
-    request = counting.StatsRequest(scope, by, word_of(SortBy, sort, "sort"), attributes)
+    request = counting.StatsRequest(
+        scope, by, word_of(SortBy, sort, "sort"), attributes, basis_of(time)
+    )
     return stats_json(counting.stats(request, workers=Workers(executor)))
 
 
 def timeline(
     paths: Paths,
     *,
+    time: str | None = None,
     ranks: int | None = None,
     schema: str | None = None,
     passes: int = 1,
     executor: Executor | None = None,
 ) -> dict[str, Any]:
     """Compute, communication and their overlap, for each rank."""
-    request = timing.TimelineRequest(only_set(sets_of(paths, ranks, None, schema, passes)))
+    rank_set = only_set(sets_of(paths, ranks, None, schema, passes))
+    request = timing.TimelineRequest(rank_set, basis_of(time))
     return timeline_json(timing.timeline(request, workers=Workers(executor)))
+
+
+def collectives(
+    paths: Paths,
+    *,
+    groups: Path | None = None,
+    ranks: int | None = None,
+    schema: str | None = None,
+    passes: int = 1,
+    executor: Executor | None = None,
+) -> dict[str, Any]:
+    """Each collective across its group: durations, waiting, bandwidth and the late rank."""
+    request = matching.CollectivesRequest(only_set(sets_of(paths, ranks, groups, schema, passes)))
+    return collectives_json(matching.collectives(request, workers=Workers(executor)))
 
 
 def traffic(
@@ -171,13 +194,14 @@ def traffic(
 
 
 def export(
-    path: Path,
+    path: Paths,
     output: Path,
     *,
     to: str | None = None,
     where: str | None = None,
     around: int | None = None,
     depth: int = 2,
+    time: str | None = None,
     rank: int | None = None,
     groups: Path | None = None,
     ranks: int | None = None,
@@ -189,7 +213,7 @@ def export(
     """Write a trace in another format. The result's `written` lists the files."""
     sets = sets_of(path, ranks, groups, schema, passes)
     scope = Scope(sets, rank, where, ConsumerSetup(window, remote_memory))
-    request = exporting.ExportRequest(scope, os.fspath(output), to, around, depth)
+    request = exporting.ExportRequest(scope, os.fspath(output), to, around, depth, basis_of(time))
     return export_json(exporting.export(request))
 
 

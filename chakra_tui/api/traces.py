@@ -8,7 +8,7 @@ import numpy as np
 
 from chakra_tui.analysis import stats
 from chakra_tui.analysis.paths import row_of
-from chakra_tui.api.arguments import Path, sets_of
+from chakra_tui.api.arguments import Path, basis_of, sets_of
 from chakra_tui.consumers.feeder import DEFAULT_FEEDER, DEFAULT_WINDOW, feeder_named
 from chakra_tui.consumers.feeder.by_hand import HandFeeder
 from chakra_tui.consumers.feeder.run import Settings
@@ -170,13 +170,13 @@ class Trace:
         settings = Settings(feeder_named(feeder), window, in_flight)
         return feed_json(feed(FeedRequest(self._model, settings)), log)
 
-    def timeline(self) -> dict[str, Any]:
+    def timeline(self, *, time: str | None = None) -> dict[str, Any]:
         """Compute, communication and their overlap, in all and by lane."""
-        return trace_times_json(times_of(self._rank), notices_of(self._model))
+        return trace_times_json(times_of(basis_of(time), self._rank), notices_of(self._model))
 
-    def critical_path(self, *, slack: bool = False) -> dict[str, Any]:
-        """The longest chain by duration; with `slack`, also every node's slack."""
-        return critical_path_json(paths.critical_path(self._model), slack)
+    def critical_path(self, *, slack: bool = False, time: str | None = None) -> dict[str, Any]:
+        """The chain that decides the run's length; with `slack`, also every node's slack."""
+        return critical_path_json(paths.critical_path(self._model, basis_of(time)), slack)
 
     def why(self, waiter: int, awaited: int) -> dict[str, Any]:
         """The shortest dependency path by which one node waits for another."""

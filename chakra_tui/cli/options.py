@@ -7,6 +7,8 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
+from chakra_tui.analysis.basis import Basis
+from chakra_tui.cli.command import Unshortened
 from chakra_tui.cli.terminal import progress_bar, warn
 from chakra_tui.consumers.feeder import DEFAULT_WINDOW
 from chakra_tui.reading.containers.discover import ReadOptions
@@ -157,6 +159,13 @@ window = click.option(
 )
 remote_memory = click.option(
     "--remote-memory", is_flag=True, help="ASTRA-sim has remote memory configured."
+)
+time_model = click.option(
+    "--time",
+    "basis",
+    cls=Unshortened,
+    type=WordChoice(Basis),
+    help="The time model; by default the best that the trace supports.",
 )
 consumer = click.option(
     "--for", "consumer", type=WordChoice(Consumer), help="Only this consumer matters."

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from chakra_tui import text
 from chakra_tui.analysis import stats
-from chakra_tui.analysis.calls import WRAPPER, calls_of
+from chakra_tui.analysis.calls import calls_of
 from chakra_tui.analysis.traffic import listed_members, members_of
 from chakra_tui.progress import Progress
 from chakra_tui.schema import messages as m
@@ -12,6 +12,7 @@ from chakra_tui.schema import values
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.pytorch.arguments import Tensor, Value, tensors_in
 from chakra_tui.trace.pytorch.communication import call_at
+from chakra_tui.trace.pytorch.hierarchy import WRAPPER
 from chakra_tui.trace.rankset import Groups
 
 _MOST_CALLERS = 12

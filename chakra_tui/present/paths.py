@@ -1,10 +1,27 @@
 """Paths and neighbours."""
 
+from chakra_tui import text
+from chakra_tui.analysis.basis import Basis
+from chakra_tui.analysis.critical import CriticalPath
 from chakra_tui.analysis.paths import NodeBrief
 from chakra_tui.present import Json
 from chakra_tui.present.notices import notices_json
 from chakra_tui.schema.messages import type_name
 from chakra_tui.service.paths import CriticalPathResult, NeighboursResult, WhyResult
+
+LISTED_CONTRIBUTORS = 100
+
+
+def length_words(path: CriticalPath) -> str:
+    length = f"{'at least ' if path.untimed else ''}{text.duration(path.length or 0)}"
+    return f"{length} through {text.plural(len(path.rows), 'node')}"
+
+
+def caveats(path: CriticalPath) -> str:
+    words = [path.statement, *(f"No {kind} has a duration." for kind in path.untimed)]
+    if path.basis is Basis.REPLAY and path.length is not None:
+        words.append("It follows dependencies alone; the replay can also queue for a slot.")
+    return " ".join(filter(None, words))
 
 
 def node_json(node: NodeBrief) -> Json:
@@ -18,8 +35,19 @@ def node_json(node: NodeBrief) -> Json:
 
 def critical_path_json(result: CriticalPathResult, with_slack: bool) -> Json:
     found: Json = {
+        "basis": result.path.basis.value,
         "length_micros": result.path.length,
+        "untimed": [kind.value for kind in result.path.untimed],
         "statement": result.path.statement,
+        "contributors": [
+            {
+                "name": each.name,
+                "kind": each.kind.value if each.kind else None,
+                "nodes": each.nodes,
+                "micros": each.micros,
+            }
+            for each in result.contributors[:LISTED_CONTRIBUTORS]
+        ],
         "path": [node_json(node) | {"finish_micros": finish} for node, finish in result.steps()],
     }
     if with_slack:

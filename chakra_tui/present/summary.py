@@ -7,6 +7,7 @@ from typing import NamedTuple
 from chakra_tui import text
 from chakra_tui.analysis.summary import Collective, RankSummary, Work
 from chakra_tui.present import Json
+from chakra_tui.present import timeline as timing
 from chakra_tui.present.check import verdicts_json
 from chakra_tui.present.dry_run import brief_assumptions
 from chakra_tui.present.findings import CONSUMER_TITLES, counted_rule, finding_json, tally
@@ -19,6 +20,8 @@ from chakra_tui.service.summary import SetSummary, SummaryResult
 SUMS_OF_DURATIONS = "sums of durations, not elapsed time"
 LISTED_STEPS = 20
 _NAME_WIDTH = 60
+# From this ratio on, the ranks' communication times are worth a caveat.
+_UNEVEN = 1.5
 
 
 class Section(NamedTuple):
@@ -71,8 +74,15 @@ def caveats(report: SetReport | None, rank: RankSummary) -> list[str]:
         return found
     if unreadable := [each.member.rank for each in report.ranks if each.error]:
         found.append(f"The totals lack {text.rank_list(unreadable)}, which cannot be read.")
-    if len({each.shape for each in report.ranks if not each.error}) > 1:
+    readable = [each for each in report.ranks if not each.error]
+    waits = [each.communication_micros for each in readable]
+    if min(waits) * _UNEVEN < max(waits):
+        least, most = text.duration(min(waits)), text.duration(max(waits))
+        found.append(f"Communication takes {least} on one rank and {most} on another.")
+    if len({each.shape for each in readable}) > 1 or len(set(waits)) > 1:
         found.append(f"The ranks differ; the times and tops are those of rank {rank.rank}.")
+    if (whole := report.rank_set.recorded_ranks or 0) > len(report.ranks):
+        found.append(f"The run had {whole:,} ranks, of which these are {len(report.ranks):,}.")
     if report.rank_set.groups_beside and not report.rank_set.is_lone:
         found.append("The verdicts are without the groups file that lies beside the traces.")
     return found
@@ -90,6 +100,13 @@ def sections(summary: SetSummary) -> Iterator[Section]:
     of_rank = "" if summary.report.rank_set.is_lone else f", rank {rank.rank}"
     heading: tuple[str, ...]
     rows: list[tuple[str, ...]]
+    if rank.times.least_length:
+        splits = [("all", rank.times.figures)]
+        timed = [step for step in rank.times.steps if step.end > step.start]
+        splits += [(step.name, step.figures) for step in timed[:LISTED_STEPS]]
+        rows = [(name, *timing.split_cells(figures)) for name, figures in splits]
+        title = f"Time{of_rank} ({timing.MODEL_TITLES[rank.times.basis]})"
+        yield Section(title, ("step", *timing.SPLIT_HEADING), rows)
     times = [("all", rank.nodes, rank.work)]
     times += [(step.name, step.nodes, step.work) for step in rank.steps[:LISTED_STEPS]]
     rows = [
@@ -199,6 +216,7 @@ def _set_json(summary: SetSummary) -> Json:
         "producer": rank.producer,
         "verdicts": verdicts_json(report),
         "rank": rank.rank,
+        "time": timing.times_json(rank.times),
         "work": _work_json(rank, rank.work),
         "steps": [
             {

@@ -1,48 +1,105 @@
 """Where the time goes."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 
 import numpy as np
 
 from chakra_tui import text
-from chakra_tui.analysis.timeline import Busy, Figures, RankTimes
+from chakra_tui.analysis.basis import Basis
+from chakra_tui.analysis.timeline import Figures, RankTimes
 from chakra_tui.present import Json
 from chakra_tui.present.glyphs import sparkline
 from chakra_tui.present.notices import notices_json
 from chakra_tui.service.timeline import TimelineResult
+from chakra_tui.trace.intervals import Busy
 from chakra_tui.trace.notices import Notice
+
+MODEL_TITLES = {
+    Basis.RECORDED: "recorded times",
+    Basis.STREAMS: "streams estimate",
+    Basis.REPLAY: "replay schedule",
+}
+MODEL_PURPOSES = {
+    Basis.RECORDED: "the trace's own start times",
+    Basis.STREAMS: "each stream in launch order",
+    Basis.REPLAY: "as ASTRA-sim replays durations",
+}
+SPLIT_HEADING = ("length", "compute", "comm", "exposed", "idle")
+
+
+def elapsed(nanoseconds: int | None, unknown: str = "unknown") -> str:
+    """Less than a microsecond is only what a replay gives nodes without a duration."""
+    if nanoseconds is None:
+        return unknown
+    return text.duration(nanoseconds / 1000) if nanoseconds >= 1000 else "0"
+
+
+def length_words(figures: Figures, least: int | None) -> str:
+    if figures.length is None and least is not None and least >= 1000:
+        return f"at least {elapsed(least)}"
+    return elapsed(figures.length, "length unknown")
+
+
+def split_cells(figures: Figures) -> list[str]:
+    columns = (
+        figures.length,
+        figures.compute,
+        figures.communication,
+        figures.exposed,
+        figures.idle,
+    )
+    return [elapsed(each, "-") for each in columns]
 
 
 def describe_figures(figures: Figures) -> str:
     named = {
-        "compute": figures.compute_micros,
-        "communication": figures.communication_micros,
-        "overlap": figures.overlap_micros,
-        "exposed": figures.exposed_communication_micros,
+        "compute": figures.compute,
+        "communication": figures.communication,
+        "overlap": figures.overlap,
+        "exposed": figures.exposed,
     }
-    return ", ".join(f"{name} {text.duration(micros)}" for name, micros in named.items())
+    words = ", ".join(f"{name} {elapsed(each)}" for name, each in named.items())
+    return f"{words}; on the CPU, gloo {elapsed(figures.gloo)}" if figures.gloo else words
 
 
 def busy_glyphs(busy: Busy, start: float, span: float, width: int) -> str:
     """One cell for each slice of time, as high as the slice is busy."""
-    return sparkline(busy.fractions(np.linspace(start, start + max(span, 1e-3), width + 1)))
+    return sparkline(busy.fractions(np.linspace(start, start + max(span, 1), width + 1)))
+
+
+def _micros(nanoseconds: int | None) -> float | None:
+    return None if nanoseconds is None else nanoseconds / 1000
+
+
+def figures_json(figures: Figures) -> Json:
+    names = {"exposed": "exposed_communication"}
+    return {
+        f"{names.get(name, name)}_micros": _micros(each) for name, each in figures._asdict().items()
+    }
+
+
+def steps_json(times: RankTimes) -> list[Json]:
+    return [
+        {"name": each.name, "start_micros": _micros(each.start), **figures_json(each.figures)}
+        for each in times.steps
+    ]
 
 
 def times_json(times: RankTimes) -> Json:
     return {
         "basis": times.basis.value,
         "statement": times.statement,
-        **asdict(times.figures),
+        **figures_json(times.figures),
         "lanes": [
             {
                 "lane": lane.title,
                 "kind": lane.kind.value,
                 "nodes": lane.nodes,
-                "busy_micros": round(lane.busy.total, 3),
+                "busy_micros": _micros(lane.busy.total) if lane.busy else None,
             }
             for lane in times.lanes
         ],
+        "steps": steps_json(times),
     }
 
 

@@ -10,6 +10,7 @@ from chakra_tui.trace.source import Source
 # The first to recognise an input reads it. Records have no mark of their own, so they come last.
 INPUT_FORMATS = Registry[InputFormat](
     {
+        "profile": "chakra_tui.reading.profiler:PROFILE",
         "json": "chakra_tui.reading.json:JSON",
         "workload": "chakra_tui.reading.text.workload:WORKLOAD",
         "et": "chakra_tui.reading.protobuf.reader:PROTOBUF",

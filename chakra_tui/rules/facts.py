@@ -87,6 +87,7 @@ class RankReport:
     data_deps: int = 0
     ctrl_deps: int = 0
     bytes_sent: int = 0
+    communication_micros: int = 0
     shape: int = 0  # equal for ranks with the same types, edges and sizes
     findings: list[Finding] = field(default_factory=list)
     feeder_trouble: str = ""  # how ETFeeder's run ends, if not simply well

@@ -116,6 +116,7 @@ def _describe(facts: RankFacts, member: Member) -> RankReport:
         data_deps=len(trace.data_deps.ids),
         ctrl_deps=len(trace.ctrl_deps.ids),
         bytes_sent=int(trace.comm_sizes[sending].sum(dtype=np.float64)),
+        communication_micros=int(trace.durations[trace.communicates].sum(dtype=np.float64)),
         shape=shape,
         program=facts.program,
         order=order_of(facts.program, alone=simulator.ranks is None or simulator.replay),

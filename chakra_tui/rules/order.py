@@ -14,6 +14,7 @@ from chakra_tui.rules.facts import RankFacts
 from chakra_tui.rules.graph import closing_control_edges
 from chakra_tui.rules.repair import Repair, RepairWishes
 from chakra_tui.rules.rule import ASTRA_SIM, BOTH, ETFEEDER, Family, Rule, Variant
+from chakra_tui.rules.timing import FROM_THE_PROFILE
 from chakra_tui.schema import bulk, values
 from chakra_tui.schema import messages as m
 from chakra_tui.schema.bulk import Array
@@ -21,6 +22,7 @@ from chakra_tui.trace.edges import Edges, view
 from chakra_tui.trace.finding import Consumer, Finding, Mend, Place, Severity
 from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.origin import Oddity
 from chakra_tui.trace.pytorch.hierarchy import is_from_pytorch
 
 # Edges to visit, in all, while looking for a data path behind each control edge.
@@ -164,9 +166,7 @@ class GpuLeaves(Rule):
         "Nothing keeps the kernels in stream order or makes the CPU wait for them, so "
         "communication and compute overlap more than they did."
     )
-    fix = (
-        "Link and convert the trace again with tools that record stream order and synchronisation."
-    )
+    fix = f"{FROM_THE_PROFILE} stream order and synchronisation."
 
     def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
         trace = rank.trace
@@ -229,7 +229,7 @@ class NoWork(Rule):
             )
 
     def _without_work(self, trace: TraceModel) -> Iterator[Finding]:
-        if trace.damage or trace.durations.any():
+        if trace.damage or trace.durations.any() or trace.origin.remarks_on(Oddity.HOST_ALONE):
             return
         for name in ("num_ops", "comm_size", "tensor_size"):
             column = trace.attributes[name]

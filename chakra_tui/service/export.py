@@ -3,8 +3,9 @@
 import os
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from chakra_tui.analysis.basis import Basis
 from chakra_tui.progress import Progress, part, share, silent
 from chakra_tui.reading.containers.names import family_of, groups_path_for
 from chakra_tui.schema.bulk import Array
@@ -13,7 +14,7 @@ from chakra_tui.service.ranks import OpenRank, Scope
 from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.notices import Notice, notices_of
 from chakra_tui.trace.rankset import Groups, RankSet
-from chakra_tui.writing.atomic import Outputs
+from chakra_tui.writing.atomic import STDOUT, Outputs
 from chakra_tui.writing.dangling import warn_of_dangling
 from chakra_tui.writing.export import format_for, write
 from chakra_tui.writing.groups import groups_file
@@ -28,6 +29,7 @@ class ExportRequest:
     to: str | None = None  # else the output's suffix tells
     around: int | None = None  # an id, for only its neighbourhood
     depth: int = 2
+    basis: Basis | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class ExportRowsRequest:
     rank: OpenRank
     rows: Array
     output: str
+    basis: Basis | None = None
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,9 @@ def export(
     is_one_graph = ranks[0].member.path == ranks[-1].member.path  # as a text workload's ranks are
     if is_one_graph and not (form.is_for_simulator or form.write_set):
         ranks = ranks[:1]
-    is_a_run = form.is_for_simulator and not rank_set.is_lone and scope.rank is None
+    # A profile states its rank, which the simulator needs to find in the name.
+    needs_rank = rank_set.is_profile and request.output != STDOUT and not family_of(request.output)
+    is_a_run = form.is_for_simulator and (needs_rank or not rank_set.is_lone) and scope.rank is None
     notices: list[Notice] = []
 
     def selections() -> Iterator[Selection]:
@@ -69,7 +74,8 @@ def export(
             opened = rank.open(part(stage, 0, 0.3))
             notices.extend(notices_of(opened.trace))
             rows = _rows(opened, request, part(stage, 0.3, 0.35))
-            yield _selection(opened, rows, form, notices, part(stage, 0.35, 1))
+            selection = _selection(opened, rows, form, notices, part(stage, 0.35, 1))
+            yield replace(selection, basis=request.basis)
 
     selected, groups = selections(), None
     try:
@@ -82,7 +88,7 @@ def export(
             raise  # the other ranks' files are lost with it
         # The reader has had enough, but whether all ranks are sound is still to be told.
         deque(selected, maxlen=0)
-    if groups and rank_set.groups and rank_set.is_lone:
+    if groups and rank_set.groups and rank_set.is_lone and not rank_set.is_profile:
         count = 1 + max(map(max, rank_set.groups.members.values()))
         words = f"{rank_set.title}: only rank 0 was written; --ranks {count} writes the whole run"
         notices.append(Notice(words, is_failure=False))
@@ -93,7 +99,9 @@ def export_rows(request: ExportRowsRequest, progress: Progress = silent) -> Expo
     form, notices = format_for(request.output), notices_of(request.rank.trace)
     with Outputs([request.rank_set]) as outputs:
         selection = _selection(request.rank, request.rows, form, notices, progress)
-        write(outputs, [selection], request.output, form, ranked=False)
+        write(
+            outputs, [replace(selection, basis=request.basis)], request.output, form, ranked=False
+        )
     return ExportResult(outputs.paths, notices)
 
 

@@ -87,7 +87,8 @@ class Reading:
         self._progress = progress
         for trace in self._snapshots:
             self._latest = trace
-            if len(trace):
+            # A profile has no nodes until all of it is read.
+            if len(trace) or trace.origin.form.is_profile:
                 return
 
     @property

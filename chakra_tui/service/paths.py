@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
-from chakra_tui.analysis import paths
-from chakra_tui.analysis.paths import CriticalPath, NodeBrief, brief, row_of
-from chakra_tui.progress import Progress, silent
+from chakra_tui.analysis import critical, paths
+from chakra_tui.analysis.basis import Basis
+from chakra_tui.analysis.critical import Contributor, CriticalPath
+from chakra_tui.analysis.paths import NodeBrief, brief, row_of
+from chakra_tui.progress import Progress, part, silent
 from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.notices import Notice, notices_of
@@ -15,6 +17,7 @@ from chakra_tui.trace.notices import Notice, notices_of
 class CriticalPathResult:
     trace: TraceModel
     path: CriticalPath
+    contributors: list[Contributor]
     notices: list[Notice]
 
     def steps(self) -> list[tuple[NodeBrief, int]]:
@@ -27,8 +30,12 @@ class CriticalPathResult:
         return list(zip(self.trace.ids.tolist(), self.path.slack.tolist(), strict=False))
 
 
-def critical_path(trace: TraceModel, progress: Progress = silent) -> CriticalPathResult:
-    return CriticalPathResult(trace, paths.critical_path(trace, progress), notices_of(trace))
+def critical_path(
+    trace: TraceModel, basis: Basis | None = None, progress: Progress = silent
+) -> CriticalPathResult:
+    path = critical.critical_path(trace, basis, part(progress, 0, 0.8))
+    contributors = critical.contributors(trace, path, part(progress, 0.8, 1))
+    return CriticalPathResult(trace, path, contributors, notices_of(trace))
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from chakra_tui.analysis.stats import GroupTotal, SortBy, Totals, totals
+from chakra_tui.analysis.basis import Basis
+from chakra_tui.analysis.stats import GroupTotal, SortBy, Totals, table, totals
 from chakra_tui.progress import Progress, silent
 from chakra_tui.service.ranks import OpenRank, Scope, over_ranks
 from chakra_tui.service.workers import SERIAL, Workers
@@ -16,12 +17,14 @@ class StatsRequest:
     by: str = "type"
     sort: SortBy = SortBy.NODES
     with_census: bool = False
+    basis: Basis | None = None  # if given, elapsed times are added to the sums
 
 
 @dataclass(frozen=True)
 class StatsResult:
     by: str
     sort: SortBy
+    basis: Basis | None
     totals: Totals
     groups: list[GroupTotal]  # sorted
     notices: list[Notice]
@@ -31,15 +34,26 @@ def stats(
     request: StatsRequest, progress: Progress = silent, workers: Workers = SERIAL
 ) -> StatsResult:
     scope = request.scope
-    work = partial(_totals, request.by, scope.where, request.with_census)
+    work = partial(_totals, request.by, scope.where, request.with_census, request.basis)
     found = over_ranks(scope.ranks(progress, workers), work, progress, workers)
     summed = reduce(Totals.add, found.results)
     groups = summed.sorted_groups(request.sort)
-    return StatsResult(request.by, request.sort, summed, groups, found.notices)
+    return StatsResult(request.by, request.sort, request.basis, summed, groups, found.notices)
 
 
 def _totals(
-    by: str, where: str | None, with_census: bool, rank: OpenRank, progress: Progress
+    by: str,
+    where: str | None,
+    with_census: bool,
+    basis: Basis | None,
+    rank: OpenRank,
+    progress: Progress,
 ) -> Totals:
     mask = rank.mask(where, progress)
-    return totals(rank.trace, rank.member.rank, by, mask, with_census, progress)
+    found = totals(rank.trace, rank.member.rank, by, mask, with_census, progress)
+    if basis:
+        from chakra_tui.analysis.timeline import busy_by_label
+
+        grouped = table(rank.trace, by, mask, progress, rank.member.rank)
+        found.busy.update(busy_by_label(rank.trace, basis, grouped, progress))
+    return found

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from chakra_tui.analysis.basis import Basis
 from chakra_tui.analysis.summary import RankSummary, summarise
 from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, part, share, silent
@@ -20,11 +21,10 @@ DEFAULT_TOP = 5
 @dataclass(frozen=True)
 class SummaryRequest:
     sets: Sequence[RankSet]
-    rank: int | None = (
-        None  # whose steps and kernels to give; by default the first that can be read
-    )
+    rank: int | None = None  # the one to describe; by default the first that can be read
     setup: ConsumerSetup = field(default_factory=ConsumerSetup)
     top: int = DEFAULT_TOP
+    basis: Basis | None = None
 
 
 @dataclass(frozen=True)
@@ -74,4 +74,5 @@ def _of_set(
         if request.rank is None:
             member = next(rank.member for rank in report.ranks if not rank.error)
         trace = load(member, part(progress, 0.6, 0.7))
-    return SetSummary(report, summarise(trace, member.rank, request.top, part(progress, 0.7, 1)))
+    described = summarise(trace, member.rank, request.top, request.basis, part(progress, 0.7, 1))
+    return SetSummary(report, described)

@@ -1,8 +1,11 @@
 """Where does each rank's time go?"""
 
 from dataclasses import dataclass
+from functools import partial
 
-from chakra_tui.analysis.timeline import RankTimes, rank_times
+from chakra_tui.analysis import timeline as times
+from chakra_tui.analysis.basis import Basis
+from chakra_tui.analysis.timeline import RankTimes
 from chakra_tui.progress import Progress, silent
 from chakra_tui.service.ranks import OpenRank, Scope, over_ranks
 from chakra_tui.service.workers import SERIAL, Workers
@@ -13,6 +16,7 @@ from chakra_tui.trace.rankset import RankSet
 @dataclass(frozen=True)
 class TimelineRequest:
     rank_set: RankSet
+    basis: Basis | None = None  # by default the best that each rank supports
 
 
 @dataclass(frozen=True)
@@ -24,9 +28,10 @@ class TimelineResult:
 def timeline(
     request: TimelineRequest, progress: Progress = silent, workers: Workers = SERIAL
 ) -> TimelineResult:
-    found = over_ranks(Scope([request.rank_set]).ranks(), times_of, progress, workers)
+    work = partial(times_of, request.basis)
+    found = over_ranks(Scope([request.rank_set]).ranks(), work, progress, workers)
     return TimelineResult(found.results, found.notices)
 
 
-def times_of(rank: OpenRank, progress: Progress = silent) -> RankTimes:
-    return rank_times(rank.trace, rank.member.rank, progress)
+def times_of(basis: Basis | None, rank: OpenRank, progress: Progress = silent) -> RankTimes:
+    return times.rank_times(times.timeline(rank.trace, basis, progress), rank.member.rank)

@@ -35,7 +35,9 @@ class Workers:
 
     def run(self, tasks: Sequence[RankTask[T]], progress: Progress) -> list[T]:
         members = [member for member, _ in tasks]
-        can_leave = len(tasks) > 1 and not any(member.opener for member in members)
+        can_leave = len(tasks) > 1 and not any(
+            member.opener or (member.host and member.host.opener) for member in members
+        )
         if can_leave and self.executor:
             return _run_on(self.executor, tasks, progress)
         if can_leave and self.may_start_pool and (count := _workers_worth_starting(members)) > 1:

@@ -21,8 +21,9 @@ _LISTED_DEPENDENTS = 100
 class Losses:
     def __init__(self, trace: TraceModel) -> None:
         self._trace, self._ids = trace, view(trace.ids)
-        # The nodes of a text workload are made from all its rows, and stand for none of them.
-        self.can_be_told = not trace.origin.form.describes_every_rank and len(trace) > 0
+        # The nodes of a text workload or a profile are made from all of it, not in its order.
+        form = trace.origin.form
+        self.can_be_told = not (form.describes_every_rank or form.is_profile) and len(trace) > 0
 
     def of(self, index: int) -> Loss | None:
         """Of the damage with this index in the trace."""

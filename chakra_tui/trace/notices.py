@@ -15,6 +15,8 @@ _ADVICE = {
     Oddity.RANKS_UNKNOWN: "to have them formed, pass --ranks",
     Oddity.UNEVEN_GROUPS: "the last group is smaller",
     Oddity.SOLITARY_COLLECTIVES: "they are left out",
+    Oddity.FOREIGN_HOST: "it is not used",
+    Oddity.HOST_ALONE: "open it together with its Kineto trace",
 }
 
 

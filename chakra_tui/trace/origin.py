@@ -17,6 +17,7 @@ class Form:
     holds_records: bool = False  # length-prefixed protobuf, the only thing that consumers open
     is_for_consumers: bool = True  # else it is some other graph, and only its structure is judged
     describes_every_rank: bool = False  # one file stands for any number of ranks
+    is_profile: bool = False  # the PyTorch profiler's, whose events lie in no order
 
 
 RECORDS = Form("et", holds_records=True)
@@ -91,6 +92,8 @@ class Oddity(Enum):
     UNEVEN_GROUPS = auto()
     RANKS_UNKNOWN = auto()
     SOLITARY_COLLECTIVES = auto()
+    FOREIGN_HOST = auto()
+    HOST_ALONE = auto()
 
 
 class Remark(NamedTuple):

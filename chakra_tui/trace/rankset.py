@@ -22,6 +22,7 @@ class Member:
     # For a text workload.
     passes: int = 1
     ranks: int | None = None
+    host: "Member | None" = None  # for a Kineto trace
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,8 @@ class RankSet:
     groups: Groups | None = None
     groups_beside: str | None = None  # a groups file that was seen but not asked for
     is_sole_rank: bool = False  # a folder, a prefix or an archive had this rank and no other
+    is_profile: bool = False
+    recorded_ranks: int | None = None  # how many a profile says that its run had
     hints: tuple[str, ...] = ()  # on files that lay with it and seem meant as traces, but are none
     # Every file of the archive that the set lies in, by path.
     archived: Mapping[str, Callable[[], Source]] = field(default_factory=dict, repr=False)

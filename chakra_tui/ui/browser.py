@@ -55,6 +55,7 @@ class Browser(Screen[None], inherit_bindings=False):
         key("p", "partner", "Go to the other end of a message, or to the next rank's collective"),
         key("m", "bookmark", "Bookmark the node, with a note", "mark"),
         key("apostrophe", "bookmarks", "List the bookmarks"),
+        key("M", "time_model", "Choose the time model"),
         key("Y", "copy_command", "Copy the command that opens the app here"),
         key("U", "use_groups", "Use the groups file that lies beside the traces"),
         key("full_stop", "feed(1)", "Feeder: issue the next node"),
@@ -349,6 +350,11 @@ class Browser(Screen[None], inherit_bindings=False):
             )
         else:
             self.notify("This trace has no bookmarks yet; m sets one.")
+
+    def action_time_model(self) -> None:
+        from chakra_tui.ui.time_models import choose_time_model
+
+        choose_time_model(self, self._jobs, self.workspace)
 
     def action_copy_command(self) -> None:
         command = self.workspace.address.command(self.position, self.workspace.setup)

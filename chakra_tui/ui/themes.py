@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
+from typing import NamedTuple
 
 from rich.style import Style
+from textual.color import Color
 from textual.theme import BUILTIN_THEMES, Theme
 
 from chakra_tui.trace.finding import Severity
@@ -27,6 +29,14 @@ class Ink(Enum):
     CPU = auto()
     COMPUTE = auto()
     NETWORK = auto()
+
+
+class Fill(NamedTuple):
+    """A slice of a timeline or a flame graph, on a tint of its ink."""
+
+    ink: Ink
+    is_alternate: bool = False  # so that neighbours differ
+    is_critical: bool = False
 
 
 class Ground(Enum):
@@ -149,7 +159,9 @@ def themes() -> list[Theme]:
 
 
 @cache
-def style_of(theme: str, ink: Ink, ground: Ground) -> Style:
+def style_of(theme: str, ink: Ink | Fill, ground: Ground) -> Style:
+    if isinstance(ink, Fill):
+        return _filled(theme, ink)
     if theme not in _PALETTES:
         is_cursor = ground is Ground.CURSOR
         return Style(reverse=True) if is_cursor else Style.parse(_TERMINAL_STYLES[ink])
@@ -174,4 +186,19 @@ def style_of(theme: str, ink: Ink, ground: Ground) -> Style:
     grounds = {Ground.PAGE: palette.page, Ground.CURSOR: palette.cursor}
     return Style(
         color=colours[ink], bgcolor=grounds.get(ground, palette.bar), bold=ink in _BOLD or None
+    )
+
+
+def _filled(theme: str, fill: Fill) -> Style:
+    plain = style_of(theme, fill.ink, Ground.PAGE)
+    critical = Style(bold=True, underline=True) if fill.is_critical else Style()
+    if theme not in _PALETTES or plain.color is None:
+        return plain + Style(reverse=not fill.is_alternate) + critical
+    palette = _PALETTES[theme]
+    tint = Color.parse(palette.page).blend(
+        Color.from_rich_color(plain.color), 0.42 if fill.is_alternate else 0.26
+    )
+    return (
+        Style(color=palette.strong if fill.is_critical else palette.text, bgcolor=tint.hex)
+        + critical
     )

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from chakra_tui import text
-from chakra_tui.analysis.timeline import Basis, Lane, timeline
+from chakra_tui.analysis.basis import Basis
+from chakra_tui.analysis.schedule import NEVER
+from chakra_tui.analysis.timeline import Lane, timeline
 from chakra_tui.progress import part
-from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import type_name
 from chakra_tui.writing.lines import particulars
 from chakra_tui.writing.output_format import OutputFormat
@@ -56,10 +57,6 @@ def _nesting_track(stacks: list[list[int]], start: int, end: int) -> int | None:
     return len(stacks) - 1
 
 
-def _nanoseconds(micros: Array) -> list[int]:
-    return [round(each * 1000) for each in micros.tolist()]
-
-
 def _micros(nanoseconds: int) -> int | float:
     """Whole where it can be, since a float cannot hold every wall-clock time."""
     return nanoseconds / 1000 if nanoseconds % 1000 else nanoseconds // 1000
@@ -67,29 +64,30 @@ def _micros(nanoseconds: int) -> int | float:
 
 def _events(selection: Selection) -> Iterator[dict[str, Any]]:
     trace, rank = selection.trace, selection.rank
-    times = timeline(trace, part(selection.progress, 0, 0.1))
-    name = f"rank {rank}"
-    if times.basis is not Basis.RECORDED:
+    laid_out = timeline(trace, selection.basis, part(selection.progress, 0, 0.1))
+    times, name = laid_out.schedule, f"rank {rank}"
+    if not times.is_known:
+        name += " (no times: only the order)"
+    elif times.basis is not Basis.RECORDED:
         name += f" (times not recorded: {times.basis})"
     yield {"ph": "M", "name": "process_name", "pid": rank, "args": {"name": name}}
     yield {"ph": "M", "name": "process_labels", "pid": rank, "args": {"labels": times.statement}}
     chosen, threads = np.zeros(len(trace), bool), np.zeros(len(trace), np.int64)
     chosen[selection.rows] = True
     first = 1
-    for lane in times.lanes:
+    for lane in laid_out.lanes:
         rows = lane.rows[chosen[lane.rows]]
-        rows = rows[np.lexsort((-times.ends[rows], times.starts[rows]))]
-        tracks = _tracks(_nanoseconds(times.starts[rows]), _nanoseconds(times.ends[rows]))
+        tracks = _tracks(times.starts[rows].tolist(), times.ends[rows].tolist())
         threads[rows] = np.array(tracks, np.int64) + first
         for track in range(max(tracks, default=-1) + 1):
             yield _thread_name(rank, first + track, lane, track)
         first += max(tracks, default=-1) + 1
-    if left_out := int((threads[selection.rows] == 0).sum()):
+    if left_out := int((times.starts[selection.rows] == NEVER).sum()):
         why = "a start time" if times.basis is Basis.RECORDED else "a place in the schedule"
         selection.warn(f"no slice for {text.plural(left_out, 'node')} without {why}")
     for row, node in selection.nodes():
         if threads[row]:
-            start, end = (round(float(each[row]) * 1000) for each in (times.starts, times.ends))
+            start, length = int(times.starts[row]), int(times.ends[row] - times.starts[row])
             yield {
                 "ph": "X",
                 "name": node.name,
@@ -97,7 +95,7 @@ def _events(selection: Selection) -> Iterator[dict[str, Any]]:
                 "pid": rank,
                 "tid": int(threads[row]),
                 "ts": times.origin + _micros(start),
-                "dur": _micros(end - start),
+                "dur": length // 1000,  # without the 1 ns that a replay gives for none
                 # As text, since JavaScript rounds numbers past 2^53.
                 "args": {"id": str(node.id), "details": " ".join(particulars(node))},
             }

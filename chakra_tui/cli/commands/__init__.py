@@ -17,6 +17,7 @@ COMMANDS = Registry[Command](
         "stats": "chakra_tui.cli.commands.stats:run",
         "timeline": "chakra_tui.cli.commands.timeline:run",
         "critical-path": "chakra_tui.cli.commands.critical_path:run",
+        "collectives": "chakra_tui.cli.commands.collectives:run",
         "why": "chakra_tui.cli.commands.why:run",
         "neighbours": "chakra_tui.cli.commands.neighbours:run",
         "traffic": "chakra_tui.cli.commands.traffic:run",

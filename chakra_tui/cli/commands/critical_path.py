@@ -3,6 +3,7 @@ from collections.abc import Iterator
 import click
 
 from chakra_tui import text
+from chakra_tui.analysis.basis import Basis
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
 from chakra_tui.cli.tables import node_table, table
@@ -11,10 +12,15 @@ from chakra_tui.cli.terminal import (
     show,
     show_json,
     warn,
+    wrapped,
 )
-from chakra_tui.present.paths import critical_path_json
+from chakra_tui.present import paths as wording
+from chakra_tui.present.names import short_name
+from chakra_tui.present.timeline import MODEL_TITLES
 from chakra_tui.service.paths import CriticalPathResult, critical_path
 from chakra_tui.trace.model import TraceModel
+
+_LISTED = 10
 
 
 @command(
@@ -22,26 +28,37 @@ from chakra_tui.trace.model import TraceModel
 )
 @common.one_trace
 @click.option("--slack", is_flag=True, help="Also list every node's slack.")
+@common.time_model
 @common.output_format()
-def run(trace: TraceModel, slack: bool, form: str) -> int:
-    """Show the longest chain by duration."""
+def run(trace: TraceModel, slack: bool, basis: Basis | None, form: str) -> int:
+    """Show the chain that decides the run's length."""
     with progress_bar("searching") as progress:
-        result = critical_path(trace, progress)
+        result = critical_path(trace, basis, progress)
     if form == "json":
-        show_json(critical_path_json(result, slack))
+        show_json(wording.critical_path_json(result, slack))
     else:
         show(_lines(result, slack))
     return int(warn(result.notices))
 
 
 def _lines(result: CriticalPathResult, with_slack: bool) -> Iterator[str]:
-    if result.path.length is not None:
+    path = result.path
+    if path.length is not None:
         nodes, finishes = zip(*result.steps(), strict=True)
         yield from node_table(nodes, "ends at", list(map(text.duration, finishes)))
-        length = text.duration(result.path.length)
-        yield f"The critical path takes {length} through {text.plural(len(nodes), 'node')}."
         if with_slack:
             rows = [(str(node), text.duration(slack)) for node, slack in result.slack()]
             yield from ("", *table(("id", "slack"), rows))
-    if result.path.statement:
-        yield result.path.statement
+        largest = [
+            (
+                short_name(each.name, 48),
+                f"{each.nodes:,}",
+                text.duration(each.micros),
+                f"{each.micros / path.length:.0%}",
+            )
+            for each in result.contributors[:_LISTED]
+        ]
+        yield from ("", *table(("largest contributors", "nodes", "time", "share"), largest), "")
+        model = MODEL_TITLES[path.basis]
+        yield from wrapped(f"The critical path takes {wording.length_words(path)} ({model}).")
+    yield from wrapped(wording.caveats(path))

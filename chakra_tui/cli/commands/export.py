@@ -1,6 +1,7 @@
 import click
 
 from chakra_tui import text
+from chakra_tui.analysis.basis import Basis
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
 from chakra_tui.cli.options import OUTPUT, WORKERS, WholeNumber
@@ -20,6 +21,7 @@ from chakra_tui.writing.atomic import STDOUT
 @command(
     "export",
     "export a.0.et -o a.json",
+    "export profile/ -o out/x.et",
     "export traces/ -o run.perfetto.json",
     "export a.0.et -o a.pdf --around 120 --depth 3",
     "export workload.txt --ranks 8 -o mlp.et",
@@ -36,13 +38,20 @@ from chakra_tui.writing.atomic import STDOUT
     "--depth", type=WholeNumber(0), default=2, show_default=True, metavar="N", help="Its reach."
 )
 @common.scope
+@common.time_model
 @common.output_format()
 def run(
-    scope: Scope, output: str, to: str | None, around: int | None, depth: int, form: str
+    scope: Scope,
+    output: str,
+    to: str | None,
+    around: int | None,
+    depth: int,
+    basis: Basis | None,
+    form: str,
 ) -> int:
     """Write .et, JSON, CSV, a drawing or a Perfetto trace."""
     with progress_bar("exporting") as progress:
-        result = export(ExportRequest(scope, output, to, around, depth), progress, WORKERS)
+        result = export(ExportRequest(scope, output, to, around, depth, basis), progress, WORKERS)
     if output != STDOUT and form == "json":
         show_json(export_json(result))
     elif output != STDOUT:

@@ -3,9 +3,10 @@ from collections.abc import Callable, Iterator
 import click
 
 from chakra_tui import text
+from chakra_tui.analysis.basis import Basis
 from chakra_tui.analysis.stats import BY_RANK, GROUPINGS, GroupTotal, SortBy, census_entries
 from chakra_tui.cli import options as common
-from chakra_tui.cli.command import command
+from chakra_tui.cli.command import Unshortened, command
 from chakra_tui.cli.options import WORKERS, WholeNumber, WordChoice
 from chakra_tui.cli.tables import table
 from chakra_tui.cli.terminal import (
@@ -41,12 +42,21 @@ _FIELDS = (*GROUPINGS, BY_RANK, "path", "operation")
 @click.option("--sort", type=WordChoice(SortBy), default="nodes", help="The order of the groups.")
 @click.option("--top", type=WholeNumber(1), default=DEFAULT_TOP, metavar="N", help="Rows of text.")
 @click.option("--attributes", is_flag=True, help="List every attribute with its stored types.")
+@click.option(
+    "--time",
+    "basis",
+    cls=Unshortened,
+    type=WordChoice(Basis),
+    help="Add how long each group is busy, under this time model.",
+)
 @common.scope
 @common.output_format()
-def run(scope: Scope, by: str, sort: SortBy, top: int, attributes: bool, form: str) -> int:
+def run(
+    scope: Scope, by: str, sort: SortBy, top: int, attributes: bool, basis: Basis | None, form: str
+) -> int:
     """Total nodes, time and bytes by any field."""
     with progress_bar("reading") as progress:
-        result = stats(StatsRequest(scope, by, sort, attributes), progress, WORKERS)
+        result = stats(StatsRequest(scope, by, sort, attributes, basis), progress, WORKERS)
     if form == "json":
         show_json(stats_json(result))
     else:
@@ -79,11 +89,16 @@ def stats_lines(result: StatsResult, top: int) -> Iterator[str]:
 def _groups(result: StatsResult, top: int) -> Iterator[str]:
     groups = result.groups
     largest = max((group.measure(result.sort) for group in groups), default=0) or 1
-    columns: dict[str, Callable[[GroupTotal], str]] = {
-        "nodes": lambda group: f"{group.nodes:,}",
-        "time": lambda group: text.duration(group.duration_micros),
-        "bytes": lambda group: text.size(group.bytes),
-    }
+    columns: dict[str, Callable[[GroupTotal], str]] = {"nodes": lambda group: f"{group.nodes:,}"}
+    on_cpu = sum(group.cpu_micros for group in groups)
+    if 0 < on_cpu < sum(group.duration_micros for group in groups):
+        columns["CPU time"] = lambda group: _time(group.cpu_micros)
+        columns["GPU time"] = lambda group: _time(group.duration_micros - group.cpu_micros)
+    else:
+        columns["time"] = lambda group: _time(group.duration_micros)
+    if result.basis:
+        columns["busy"] = lambda group: _time(result.totals.busy[group.value] / 1000)
+    columns["bytes"] = lambda group: text.size(group.bytes)
     if any(group.num_ops for group in groups):
         columns["num_ops"] = lambda group: f"{group.num_ops:.3g}"
     width = room_for(10, beside=20 + 10 * len(columns))
@@ -98,3 +113,9 @@ def _groups(result: StatsResult, top: int) -> Iterator[str]:
     yield from table((text.safe(result.by), *columns, ""), rows, left=(0, len(columns) + 1))
     if len(groups) > top:
         yield f"and {len(groups) - top:,} more; see --top"
+    if result.basis:
+        yield f"Times are sums of durations; busy is elapsed time, under `{result.basis}`."
+
+
+def _time(micros: float) -> str:
+    return text.duration(micros) if micros else "-"

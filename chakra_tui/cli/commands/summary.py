@@ -3,6 +3,7 @@ from collections.abc import Iterator
 import click
 
 from chakra_tui import text
+from chakra_tui.analysis.basis import Basis
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
 from chakra_tui.cli.options import WORKERS
@@ -25,10 +26,18 @@ from chakra_tui.service.summary import DEFAULT_TOP, SetSummary, SummaryRequest, 
     help="How many kernels and collectives to list.",
 )
 @common.consumer_setup
+@common.time_model
 @common.output_format("markdown")
-def run(inputs: OpenRequest, rank: int | None, top: int, setup: ConsumerSetup, form: str) -> int:
+def run(
+    inputs: OpenRequest,
+    rank: int | None,
+    top: int,
+    setup: ConsumerSetup,
+    basis: Basis | None,
+    form: str,
+) -> int:
     """Say what is in a trace, on one page."""
-    request = SummaryRequest(common.sets_in(inputs), rank, setup, top)
+    request = SummaryRequest(common.sets_in(inputs), rank, setup, top, basis)
     with progress_bar("reading") as progress:
         result = summary(request, progress, WORKERS)
     if form == "json":

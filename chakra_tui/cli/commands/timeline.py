@@ -1,6 +1,8 @@
 from collections.abc import Iterator
 
 from chakra_tui import text
+from chakra_tui.analysis.basis import Basis
+from chakra_tui.analysis.timeline import RankTimes
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
 from chakra_tui.cli.options import WORKERS
@@ -15,37 +17,60 @@ from chakra_tui.cli.terminal import (
     warn,
     wrapped,
 )
-from chakra_tui.present.timeline import busy_glyphs, describe_figures, timeline_json
+from chakra_tui.present import timeline as wording
 from chakra_tui.service.opening import OpenRequest, only_set
 from chakra_tui.service.timeline import TimelineRequest, TimelineResult, timeline
 
+_LISTED_STEPS = 20
 
-@command("timeline", "timeline a.0.et", "timeline traces/ --format json")
+
+@command("timeline", "timeline profile/", "timeline traces/ --time replay --format json")
 @common.sets(groups=False)
+@common.time_model
 @common.output_format()
-def run(inputs: OpenRequest, form: str) -> int:
+def run(inputs: OpenRequest, basis: Basis | None, form: str) -> int:
     """Show compute, communication and their overlap."""
-    request = TimelineRequest(only_set(common.sets_in(inputs)))
+    request = TimelineRequest(only_set(common.sets_in(inputs)), basis)
     with progress_bar("scheduling") as progress:
         result = timeline(request, progress, WORKERS)
     if form == "json":
-        show_json(timeline_json(result))
+        show_json(wording.timeline_json(result))
     else:
         show(_lines(result))
     return int(warn(result.notices))
 
 
 def _lines(result: TimelineResult) -> Iterator[str]:
-    width = room_for(48, beside=28)
     for times in result.ranks:
-        length = times.figures.length_micros
-        label = f"rank {times.rank}: " if len(result.ranks) > 1 else ""
-        yield paint(label + text.duration(length), BOLD)
-        rows = [
-            (lane.title, text.duration(lane.busy.total), busy_glyphs(lane.busy, 0, length, width))
-            for lane in times.lanes
-        ]
-        yield from table(("lane", "busy", ""), rows, left=(0, 2))
-        yield from wrapped(describe_figures(times.figures))
-        yield ""
-    yield from wrapped(result.ranks[0].statement)
+        if times.least_length is not None:
+            label = f"rank {times.rank}: " if len(result.ranks) > 1 else ""
+            length = wording.length_words(times.figures, times.least_length)
+            yield paint(f"{label}{length} ({wording.MODEL_TITLES[times.basis]})", BOLD)
+            yield from (*_lanes(times, times.least_length), *_steps(times))
+            yield from (*wrapped(wording.describe_figures(times.figures)), "")
+    by_statement: dict[str, list[int]] = {}
+    for times in result.ranks:
+        by_statement.setdefault(times.statement, []).append(times.rank)
+    for statement, ranks in by_statement.items():
+        label = f"{text.rank_list(ranks)}: " if len(by_statement) > 1 else ""
+        yield from wrapped(label + statement)
+
+
+def _lanes(times: RankTimes, length: int) -> list[str]:
+    width = room_for(48, beside=32)
+    timed_kinds = {lane.kind for lane in times.lanes if lane.busy}
+    rows = [
+        (title, wording.elapsed(busy.total), wording.busy_glyphs(busy, 0, length, width))
+        if busy
+        else (title, "unknown", "")
+        for title, kind, _, busy in times.lanes
+        if busy or kind not in timed_kinds
+    ]
+    return table(("lane", "busy", ""), rows, left=(0, 2))
+
+
+def _steps(times: RankTimes) -> list[str]:
+    timed = [each for each in times.steps if each.end > each.start]
+    rows = [(text.clip(x.name, 30), *wording.split_cells(x.figures)) for x in timed[:_LISTED_STEPS]]
+    more = [text.plural(len(timed) - len(rows), "more step")] if len(timed) > len(rows) else []
+    return [*table(("step", *wording.SPLIT_HEADING), rows), *more] if rows else []

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from chakra_tui.errors import LimitError, TraceError
-from chakra_tui.progress import Progress, silent
+from chakra_tui.progress import Progress, part, silent
 from chakra_tui.reading.containers import names, streams
 from chakra_tui.reading.containers.names import family_of
 from chakra_tui.reading.containers.sifting import Sifting
@@ -16,6 +17,9 @@ from chakra_tui.reading.formats import SCHEMAS, format_of
 from chakra_tui.reading.load import open_source
 from chakra_tui.trace.rankset import MAX_PASSES, MAX_RANKS, Groups, Member, RankSet
 from chakra_tui.trace.source import FileIdentity, Source, StreamFault, identity_of
+
+if TYPE_CHECKING:
+    from chakra_tui.reading.profiler.gathering import Glimpse
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ def discover(
     inputs, hints = finder.inputs(sets), tuple(finder.hints)
     completed = []
     for found in sets:
-        own = groups or finder.formed_groups(found)
+        own = groups or found.groups or finder.formed_groups(found)
         beside = None if own else finder.beside(found)
         completed.append(
             replace(found, groups=own, groups_beside=beside, hints=hints, inputs=inputs)
@@ -71,6 +75,7 @@ class _Finder:
     def __init__(self, options: ReadOptions, progress: Progress, alone: bool) -> None:
         self._options, self._progress, self._alone = options, progress, alone
         self._members: dict[str, Member] = {}
+        self._profiles: dict[str, Glimpse] = {}
         self._archived: dict[str, Member] = {}
         self._for_every_rank: set[str] = set()  # files that each describe a whole run
         self._named: list[str] = [options.groups] if options.groups else []
@@ -111,8 +116,10 @@ class _Finder:
         self._add_traces(sifting, where)
 
     def _add_traces(self, sifting: Sifting, where: str) -> None:
-        if not sifting.traces:
+        if not sifting.traces and not sifting.profiles:
             raise sifting.nothing_found(where)
+        if not sifting.traces:
+            self._profiles.update({each.member.path: each for each in sifting.profiles})
         self._members.update({member.path: member for member in sifting.traces})
         self._passed_over += sifting.others
         self.hints += sifting.hints
@@ -127,8 +134,7 @@ class _Finder:
             try:
                 source = open_source(member, self._progress)
                 archive = streams.archive_kind(source)
-                if not archive and format_of(source).form.describes_every_rank:
-                    self._for_every_rank.add(path)
+                form = None if archive else format_of(source).form
             except TraceError:
                 if self._alone or is_pipe:
                     raise
@@ -137,6 +143,10 @@ class _Finder:
                     return self._add_archive(path, source, archive)
                 if is_pipe:
                     member = replace(member, opener=partial(_same, source))
+                if form and form.is_profile:
+                    return self._add_profile(member, source)
+                if form and form.describes_every_rank:
+                    self._for_every_rank.add(path)
         self._members[path] = member
         family = family_of(path)
         if family and self._alone and self._options.ranks and path not in self._for_every_rank:
@@ -144,6 +154,12 @@ class _Finder:
             prefix, suffix, _ = family
             for sibling in names.with_prefix(prefix, suffix):
                 self._members.setdefault(sibling, self._member(sibling))
+
+    def _add_profile(self, member: Member, source: Source) -> None:
+        from chakra_tui.reading.profiler.gathering import glimpse
+
+        waiting = part(self._progress, 0, 0)
+        self._profiles[member.path] = glimpse(source, member, self._alone, waiting)
 
     def _add_archive(self, path: str, source: Source, kind: streams.ArchiveKind) -> None:
         from chakra_tui.reading.containers.archives import Archive
@@ -156,6 +172,10 @@ class _Finder:
         self._archived.update(inside)
         sifting = Sifting(self._progress)
         sifting.add(inside.values())
+        if archive.fault and sifting.profiles and not sifting.traces:
+            final = sifting.profiles[-1]
+            opener = partial(_with_fault, archive.openers[final.member.path], archive.fault)
+            final.member = replace(final.member, opener=opener)
         if archive.fault and sifting.traces:
             # The last trace bears the archive's damage, so that every command tells of it.
             last = sifting.traces[-1]
@@ -164,8 +184,30 @@ class _Finder:
         self._add_traces(sifting, path)
 
     def sets(self) -> list[RankSet]:
+        return self._sets_by_name(self._members) + (self._profile_sets() if self._profiles else [])
+
+    def _profile_sets(self) -> list[RankSet]:
+        from chakra_tui.reading.profiler.gathering import paired, prefix_of, runs_among
+
+        glimpses = {each.member.path: each for each in paired(list(self._profiles.values()))}
+        found = [
+            self._set(prefix_of(run), [replace(x.member, rank=x.run.rank or 0) for x in run])
+            for run in runs_among([each for each in glimpses.values() if each.run.rank is not None])
+        ]
+        unranked = {path: each.member for path, each in glimpses.items() if each.run.rank is None}
+        sets = []
+        for each in found + self._sets_by_name(unranked):
+            runs = [glimpses[member.path].run for member in each.members]
+            listed = {key: list(ranks) for run in runs for key, ranks in run.numbered().items()}
+            groups = Groups(each.members[0].path, listed, is_formed=True) if listed else None
+            sets.append(
+                replace(each, groups=groups, is_profile=True, recorded_ranks=runs[0].world_size)
+            )
+        return sets
+
+    def _sets_by_name(self, members: dict[str, Member]) -> list[RankSet]:
         families: dict[tuple[str, str], list[Member]] = {}
-        for prefix, suffix, member in self._ranked():
+        for prefix, suffix, member in self._ranked(members):
             siblings = families.setdefault((prefix, suffix), [])
             siblings.append(member)
         for prefix, suffix in list(families):
@@ -174,12 +216,12 @@ class _Finder:
             packed = families[prefix, suffix]
             if plain and {each.rank for each in plain}.isdisjoint(each.rank for each in packed):
                 plain += families.pop((prefix, suffix))
-        return [self._set(prefix, members) for (prefix, _), members in sorted(families.items())]
+        return [self._set(prefix, some) for (prefix, _), some in sorted(families.items())]
 
-    def _ranked(self) -> Iterable[tuple[str, str, Member]]:
+    def _ranked(self, members: dict[str, Member]) -> Iterable[tuple[str, str, Member]]:
         loose: dict[tuple[str, str], dict[int, Member]] = {}
         seen = set()
-        for path, member in self._members.items():
+        for path, member in members.items():
             family = None if path in self._for_every_rank else family_of(path)
             match = names.LOOSELY_RANKED.fullmatch(os.path.basename(path))
             if family and family not in seen:
@@ -249,7 +291,7 @@ class _Finder:
 
     def inputs(self, sets: Sequence[RankSet]) -> frozenset[FileIdentity]:
         """What was named, every rank of its set, and every groups file that lies with them."""
-        paths = [*self._named, *self._members]
+        paths = [*self._named, *self._members, *self._profiles]
         families = {family[:2] for path in self._named if (family := family_of(path))}
         for prefix, suffix in families:
             # A folder that cannot be listed hides the other ranks, but not the one that was named.

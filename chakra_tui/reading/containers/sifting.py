@@ -2,14 +2,18 @@
 
 import os
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from chakra_tui import text
 from chakra_tui.errors import TraceError
-from chakra_tui.progress import Cancelled, Progress
+from chakra_tui.progress import Cancelled, Progress, part
 from chakra_tui.reading.containers.names import TRACE_NAME, family_of
-from chakra_tui.reading.load import snapshots
+from chakra_tui.reading.load import open_source, snapshots
 from chakra_tui.reading.mistakes import UnrelatedFileError
 from chakra_tui.trace.rankset import Member
+
+if TYPE_CHECKING:
+    from chakra_tui.reading.profiler.gathering import Glimpse
 
 _SHOWN_HINTS = 3
 # A trace shows a node within so many steps of reading.
@@ -21,6 +25,7 @@ class Sifting:
         self._progress = progress
         self.traces: list[Member] = []
         self.whole_runs: list[str] = []  # those of the traces that describe every rank
+        self.profiles: list[Glimpse] = []  # which count only where there are no traces
         self.others: list[str] = []
         self._refusals: dict[str, TraceError] = {}
 
@@ -39,7 +44,12 @@ class Sifting:
     def hints(self) -> list[str]:
         """Of the files that seem meant as traces, what each would be told if it were named."""
         refusals = self._refusals.values()
-        return [str(each) for each in refusals if not isinstance(each, UnrelatedFileError)]
+        hints = [str(each) for each in refusals if not isinstance(each, UnrelatedFileError)]
+        if self.traces and self.profiles:
+            files = text.plural(len(self.profiles), "file")
+            first = self.profiles[0].member.path
+            hints.append(f"{first}: the PyTorch profiler's {files}; name them to have them read")
+        return hints
 
     def _is_trace(self, member: Member) -> bool:
         """A file named like a trace is kept even if it is none, so that its error is seen."""
@@ -57,6 +67,9 @@ class Sifting:
 
         try:
             first = next(snapshots(member, impatient))
+            if first.origin.form.is_profile:
+                self._add_profile(member)
+                return False
         except TraceError as error:
             self._refusals[member.path] = error.with_traceback(None)
             return False
@@ -66,6 +79,14 @@ class Sifting:
         if first.origin.form.describes_every_rank:
             self.whole_runs.append(member.path)
         return len(first) > 0
+
+    def _add_profile(self, member: Member) -> None:
+        from chakra_tui.reading.profiler.gathering import glimpse
+
+        waiting = part(self._progress, 0, 0)
+        found = glimpse(open_source(member, waiting), member, False, waiting)
+        if not found.is_foreign:
+            self.profiles.append(found)
 
     def nothing_found(self, where: str) -> TraceError:
         hints = self.hints or [str(each) for each in self._refusals.values()]

@@ -127,6 +127,19 @@ class JsonCursor:
         self._at -= self._last_length
         return None
 
+    def ahead(self, least: int) -> str:
+        """What is at hand from the cursor on; `least` characters or more, unless the text ends."""
+        while len(self._text) - self._at < least and self._more():
+            pass
+        return self._text[self._at :]
+
+    def advance(self, count: int) -> None:
+        self._at += count
+
+    def overwrite(self, mended: str) -> None:
+        """The next characters, by as many others."""
+        self._text = self._text[: self._at] + mended + self._text[self._at + len(mended) :]
+
     def _require_size(self, end: int) -> None:
         if end - self._at > MAX_RECORD:
             where = f"{self._label}: {self.position()}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from chakra_tui.errors import LimitError, TraceError
+from chakra_tui.errors import LimitError
 from chakra_tui.progress import Progress
 from chakra_tui.reading.converter import Converter
 from chakra_tui.reading.decoding import TextInput
@@ -22,9 +22,6 @@ from chakra_tui.trace.source import Source
 _NODE_LISTS = ("nodes", "workloadgraph")
 _OBJECT_START = re.compile(r'\{\s*"')
 _MAX_ENCODINGS = 4
-_NEXT_STEP = (
-    "merge host and device traces with chakra_trace_link, then run chakra_converter PyTorch"
-)
 
 
 class JsonReader:
@@ -105,10 +102,7 @@ class JsonReader:
             key = cursor.value()
             if not cursor.take(":"):
                 raise cursor.error("expecting ':' after a key")
-            if plain(key) == "traceevents":
-                raise not_a_trace(self._source, f"it is a Kineto (device) trace; {_NEXT_STEP}")
             if plain(key) in _NODE_LISTS and cursor.take("["):
-                self._refuse_host_trace()
                 yield from self._elements(depth=2)
             elif plain(key) == "metadata":
                 if (header := cursor.value(depth=1)) is not None:
@@ -117,20 +111,11 @@ class JsonReader:
                 self._rest[key] = cursor.value(depth=1)
             if not cursor.take(",") and cursor.peek() != "}":
                 raise cursor.error("expecting ',' or '}'")
-        if self._has_list:
-            self._refuse_host_trace()
-        elif _is_groups(self._rest):
+        if not self._has_list and _is_groups(self._rest):
             raise unrelated(self._source, "it is a groups file; pass it with --groups")
         if not self._has_list and self._out.header is None:
             item, self._rest = self._rest, {}
             yield from self._convert(item, start)
-
-    def _refuse_host_trace(self) -> None:
-        if {"schema", "pid"} <= {plain(key) for key in self._rest}:
-            raise self._host_trace()
-
-    def _host_trace(self) -> TraceError:
-        return not_a_trace(self._source, f"it is a PyTorch host trace; {_NEXT_STEP}")
 
     def _elements(self, depth: int) -> Iterator[Message]:
         cursor = self._cursor
@@ -156,10 +141,6 @@ class JsonReader:
             self._tvm_nodes.append(item)
         elif isinstance(item, dict) and not listed and self._is_header(item):
             self._set_header(item, start)
-        elif isinstance(item, dict) and "rf_id" in item and "parent" in item:
-            raise self._host_trace()
-        elif isinstance(item, dict) and "ph" in item and "ts" in item:
-            raise not_a_trace(self._source, f"it is a Kineto (device) trace; {_NEXT_STEP}")
         else:
             try:
                 yield json_nodes.to_node(item)

@@ -15,7 +15,7 @@ from chakra_tui.trace.pytorch.literals import Literal, parse_list
 from chakra_tui.trace.rankset import MAX_RANKS
 
 RECORD = "record_param_comms"
-_GROUPS_NODE = "## process_group:init ##"
+GROUPS_NODE = "## process_group:init ##"
 _OPERATOR = "c10d::"
 # Calls nest as `c10d::allreduce_`, `record_param_comms`, `nccl:all_reduce` and the kernel.
 FAMILY = (_OPERATOR, RECORD, "nccl", "gloo:")
@@ -45,23 +45,30 @@ def process_groups(trace: TraceModel, progress: Progress = silent) -> dict[str, 
     if trace.scanned.process_groups is None:
         groups: dict[str, Sequence[int]] = {}
         names = scan.names(trace, progress)
-        if _GROUPS_NODE in names.distinct:
-            for row in np.flatnonzero(names.codes == names.distinct.index(_GROUPS_NODE))[:16]:
-                groups |= _listed_groups(trace.node(int(row)).inputs.values)
+        if GROUPS_NODE in names.distinct:
+            for row in np.flatnonzero(names.codes == names.distinct.index(GROUPS_NODE))[:16]:
+                groups |= groups_in_inputs(trace.node(int(row)).inputs.values)
         trace.scanned.process_groups = groups
     return trace.scanned.process_groups
 
 
-def _listed_groups(inputs: str) -> dict[str, Sequence[int]]:
+def groups_in_inputs(inputs: str) -> dict[str, Sequence[int]]:
     try:
         listed = json.loads(str((parse_list(inputs) or [""])[0]))
     except (ValueError, RecursionError):
         return {}
+    return listed_groups(listed)
+
+
+def listed_groups(listed: object) -> dict[str, Sequence[int]]:
+    """Of the list that both the host trace and the Kineto trace have. No ranks means all."""
     groups: dict[str, Sequence[int]] = {}
     for group in listed if isinstance(listed, list) else ():
         match group:
-            case {"pg_name": name, "ranks": [], "group_size": int(size)} if size <= MAX_RANKS:
-                groups[str(name)] = range(size)
+            case {"pg_name": name, "ranks": [], **rest}:
+                size = rest.get("group_size", rest.get("pg_size"))
+                if isinstance(size, int) and size <= MAX_RANKS:
+                    groups[str(name)] = range(size)
             case {"pg_name": name, "ranks": [*ranks]} if all(type(each) is int for each in ranks):
                 groups[str(name)] = ranks
     return groups
@@ -79,7 +86,7 @@ def call_at(trace: TraceModel, row: int, progress: Progress = silent) -> Call | 
         nested.append(above)
     if trace.name(row).startswith(_OPERATOR):
         nested += trace.graph.ctrl.reversed[row][:8].tolist()
-    records = (_recorded(trace, each) for each in nested if trace.name(each) == RECORD)
+    records = (recorded_call(_inputs(trace, each)) for each in nested if trace.name(each) == RECORD)
     call, message = next(filter(None, records), None), _message(trace, nested)
     if call:
         members = process_groups(trace, progress).get(call.group or "") or call.members
@@ -95,9 +102,8 @@ def _inputs(trace: TraceModel, row: int) -> list[Literal]:
     return parse_list(trace.node(row).inputs.values) or []
 
 
-def _recorded(trace: TraceModel, row: int) -> Call | None:
+def recorded_call(inputs: list[Literal]) -> Call | None:
     """The layout differs between PyTorch versions, so it is read around the operation's name."""
-    inputs = _inputs(trace, row)
     at = next((index for index, each in enumerate(inputs) if isinstance(each, str)), 0)
     if at < 3:
         return None
@@ -122,10 +128,14 @@ def _recorded(trace: TraceModel, row: int) -> Call | None:
 
 
 def _message(trace: TraceModel, nested: list[int]) -> Call | None:
-    for row in nested:
-        operation = trace.name(row).removeprefix(_OPERATOR).rstrip("_")
-        if operation in _POINT_TO_POINT:
-            match _inputs(trace, row):
-                case [_, _, int(peer), int(tag)]:
-                    return Call(operation, peer_index=peer, tag=tag)
+    operators = (row for row in nested if trace.name(row).startswith(_OPERATOR))
+    calls = (message_call(trace.name(row), _inputs(trace, row)) for row in operators)
+    return next(filter(None, calls), None)
+
+
+def message_call(name: str, inputs: list[Literal]) -> Call | None:
+    """Of `c10d::send` or `c10d::recv_`."""
+    match name.removeprefix(_OPERATOR).rstrip("_"), inputs:
+        case "send" | "recv" as operation, [_, _, int(peer), int(tag)]:
+            return Call(operation, peer_index=peer, tag=tag)
     return None

@@ -5,6 +5,9 @@ import numpy as np
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.model import HAS_IO, TraceModel
 
+STEP = "ProfilerStep#"
+WRAPPER = "[pytorch|profiler|"
+AUTOGRAD = "autograd::engine::evaluate_function"
 # The share of callers that may be absent or the node itself, in a hierarchy that is to be believed.
 _MOST_BROKEN = 0.1
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from chakra_tui.analysis.basis import Basis
 from chakra_tui.progress import Progress
 from chakra_tui.service.opening import ConsumerSetup, Reading
 from chakra_tui.service.workers import Workers
@@ -69,11 +70,11 @@ def check_set(
     return check(CheckRequest([rank_set], setup), progress, workers).reports[0]
 
 
-def critical(trace: TraceModel, progress: Progress) -> Critical:
+def critical(trace: TraceModel, basis: Basis | None, progress: Progress) -> Critical:
     from chakra_tui.service.paths import critical_path
 
-    path = critical_path(trace, progress).path
-    return Critical(path, path.mask(len(trace)))
+    found = critical_path(trace, basis, progress)
+    return Critical(found.path, found.path.mask(len(trace)), found.contributors)
 
 
 def stamp_of(path: str) -> Stamp | None:

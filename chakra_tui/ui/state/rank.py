@@ -14,7 +14,7 @@ from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.rankset import Member
 
 if TYPE_CHECKING:
-    from chakra_tui.analysis.paths import CriticalPath
+    from chakra_tui.analysis.critical import Contributor, CriticalPath
     from chakra_tui.consumers.feeder.run import Run
 
 
@@ -42,6 +42,7 @@ class Matches:
 class Critical(NamedTuple):
     path: "CriticalPath"
     mask: Array
+    contributors: "list[Contributor]"
 
 
 class Feeding(NamedTuple):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from textual.reactive import var
 from textual.widget import Widget
 
+from chakra_tui.analysis.basis import Basis
 from chakra_tui.errors import QueryError, TraceError
 from chakra_tui.progress import Progress
 from chakra_tui.schema.bulk import Array
@@ -48,7 +49,8 @@ class Workspace(Widget):
     findings: var[Sequence[Finding]] = var((), init=False, always_update=True)
     is_filtering: var[bool] = var(False, init=False)
     bookmarks: var[tuple[Bookmark, ...]] = var((), init=False)
-    WATCHED = ("rank", "selection", "report", "findings", "is_filtering", "bookmarks")
+    basis: var[Basis | None] = var(None, init=False)  # None for the best that the trace supports
+    WATCHED = ("rank", "selection", "report", "findings", "is_filtering", "bookmarks", "basis")
 
     def __init__(
         self, environment: Environment, rank_set: RankSet, address: Address, setup: ConsumerSetup
@@ -278,6 +280,10 @@ class Workspace(Widget):
     def show_feeding(self, feeding: Feeding) -> None:
         self.rank = replace(self.rank, feeding=feeding)
 
+    def use_basis(self, basis: Basis | None) -> None:
+        self.rank_jobs.cancel("critical")
+        self.rank, self.basis = replace(self.rank, critical=None), basis
+
     def find_critical_path(self, stopped: Callable[[], object] | None = None) -> None:
         trace = self.rank.settled
         if trace is None or self.rank.critical or self.rank_jobs.is_running("critical"):
@@ -288,7 +294,7 @@ class Workspace(Widget):
 
         self.rank_jobs.start(
             "critical",
-            partial(loading.critical, trace),
+            partial(loading.critical, trace, self.basis),
             found,
             "finding the critical path",
             stopped=stopped,

@@ -10,10 +10,12 @@ from textual.widget import Widget
 from chakra_tui import text
 from chakra_tui.analysis.summary import RankSummary, Work, summarise
 from chakra_tui.analysis.syntax import quoted
+from chakra_tui.analysis.timeline import RankTimes
 from chakra_tui.present import summary as wording
 from chakra_tui.present.findings import CONSUMER_TITLES
 from chakra_tui.present.glyphs import thin_bar
 from chakra_tui.present.names import short_name
+from chakra_tui.present.timeline import MODEL_TITLES
 from chakra_tui.present.verdict import brief_verdicts
 from chakra_tui.trace.finding import Consumer
 from chakra_tui.ui.findings import FindingsPanel
@@ -22,6 +24,7 @@ from chakra_tui.ui.state.workspace import Workspace
 from chakra_tui.ui.targets import ToNode, ToQuery, ToView
 from chakra_tui.ui.themes import SEVERITY_INKS, Ink
 from chakra_tui.ui.views.base import View
+from chakra_tui.ui.views.time_split import SplitTable
 from chakra_tui.ui.widgets.listing import Entry, Item, Listing, Part, line, wrapped
 from chakra_tui.ui.widgets.pane import Pane
 from chakra_tui.ui.widgets.table import Column, Table
@@ -39,8 +42,8 @@ _ROOMY = 52
 
 class OverviewView(View):
     HELP = (
-        "The trace at a glance; the times and tops are those of the open rank. Times are sums of "
-        "durations, which may overlap. Every line is a link, and Tab goes to the next pane."
+        "The trace at a glance; the times and tops are those of the open rank. Sums of durations "
+        "may overlap, and M chooses the model of elapsed time. Every line is a link, and Tab goes to the next pane."
     )
 
     def __init__(self, workspace: Workspace, page: str) -> None:
@@ -72,6 +75,9 @@ class OverviewView(View):
         }
         return bool(contents[pane])
 
+    def inputs(self) -> tuple[object, ...]:
+        return *super().inputs(), self.workspace.basis
+
     def forget(self) -> None:
         self.summary = None
         for pane in (self.work, self.kernels, self.collectives):
@@ -83,7 +89,7 @@ class OverviewView(View):
         if rank.settled is not None:
             self.compute(
                 "summary",
-                partial(summarise, rank.settled, rank.member.rank, _TOP),
+                partial(summarise, rank.settled, rank.member.rank, _TOP, self.workspace.basis),
                 self._show,
                 "summing up",
             )
@@ -93,7 +99,10 @@ class OverviewView(View):
         of_rank = "" if self.workspace.rank_set.is_lone else f"rank {summary.rank}"
         self.collectives.set_tabs([wording.collectives_title(summary)], 0)
         self.kernels.set_tabs([wording.kernels_title(summary)], 0)
-        self.work.set_note(", ".join(filter(None, [of_rank, "sums of durations"])))
+        has_times = bool(summary.times.least_length)
+        model = MODEL_TITLES[summary.times.basis] if has_times else "sums of durations"
+        self.work.set_tabs(["Time" if has_times else "Work"], 0)
+        self.work.set_note(", ".join(filter(None, [of_rank, model])))
         for pane, content in (
             (self.work, self._work),
             (self.kernels, self._kernels),
@@ -153,7 +162,12 @@ class OverviewView(View):
 
     def _work(self, summary: RankSummary, width: int) -> Listing:
         items: list[Item] = []
-        if work := summary.work:
+        if longest := summary.times.least_length:
+            items += _splits(summary.times, longest, width)
+            if not summary.steps:
+                return Listing.of(items)
+            items.append(line("sums of durations", Ink.MUTED)._replace(link=ToView("flame")))
+        elif work := summary.work:
             table = Table([Column("", 7), Column("", 9, True), Column("")], width)
             for micros, (title, ink, query) in zip(work, _WORK, strict=True):
                 if micros:
@@ -255,6 +269,15 @@ class OverviewView(View):
             return Entry(parts, link=ToNode(each.row), detail=detail)
 
         return Listing(len(collectives), entry)
+
+
+def _splits(times: RankTimes, longest: int, width: int) -> list[Entry]:
+    table, timed = SplitTable("", width, longest), [x for x in times.steps if x.end > x.start]
+    return [
+        Entry(table.heading(), link=ToView("time")),
+        table.entry("all", times.figures, ToView("time")),
+        *(table.entry(x.name, x.figures, ToNode(x.row)) for x in timed[:_LISTED_STEPS]),
+    ]
 
 
 def _calls(counts: list[int]) -> Column:

@@ -5,37 +5,56 @@ from functools import partial
 import numpy as np
 
 from chakra_tui import text
+from chakra_tui.present import paths as wording
+from chakra_tui.present.glyphs import thin_bar
+from chakra_tui.present.names import short_name
+from chakra_tui.present.timeline import MODEL_TITLES
 from chakra_tui.service.paths import WaitStep, WhyRequest, why
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.ui.inputs import Inputs
 from chakra_tui.ui.keys import key
 from chakra_tui.ui.node_line import node_entry
+from chakra_tui.ui.state.rank import Critical
 from chakra_tui.ui.state.workspace import Workspace
 from chakra_tui.ui.themes import Ink
 from chakra_tui.ui.views.base import Exported, View
+from chakra_tui.ui.views.time_axis import LANE_INKS
 from chakra_tui.ui.widgets.listing import Entry, Listing, paragraph
 from chakra_tui.ui.widgets.pane import Pane
 from chakra_tui.ui.widgets.prompt import number_question
+from chakra_tui.ui.widgets.table import Column, Table
 
 _TIMES = "{:>9} {:>9}"
 
 
 class PathView(View):
     HELP = (
-        "The longest chain of dependencies by duration. Its nodes have a * in the tree and the "
-        "timeline, and the inspector gives every node's slack: how much later it could end without "
-        "lengthening the chain."
+        "The chain of nodes that decides how long the run takes, and the names that take the most "
+        "of it. Its nodes have a * in the tree, and the inspector gives every node's slack: how "
+        "much later it could end without lengthening the chain."
     )
     has_inspector = True
     BINDINGS = [key("a", "why", "Ask why the selected node waits for another", "why does it wait")]
 
     def __init__(self, workspace: Workspace, page: str) -> None:
         super().__init__(workspace, page)
-        self.chain, self.waiting = self.pane(Pane(id="chain")), self.pane(Pane("Why", id="wait"))
-        self._selection = Inputs()
+        self.largest, self.chain = self.pane(Pane()), self.pane(Pane("Chain", id="chain"))
+        self.waiting = self.pane(Pane("Why", id="wait"))
+        self._selection, self._has_asked = Inputs(), False
+
+    def shows(self, pane: Pane) -> bool:
+        critical = self.workspace.rank.critical
+        if pane is self.chain:
+            return critical is not None and critical.path.length is not None
+        return pane is self.largest or self._has_asked
 
     def inputs(self) -> tuple[object, ...]:
-        return *super().inputs(), self.workspace.rank.critical
+        return *super().inputs(), self.workspace.rank.critical, self.workspace.basis
+
+    def forget(self) -> None:
+        self._has_asked = False
+        super().forget()
+        self.arrange_panes()
 
     def rebuild(self) -> None:
         workspace, trace, critical = (
@@ -49,10 +68,10 @@ class PathView(View):
             self.wait("Searching…")
             return workspace.find_critical_path(self.stopped)
         path = critical.path
-        advice = "Press a to ask why the selected node waits for another."
-        self.waiting.say(advice if path.length is None else f"{path.statement} {advice}")
         if path.length is None:
-            return self.chain.say(path.statement)
+            return self.largest.say(path.statement)
+        self.largest.set_note(f"{MODEL_TITLES[path.basis]} · M changes")
+        self.largest.show(partial(self._contributors, critical), 0)
 
         def entry(width: int, index: int) -> Entry:
             row = int(path.rows[index])
@@ -67,10 +86,28 @@ class PathView(View):
             self.chain.heading = [(_TIMES.format("duration", "ends at").rjust(width), Ink.MUTED)]
             return Listing(len(path.rows), partial(entry, width))
 
-        self.chain.set_note(
-            f"{text.duration(path.length)} through {text.plural(len(path.rows), 'node')}"
-        )
+        self.chain.set_note(wording.length_words(path))
         self.chain.show(layout, 0)
+
+    def _contributors(self, critical: Critical, width: int) -> Listing:
+        largest, length = critical.contributors, critical.path.length or 1
+        figures = [Column("nodes", 7, True), Column("time", 8, True), Column("share", 5, True)]
+        table = Table([Column("largest contributors"), *figures, Column("", width // 6)], width)
+        self.largest.heading = table.heading()
+
+        def entry(index: int) -> Entry:
+            each, ink = largest[index], LANE_INKS[largest[index].kind]
+            cells = [
+                (short_name(each.name, table.rest), Ink.PLAIN),
+                (f"×{each.nodes:,}", Ink.MUTED),
+                (text.duration(each.micros), Ink.PLAIN),
+                (f"{each.micros / length:.0%}", Ink.PLAIN),
+                (thin_bar(each.micros / largest[0].micros, width // 6), ink),
+            ]
+            return Entry(table.row(*([cell] for cell in cells)), row=each.row, copy=each.name)
+
+        caveats = paragraph(wording.caveats(critical.path), width, Ink.MUTED)
+        return Listing.of([Listing(len(largest), entry), *caveats])
 
     def follow(self) -> None:
         critical, row = self.workspace.rank.critical, self.workspace.selected
@@ -121,3 +158,5 @@ class PathView(View):
         self.waiting.set_note(f"from {request.awaited} to {request.waiter}")
         self.waiting.styles.height = min(len(steps) + 2, 12) if steps else 3
         self.waiting.show(layout, 0)
+        self._has_asked = True
+        self.arrange_panes()

@@ -115,7 +115,11 @@ class RanksView(View):
             remark = [("first difference", Ink.ERROR)] if turn == mismatch else []
             return Entry(parts, remark, link=ToNode(pairing.row_of(int(ops[turn])), ranks[0]))
 
-        verdict = "all agree" if mismatch is None else f"they first differ at {mismatch + 1:,}"
+        verdict = (
+            "alike in type and size"
+            if mismatch is None
+            else f"they first differ at {mismatch + 1:,}"
+        )
         place = f"{found.groups.index(found.group) + 1} of {len(found.groups)}"
         self.collectives.set_note(f"{group_title(found.group)} ({place}), {verdict}")
         titles = (text.clip(text.rank_list(ranks), _COLUMN) for ranks, _ in columns)

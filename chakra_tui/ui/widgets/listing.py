@@ -10,10 +10,10 @@ from rich.cells import cell_len
 
 from chakra_tui import text
 from chakra_tui.ui.targets import Target
-from chakra_tui.ui.themes import Ink
+from chakra_tui.ui.themes import Fill, Ink
 
 # Never markup: text from a trace cannot be told from ours.
-Part = tuple[str, Ink]
+Part = tuple[str, Ink | Fill]
 _LONGEST_WRAPPED = 4000
 
 

@@ -1,0 +1,173 @@
+"""Each collective matched across its group: how long it took on each rank, and who came late.
+
+A kernel's time includes waiting for its peers. So the shortest comes closest to the transfer, and
+is that of the rank which came last. No clocks need to agree for that.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from chakra_tui.analysis import derived, stats
+from chakra_tui.analysis.traffic import DEFAULT_GROUP_NAME, listed_members, members_of
+from chakra_tui.progress import Progress, silent
+from chakra_tui.schema import messages as m
+from chakra_tui.trace.model import HAS_IO, TraceModel
+from chakra_tui.trace.pytorch.hierarchy import is_from_pytorch
+from chakra_tui.trace.pytorch.profile import SEQUENCE, is_profile
+from chakra_tui.trace.rankset import RankSet
+
+_EVERYONE = (DEFAULT_GROUP_NAME, "0")
+
+
+class Part(NamedTuple):
+    """One rank's node."""
+
+    rank: int
+    row: int
+    id: int
+    kind: int  # -1 if it has none
+    bytes: int
+    micros: int
+    sequence: int  # -1 if none is recorded
+
+
+@dataclass
+class RankCollectives:
+    rank: int
+    by_group: dict[str, list[Part]]  # in order of issue
+    members: dict[str, Sequence[int]]  # as far as the trace records them
+    sizes_are_inputs: bool  # PyTorch's converter adds the outputs
+    world_size: int | None
+
+
+def rank_collectives(trace: TraceModel, rank: int, progress: Progress = silent) -> RankCollectives:
+    count, edges = len(trace), trace.graph.essential
+    rows = np.flatnonzero((trace.types == m.COLL) & ~trace.on_cpu)
+    places = trace.ids if is_from_pytorch(trace) else edges.places_in(edges.topological_order())
+    rows = rows[np.argsort(places[rows], kind="stable")]
+    labels, codes = stats.labelled(trace, derived.GROUP, progress)
+    sequences = np.full(count, -1)
+    if (trace.flags[rows] & HAS_IO).any():
+        sequences = derived.column(trace, SEQUENCE, progress).dense(count, -1)
+    kinds = trace.attributes["comm_type"].dense(count, -1)
+    columns = (trace.ids, kinds, trace.comm_sizes, trace.durations, sequences)
+    found = RankCollectives(
+        rank, {}, {}, is_profile(trace) or not is_from_pytorch(trace), _world_size(trace)
+    )
+    for row, *figures in zip(rows.tolist(), *(x[rows].tolist() for x in columns), strict=True):
+        name = labels[codes[row]] if codes[row] else DEFAULT_GROUP_NAME
+        if name not in found.by_group:
+            found.members[name] = members_of(trace, row, name, progress)
+        found.by_group.setdefault(name, []).append(Part(rank, row, *figures))
+    return found
+
+
+def _world_size(trace: TraceModel) -> int | None:
+    attributes = trace.header.attr if trace.header else ()
+    return next((each.int64_val for each in attributes if each.name == "world_size"), None)
+
+
+@dataclass
+class Matched:
+    group: str
+    turn: int  # its place among the group's collectives, from 1
+    parts: list[Part]  # by rank
+    group_size: int
+    sizes_are_inputs: bool
+
+    @property
+    def agrees(self) -> bool:
+        """Else these are not one operation, and their times cannot be compared."""
+        shapes = {(x.kind, 0 if x.kind == m.ALL_TO_ALL else x.bytes) for x in self.parts}
+        return len(shapes) == 1
+
+    @property
+    def bytes(self) -> int | None:
+        return max(each.bytes for each in self.parts) or None
+
+    @property
+    def is_timed(self) -> bool:
+        return all(each.micros for each in self.parts)
+
+    @property
+    def shortest(self) -> int | None:
+        return min(each.micros for each in self.parts) if self.is_timed else None
+
+    @property
+    def longest(self) -> int | None:
+        return max(each.micros for each in self.parts) if self.is_timed else None
+
+    @property
+    def is_comparable(self) -> bool:
+        return len(self.parts) > 1 and self.is_timed and self.agrees
+
+    @property
+    def waiting(self) -> int | None:
+        """Over all its ranks."""
+        if not self.is_comparable:
+            return None
+        return sum(each.micros for each in self.parts) - len(self.parts) * (self.shortest or 0)
+
+    @property
+    def late(self) -> Part | None:
+        return min(self.parts, key=lambda each: each.micros) if self.waiting else None
+
+    @property
+    def bus_bytes_per_second(self) -> int | None:
+        """By the convention of nccl-tests, which makes it comparable to the links' own."""
+        ranks, kind = self.group_size, self.parts[0].kind
+        if not (self.bytes and self.shortest and self.agrees and ranks > 1):
+            return None
+        factors = {m.ALL_REDUCE: 2 * (ranks - 1) / ranks, m.BROADCAST: 1.0, m.REDUCE: 1.0}
+        if self.sizes_are_inputs:
+            factors[m.ALL_GATHER] = ranks - 1
+            factors[m.REDUCE_SCATTER] = factors[m.ALL_TO_ALL] = (ranks - 1) / ranks
+        return round(factors[kind] * self.bytes / self.shortest * 1e6) if kind in factors else None
+
+
+def matched(rank_set: RankSet, ranks: Sequence[RankCollectives]) -> Iterator[Matched]:
+    """Within a group by sequence number if every node has its own, and else by order."""
+    users: dict[str, list[RankCollectives]] = {}
+    for rank in ranks:
+        for name in rank.by_group:
+            users.setdefault(name, []).append(rank)
+    for name, some in users.items():
+        lists = [each.by_group[name] for each in some]
+        is_numbered = all(len({x.sequence for x in parts} - {-1}) == len(parts) for parts in lists)
+        turns: dict[int, list[Part]] = {}
+        for parts in lists:
+            for index, part in enumerate(parts):
+                turns.setdefault(part.sequence if is_numbered else index, []).append(part)
+        size = _group_size(rank_set, name, some)
+        for turn, key in enumerate(sorted(turns), 1):
+            yield Matched(name, turn, turns[key], size, all(x.sizes_are_inputs for x in some))
+
+
+def _group_size(rank_set: RankSet, name: str, users: Sequence[RankCollectives]) -> int:
+    listed = listed_members(rank_set.groups, name) or max((x.members[name] for x in users), key=len)
+    if not listed and name in _EVERYONE:
+        return users[0].world_size or rank_set.ranks or len(users)
+    return len(listed) or len(users)
+
+
+class RankWaits(NamedTuple):
+    rank: int
+    late: int  # how often
+    caused_micros: int  # that the others then waited, in all
+    waited_micros: int
+
+
+def waits_by_rank(collectives: Sequence[Matched]) -> list[RankWaits]:
+    """The rank that kept the others waiting longest comes first."""
+    late, caused, waited = Counter[int](), Counter[int](), Counter[int]()
+    for each in collectives:
+        if last := each.late:
+            late[last.rank] += 1
+            caused[last.rank] += each.waiting or 0
+            waited.update({part.rank: part.micros - last.micros for part in each.parts})
+    found = [RankWaits(rank, late[rank], caused[rank], waited[rank]) for rank in sorted(waited)]
+    return sorted(found, key=lambda each: -each.caused_micros)

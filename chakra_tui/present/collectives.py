@@ -1,0 +1,84 @@
+"""Collectives across their groups, and the ranks that come late."""
+
+from collections.abc import Iterator, Sequence
+
+from chakra_tui import text
+from chakra_tui.analysis.stragglers import Matched, RankWaits
+from chakra_tui.present import Json
+from chakra_tui.present.notices import notices_json
+from chakra_tui.schema.messages import collective_name
+from chakra_tui.service.collectives import CollectivesResult
+
+HEADING = ("#", "group", "type", "bytes", "shortest", "longest", "waiting", "bus GB/s", "late")
+RANKS_HEADING = ("rank", "came last", "kept others waiting", "waited")
+
+
+def kind_of(collective: Matched) -> str | None:
+    kind = collective.parts[0].kind
+    return collective_name(kind) if kind >= 0 else None
+
+
+def _time(micros: int | None) -> str:
+    return "-" if micros is None else text.duration(micros)
+
+
+def cells(collective: Matched) -> tuple[str, ...]:
+    bandwidth, late = collective.bus_bytes_per_second, collective.late
+    return (
+        f"{collective.turn:,}",
+        text.clip(collective.group, 12) or "-",
+        (kind_of(collective) or "(no kind)") if collective.agrees else "(ranks differ)",
+        text.size(collective.bytes) if collective.bytes else "-",
+        *map(_time, (collective.shortest, collective.longest, collective.waiting)),
+        "-" if bandwidth is None else f"{bandwidth / 1e9:,.{1 if bandwidth >= 1e9 else 3}f}",
+        str(late.rank) if late else "-",
+    )
+
+
+def rank_cells(waits: RankWaits) -> tuple[str, ...]:
+    times = map(text.duration, (waits.caused_micros, waits.waited_micros))
+    return str(waits.rank), f"{waits.late:,}", *times
+
+
+def by_waiting(collectives: Sequence[Matched]) -> list[Matched]:
+    return sorted(collectives, key=lambda each: (-(each.waiting or 0), -(each.longest or 0)))
+
+
+def caveats(collectives: Sequence[Matched]) -> Iterator[str]:
+    def share(count: int) -> str:
+        return "All" if count == len(collectives) else f"{count:,} of {len(collectives):,}"
+
+    if untimed := sum(not each.is_timed for each in collectives):
+        yield f"{share(untimed)} lack a duration on some rank, so their times are unknown."
+    if partial := sum(len(each.parts) < each.group_size for each in collectives):
+        yield f"{share(partial)} are seen on only some of their ranks; an absent one may be later."
+    if differing := sum(not each.agrees for each in collectives):
+        yield f"{share(differing)} differ in type or size between ranks, and are not compared."
+    if any(each.waiting for each in collectives):
+        yield "The rank with the shortest duration came last; the others waited for it."
+
+
+def collectives_json(result: CollectivesResult) -> Json:
+    return {
+        "collectives": list(map(_collective_json, result.collectives)),
+        "waits": [each._asdict() for each in result.ranks],
+        "caveats": list(caveats(result.collectives)),
+    } | notices_json(result.notices)
+
+
+def _collective_json(collective: Matched) -> Json:
+    return {
+        "group": collective.group,
+        "turn": collective.turn,
+        "type": kind_of(collective),
+        "bytes": collective.bytes,
+        "ranks": [each.rank for each in collective.parts],
+        "nodes": [each.id for each in collective.parts],
+        "durations_micros": [each.micros or None for each in collective.parts],
+        "agrees": collective.agrees,
+        "min_micros": collective.shortest,
+        "max_micros": collective.longest,
+        "wait_micros": collective.waiting,
+        "bus_bytes_per_second": collective.bus_bytes_per_second,
+        "late_rank": collective.late.rank if collective.late else None,
+    }

@@ -1,0 +1,135 @@
+"""Who called whom, who launched what, and in which order each stream ran."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from chakra_tui.reading.profiler.events import GLOO, RUNTIME, Events
+from chakra_tui.schema.bulk import Array
+
+_LONGEST_LAUNCH = 500_000  # nanoseconds
+
+
+@dataclass(frozen=True)
+class Stream:
+    events: Array  # in the order in which they ran
+    issued: Array  # when each was launched; it never falls
+    reach: Array  # when it and all before it had ended
+
+    def last_launched(self, moments: Array) -> Array:
+        """A place in the stream for each, or -1."""
+        return self.issued.searchsorted(moments, "right") - 1
+
+    def last_ended(self, moments: Array) -> Array:
+        return self.reach.searchsorted(moments, "right") - 1
+
+
+class Activity:
+    """Every array is by event, and -1 stands for none."""
+
+    def __init__(self, events: Events, stated_callers: Array | None = None) -> None:
+        self.events = events
+        self.calls = _in_call_order(events)
+        self.callers = _callers(events, self.calls) if stated_callers is None else stated_callers
+        self.launches = np.full(len(events), -1, np.int32)
+        on_device = np.flatnonzero(events.on_device)
+        self.launches[on_device] = self.calls_with(events.correlations[on_device])
+        self.issued = events.starts.copy()
+        # Without a launch, or the first to run and so held up by work from before the profile.
+        self.starts_unexplained = self.launches < 0
+        for first in on_device[np.argsort(events.starts[on_device], kind="stable")[:1]]:
+            delay = events.starts[first] - events.starts[self.launches[first]]
+            self.starts_unexplained[first] |= delay > _LONGEST_LAUNCH
+        self.streams = {
+            int(events.tracks[some[0]]): self._stream(some) for some in _by_track(events, on_device)
+        }
+        self._order_gloo()
+
+    @cached_property
+    def _correlated(self) -> tuple[Array, Array]:
+        calls = self.calls[self.events.correlations[self.calls] >= 0]
+        numbers, firsts = np.unique(self.events.correlations[calls], return_index=True)
+        return np.append(numbers, -2), np.append(calls[firsts], -1)
+
+    def calls_with(self, correlations: Array) -> Array:
+        numbers, calls = self._correlated
+        places = numbers[:-1].searchsorted(correlations)
+        return np.where(numbers[places] == correlations, calls[places], -1)
+
+    def _stream(self, some: Array) -> Stream:
+        events, launches = self.events, self.launches[some]
+        issued = events.starts[np.where(self.starts_unexplained[some], some, launches)]
+        # What has no launch was issued no later than all that ran after it.
+        issued = np.where(launches >= 0, issued, np.minimum.accumulate(issued[::-1])[::-1])
+        self.issued[some] = issued = np.maximum.accumulate(issued)
+        return Stream(some, issued, np.maximum.accumulate(events.ends[some]))
+
+    def _order_gloo(self) -> None:
+        """Its workers may start in any order, but the record ids rise as the calls were made."""
+        events = self.events
+        work = np.flatnonzero(events.kinds == GLOO)
+        if not len(work):
+            return
+        calls = self.calls[events.named(lambda name: name.startswith("c10d::"))[self.calls]]
+        order_by = events.record_ids if (events.record_ids[work] > 0).all() else events.starts
+        work = work[np.argsort(order_by[work], kind="stable")]
+        calls = calls[np.argsort(order_by[calls], kind="stable")]
+        latest = order_by[calls].searchsorted(order_by[work], "right") - 1
+        self.launches[work] = np.append(calls, -1)[latest]
+        # A nanosecond apart, so that sorting keeps their order.
+        turns = np.arange(len(work))
+        self.issued[work] = np.maximum.accumulate(events.starts[work] - turns) + turns
+
+    def nearest(self, marked: Array) -> Array:
+        """Each call itself if the mask has it, else the nearest caller that it has.
+
+        The result ends in a further -1, so that it can be indexed by a -1.
+        """
+        found = np.append(
+            np.where(marked, np.arange(len(marked), dtype=np.int32), self.callers), -1
+        )
+        is_settled = np.append(marked, True)
+        while len(open_calls := np.flatnonzero(~is_settled[found])):
+            found[open_calls] = found[found[open_calls]]
+        return found
+
+    @cached_property
+    def operators(self) -> Array:
+        """The operator or annotation that each call lies in, or is."""
+        return self.nearest(self.events.kinds < RUNTIME)
+
+    @cached_property
+    def is_outer_runtime(self) -> Array:
+        """A mask of the runtime calls, without the driver calls that they make."""
+        kinds = np.append(self.events.kinds, -1)
+        found: Array = (kinds[:-1] == RUNTIME) & (kinds[self.callers] != RUNTIME)
+        return found
+
+
+def _in_call_order(events: Events) -> Array:
+    """By thread and start. Of two that start together, the longer or earlier made comes first."""
+    calls = np.flatnonzero(events.on_cpu)
+    keys = (events.external_ids, events.kinds == RUNTIME, -events.ends, events.starts)
+    found: Array = calls[np.lexsort([key[calls] for key in (*keys, events.tracks)])]
+    return found
+
+
+def _callers(events: Events, calls: Array) -> Array:
+    """The nearest earlier call of the thread that ends no sooner."""
+    ends, tracks = events.ends[calls], events.tracks[calls]
+    guesses = np.arange(len(calls)) - 1
+    guesses[np.flatnonzero(np.diff(tracks)) + 1] = -1
+    # If a guess ends too soon, so does all between it and its own guess, which is the next to try.
+    unsure = np.arange(len(calls))
+    while len(unsure := unsure[(guesses[unsure] >= 0) & (ends[guesses[unsure]] < ends[unsure])]):
+        guesses[unsure] = guesses[guesses[unsure]]
+    callers = np.full(len(events), -1, np.int32)
+    callers[calls] = np.where(guesses >= 0, calls[guesses], -1)
+    return callers
+
+
+def _by_track(events: Events, some: Array) -> list[Array]:
+    keys = (events.correlations, events.starts, events.tracks)
+    some = some[np.lexsort([key[some] for key in keys])]
+    return np.split(some, np.flatnonzero(np.diff(events.tracks[some])) + 1) if len(some) else []

@@ -1,0 +1,182 @@
+"""Streams a JSON object that holds one very long list, and gets past its faults."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from chakra_tui.progress import Progress
+from chakra_tui.reading.decoding import TextInput
+from chakra_tui.reading.json.cursor import JsonCursor, JsonSyntaxError, Position
+from chakra_tui.reading.profiler.layout import Layout
+from chakra_tui.trace.origin import Damage, DamageKind
+from chakra_tui.trace.source import Source
+
+T = TypeVar("T")
+
+_SLICE, _LONGEST_NAME = 1 << 17, 1 << 14
+_UNDECODED = (msgspec.MsgspecError, UnicodeError, RecursionError, OverflowError)
+_OBJECT_START = re.compile(r'\{\s*"')
+_FIRST_KEY = re.compile(r'\{\s*("[^"\\]{1,40}")')
+_SEPARATOR = re.compile(r"\}\s*,\s*\{\s*\Z")
+# PyTorch writes a name as it is. The key that follows shows where it really ends.
+_NAME = re.compile(
+    r'\{[^{}]*?"name"\s*:\s*"(.*?)"\s*,\s*"(?:ctrl_deps|id|pid|rf_id|parent|cat|ph|tid|ts)"\s*:'
+)
+_UNESCAPED = re.compile(r'\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})|(["\\])')
+# Stand-ins of the same length keep all later lines and columns true.
+_STAND_INS = {'"': "\x01", "\\": "\x02"}
+_RESTORED = {ord(stand_in): character for character, stand_in in _STAND_INS.items()}
+
+
+class Document(Generic[T]):
+    """Slices of the list are decoded in one call each; one with a fault, element by element."""
+
+    def __init__(
+        self,
+        source: Source,
+        layout: Layout,
+        element: type[T],
+        is_element: Callable[[Any], bool],
+        progress: Progress,
+    ) -> None:
+        self.header: dict[str, Any] = {}  # all but the list
+        self.damage: list[Damage] = []
+        self.input = TextInput(source)
+        self._source, self._key, self._is_element = source, layout.value, is_element
+        self._decode = msgspec.json.Decoder(list[element], strict=False).decode  # type: ignore[valid-type]
+        self._progress = progress
+        self._cursor = JsonCursor(
+            source.label, self._chunks(), self.input.byte_length, self.input.mark_length
+        )
+
+    def _chunks(self) -> Iterator[str]:
+        for chunk in self.input.chunks():
+            self._progress(self.input.fraction)
+            yield chunk
+
+    def batches(self) -> Iterator[list[T]]:
+        cursor = self._cursor
+        try:
+            if cursor.take("["):
+                yield from self._elements()
+            elif cursor.take("{"):
+                yield from self._members()
+            if cursor.peek():
+                raise cursor.error("text after the end of the profile, which is not read")
+        except JsonSyntaxError as error:
+            self._note(error, error.position, "")
+        except _GaveUp:
+            pass
+        is_cut = bool(self.damage) and self.damage[-1].kind is DamageKind.CUT
+        if self._source.fault and not is_cut:
+            end = cursor.position().offset
+            self.damage.append(Damage.of_stream(self._source.fault, end, end, 0))
+
+    def _members(self) -> Iterator[list[T]]:
+        cursor, has_list = self._cursor, False
+        list_start = re.compile(rf'"{self._key}"\s*:\s*\[')
+        while not cursor.take("}"):
+            start = cursor.position()
+            try:
+                if cursor.peek() != '"':
+                    raise cursor.error("expecting a key in double quotes")
+                key = cursor.value()
+                if not cursor.take(":"):
+                    raise cursor.error("expecting ':' after a key")
+                if key == self._key and cursor.take("["):
+                    has_list = True
+                    yield from self._elements()
+                else:
+                    self.header[key] = cursor.value(depth=1)
+                if not cursor.take(",") and cursor.peek() != "}":
+                    error = cursor.error("expecting ',' or '}'")
+                    if cursor.peek() != '"':
+                        raise error
+                    self._note(error, error.position, "nothing is lost")
+            except JsonSyntaxError as error:
+                if has_list or not cursor.skip_to(list_start):
+                    raise
+                self._note(error, start, f"reading resumed at {cursor.position()}")
+
+    def _elements(self) -> Iterator[list[T]]:
+        cursor, careful_until = self._cursor, 0
+        while not cursor.take("]"):
+            start = cursor.position()
+            if start.offset >= careful_until:
+                whole = _whole_elements(cursor.ahead(_SLICE))
+                if whole and (batch := self._decoded(f"[{whole}]")) is not None:
+                    cursor.advance(len(whole))
+                    cursor.take(",")
+                    yield batch
+                    continue
+                careful_until = start.offset + (len(whole) or _SLICE)
+            yield self._one_element(start)
+
+    def _decoded(self, listed: str | bytes) -> list[T] | None:
+        try:
+            return self._decode(listed)
+        except _UNDECODED:
+            return None
+
+    def _one_element(self, start: Position) -> list[T]:
+        cursor = self._cursor
+        try:
+            item = cursor.value(depth=2)
+        except JsonSyntaxError as error:
+            item = self._with_mended_name(error) or self._next_sound(error, start)
+        try:
+            found = self._decode(msgspec.json.encode([item]))
+        except _UNDECODED as error:
+            found, reason = [], str(error).replace("$[0].", "").replace(" - at `$[0]`", "")
+            self._note(JsonSyntaxError(start, reason, cut=False), start, "the entry is left out")
+        if not cursor.take(",") and cursor.peek() == "{":
+            missing = cursor.error("expecting ',' or ']'")
+            self._note(missing, missing.position, "nothing is lost")
+        return found
+
+    def _with_mended_name(self, error: JsonSyntaxError) -> Any:
+        name = _NAME.match(self._cursor.ahead(_LONGEST_NAME), 0, _LONGEST_NAME)
+        if name is None:
+            return None
+        mended = _UNESCAPED.sub(lambda found: _STAND_INS.get(found[1], found[0]), name[1])
+        if mended == name[1]:
+            return None
+        self._cursor.overwrite(name.string[: name.start(1)] + mended)
+        if item := self._cursor.value_if(self._is_element):
+            item["name"] = str(item["name"]).translate(_RESTORED)
+            fault = JsonSyntaxError(error.position, "a name has an unescaped quote or \\", False)
+            self._note(fault, error.position, "nothing is lost", error.position)
+        return item
+
+    def _next_sound(self, error: JsonSyntaxError, start: Position) -> Any:
+        cursor = self._cursor
+        while cursor.skip_to(_OBJECT_START):
+            resumed = cursor.position()
+            if item := cursor.value_if(self._is_element):
+                self._note(error, start, f"reading resumed at {resumed}", resumed)
+                return item
+        self._note(error, start, "")
+        raise _GaveUp
+
+    def _note(
+        self, error: JsonSyntaxError, start: Position, outcome: str, end: Position | None = None
+    ) -> None:
+        kind = DamageKind.CUT if error.cut else DamageKind.UNDECODABLE
+        stop = max((end or self._cursor.position()).offset, start.offset)
+        reason = f"{error}; {outcome}" if outcome else str(error)
+        self.damage.append(Damage(kind, start.offset, stop, error.position.offset, reason, 0))
+
+
+class _GaveUp(Exception):
+    """The text ended during a recovery that has been reported."""
+
+
+def _whole_elements(text: str) -> str:
+    """Up to the last place that looks like the end of one. Decoding shows whether it is."""
+    key, at = _FIRST_KEY.match(text), len(text)
+    while key and (at := text.rfind(key[1], 0, at)) > 0:
+        if separator := _SEPARATOR.search(text, max(at - 256, 0), at):
+            return text[: separator.start() + 1]
+    return ""

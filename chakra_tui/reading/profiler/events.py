@@ -1,0 +1,152 @@
+"""What a profile says has happened, as columns."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from chakra_tui.schema.bulk import Array
+
+K = TypeVar("K", bound=Hashable)
+
+# The kinds of events. A WAIT_RECORD says what a runtime call waits for, and is no work itself.
+OPERATOR, ANNOTATION, RUNTIME, KERNEL, COPY, MEMSET, GLOO, WAIT_RECORD = range(8)
+# In microseconds: in nanoseconds, any sum of two still fits 64 bits.
+_LATEST = 4e15
+
+
+class Numbering(dict[K, int]):
+    """Numbers its keys in order of first use."""
+
+    def __missing__(self, key: K) -> int:
+        self[key] = len(self)
+        return self[key]
+
+
+class Track(NamedTuple):
+    """A process and a thread, or a device and a stream."""
+
+    owner: Any
+    number: Any
+
+
+class Row(NamedTuple):
+    """The columns, as a reader lists them for each event. An absent number is -1."""
+
+    kind: Any
+    name: Any
+    track: Any
+    start: Any  # in microseconds, like the next
+    duration: Any
+    correlation: Any  # equal for a launch and what it launches
+    record_id: Any
+    external_id: Any
+    signature: Any
+
+
+@dataclass
+class Events:
+    kinds: Array
+    names: Array  # an index into `name_table`, and likewise the next two
+    tracks: Array
+    signatures: Array
+    starts: Array  # in nanoseconds
+    ends: Array
+    correlations: Array
+    record_ids: Array
+    external_ids: Array
+    name_table: list[str] = field(default_factory=list)
+    track_table: list[Track] = field(default_factory=list)
+    # The JSON texts of the shapes, types and values of an operator's inputs.
+    signature_table: list[tuple[bytes, bytes, bytes]] = field(default_factory=list)
+    notes: dict[int, Any] = field(default_factory=dict)  # the `args` of transfers and waits
+
+    def __len__(self) -> int:
+        return len(self.kinds)
+
+    def name(self, event: int) -> str:
+        return self.name_table[int(self.names[event])]
+
+    def named(self, test: Callable[[str], object]) -> Array:
+        """A mask."""
+        found: Array = np.array([bool(test(name)) for name in self.name_table], bool)[self.names]
+        return found
+
+    @cached_property
+    def on_cpu(self) -> Array:
+        found: Array = self.kinds <= RUNTIME
+        return found
+
+    @cached_property
+    def on_device(self) -> Array:
+        found: Array = (self.kinds >= KERNEL) & (self.kinds <= MEMSET)
+        return found
+
+    @cached_property
+    def is_nccl(self) -> Array:
+        found: Array = (self.kinds == KERNEL) & self.named(_is_nccl)
+        return found
+
+
+def _is_nccl(name: str) -> bool:
+    return name.removeprefix("void ").lower().startswith(("nccl", "rccl"))
+
+
+def micros(nanoseconds: Array) -> Array:
+    found: Array = (nanoseconds + 500) // 1000
+    return found
+
+
+def kind_by_name(kind: int, name: str) -> int:
+    if kind > ANNOTATION:
+        return kind
+    if name.startswith("gloo:"):
+        return GLOO
+    # Before PyTorch 1.12, annotations had no category of their own.
+    return ANNOTATION if name.startswith(("ProfilerStep#", "Optimizer.")) else kind
+
+
+class EventsBuilder:
+    def __init__(self) -> None:
+        self.names, self.tracks = Numbering[str](), Numbering[tuple[Any, Any]]()
+        self.signatures = Numbering[tuple[bytes, bytes, bytes]]()
+        self.notes: dict[int, Any] = {}
+        self.count = 0
+        self._parts: list[list[Array]] = [[] for _ in Row._fields]
+        self.add([])
+
+    def add(self, rows: list[tuple[Any, ...]] | Array) -> None:
+        """Each has the fields of a Row, as a plain tuple, which is much quicker to make."""
+        table = Row(*np.array(rows, np.float64).reshape(-1, len(Row._fields)).T)
+        starts = _nanoseconds(np.clip(table.start, -_LATEST, _LATEST))
+        ids = (table.correlation, table.record_id, table.external_id)
+        columns: list[Any] = [
+            np.asarray(table.kind, np.int8),
+            *(np.asarray(each, np.int32) for each in (table.name, table.track, table.signature)),
+            starts,
+            starts + _nanoseconds(np.clip(table.duration, 0, _LATEST / 4)),
+            *(np.clip(np.nan_to_num(each, nan=-1), -1, 2**62).astype(np.int64) for each in ids),
+        ]
+        for parts, column in zip(self._parts, columns, strict=True):
+            parts.append(column)
+        self.count += len(rows)
+
+    def events(self) -> Events:
+        columns: list[Any] = [np.concatenate(self._parts.pop(0)) for _ in Row._fields]
+        found = Events(*columns)
+        found.name_table, found.signature_table = list(self.names), list(self.signatures)
+        found.track_table, found.notes = [Track(*each) for each in self.tracks], self.notes
+        for kind in (OPERATOR, ANNOTATION):
+            by_name = np.array([kind_by_name(kind, name) for name in self.names], np.int8)
+            chosen = found.kinds == kind
+            found.kinds[chosen] = by_name[found.names[chosen]]
+        return found
+
+
+def _nanoseconds(microseconds: Array) -> Array:
+    """In two parts, as a float cannot hold the nanoseconds since 1970."""
+    fraction, whole = np.modf(np.nan_to_num(microseconds))
+    found: Array = whole.astype(np.int64) * 1000 + np.rint(fraction * 1000).astype(np.int64)
+    return found

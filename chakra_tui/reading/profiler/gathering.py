@@ -1,0 +1,174 @@
+"""Pairs the profiler's files and numbers them as ranks, by what they say of themselves."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any, TypeVar
+
+from chakra_tui.progress import Progress
+from chakra_tui.reading.containers import names
+from chakra_tui.reading.input_format import Head
+from chakra_tui.reading.json.cursor import JsonCursor, JsonSyntaxError
+from chakra_tui.reading.profiler import host, kineto
+from chakra_tui.reading.profiler.events import RUNTIME
+from chakra_tui.reading.profiler.groups import Run
+from chakra_tui.reading.profiler.layout import Layout, layout_of
+from chakra_tui.trace.pytorch.communication import GROUPS_NODE, groups_in_inputs
+from chakra_tui.trace.rankset import Member
+from chakra_tui.trace.source import Source, StreamSource
+
+T = TypeVar("T")
+
+# The first operator or the groups come within so many slices of a file.
+_SLICES = 40
+_TAIL = 1 << 20
+_RUN_KEY = re.compile(r'"distributedInfo"\s*:')
+_NUMBERS = re.compile(r"[0-9]+")
+
+
+@dataclass
+class Glimpse:
+    """What the ends of a file tell."""
+
+    member: Member
+    is_host: bool
+    process: str | None = None
+    run: Run = field(default_factory=Run)
+    is_foreign: bool = False  # Trace Event JSON, but not PyTorch's
+
+
+def glimpse(source: Source, member: Member, is_alone: bool, progress: Progress) -> Glimpse:
+    if layout_of(Head(source)) is Layout.HOST:
+        return _of_host(source, member, progress)
+    found, document = Glimpse(member, is_host=False), kineto.document_of(source, progress)
+    categories: set[str | None] = set()
+    for batch in islice(_whole_slices(document.batches()), _SLICES):
+        categories.update(each.cat for each in batch)
+        calls = (each for each in batch if kineto.KINDS.get(each.cat or "", 99) <= RUNTIME)
+        if (call := next(calls, None)) is not None:
+            found.process = str(call.pid)
+            break
+    header = document.header
+    found.is_foreign = "schemaVersion" not in header and categories.isdisjoint(kineto.KINDS)
+    # To reach the end of a stream is to read it all, which only numbering ranks is worth.
+    if "distributedInfo" not in header and not (is_alone and isinstance(source, StreamSource)):
+        header = {"distributedInfo": _run_at_the_end(source, document.input.encoding)}
+    found.run = Run.of(header)
+    return found
+
+
+def _whole_slices(batches: Iterator[list[T]]) -> Iterator[list[T]]:
+    """Joins the single elements that a small or faulty file is read in."""
+    gathered: list[T] = []
+    for batch in batches:
+        gathered += batch
+        if len(gathered) >= 100:
+            yield gathered
+            gathered = []
+    yield gathered
+
+
+def _run_at_the_end(source: Source, encoding: str) -> Any:
+    source.read(2**62, 1)  # a stream knows its size only then
+    start = max(source.size - _TAIL, 0) // 4 * 4
+    tail = source.read(start, _TAIL + 4).decode(encoding, errors="replace")
+    if key := _RUN_KEY.search(tail):
+        with suppress(JsonSyntaxError):
+            return JsonCursor(source.label, iter([tail[key.end() :]]), len).value()
+    return None
+
+
+def _of_host(source: Source, member: Member, progress: Progress) -> Glimpse:
+    found, document = Glimpse(member, is_host=True), host.document_of(source, progress)
+    for node in next(_whole_slices(document.batches())):
+        if node.name == GROUPS_NODE:
+            found.run.groups |= groups_in_inputs(host.inputs_of(node).values)
+    found.process = str(document.header["pid"]) if "pid" in document.header else None
+    return found
+
+
+def paired(glimpses: Sequence[Glimpse]) -> list[Glimpse]:
+    """Each Kineto file with its host trace, and then the host traces that are left."""
+    devices = [each for each in glimpses if not each.is_host]
+    hosts = [each for each in glimpses if each.is_host]
+    # Two machines can have one process id. A pair that no id joins gets a finding when it is read.
+    keys: list[Callable[[Glimpse], Hashable]] = [
+        lambda each: each.process and (each.process, _folder(each), _numbers(each)),
+        lambda each: each.process and (each.process, _folder(each)),
+        lambda each: each.process,
+        lambda each: (_folder(each), _numbers(each)[-1:]),
+        lambda each: (_folder(each),),
+    ]
+    for key in keys:
+        free = _grouped([each for each in devices if not each.member.host], key)
+        for value, theirs in _grouped(hosts, key).items():
+            ours = free.get(value, []) if value else []
+            # A process that is profiled several times writes as many of each.
+            if len(ours) == len(theirs) and (len(ours) == 1 or key is keys[1]):
+                for device, own in zip(ours, theirs, strict=True):
+                    device.member = replace(device.member, host=own.member)
+                    if own.process == device.process:
+                        device.run.groups = own.run.groups | device.run.groups
+        taken = {each.member.host.path for each in devices if each.member.host}
+        hosts = [each for each in hosts if each.member.path not in taken]
+    return devices + hosts
+
+
+def runs_among(glimpses: Sequence[Glimpse]) -> list[list[Glimpse]]:
+    """Of files that state their ranks: those of one size, split until no rank comes twice."""
+    by_size = _grouped(glimpses, lambda each: each.run.world_size)
+    return [run for some in by_size.values() for run in _split(some)]
+
+
+def _split(some: list[Glimpse]) -> list[list[Glimpse]]:
+    if len({each.run.rank for each in some}) == len(some):
+        return [some]
+    for key in (_folder, _pattern):
+        parts = list(_grouped(some, key).values())
+        if len(parts) > 1 and any(len({each.run.rank for each in part}) > 1 for part in parts):
+            return [run for part in parts for run in _split(part)]
+    seen: Counter[int | None] = Counter()
+
+    def turn(each: Glimpse) -> int:
+        seen[each.run.rank] += 1
+        return seen[each.run.rank]
+
+    in_order = sorted(some, key=lambda each: (_pattern(each), _numbers(each)))
+    return list(_grouped(in_order, turn).values())
+
+
+def prefix_of(run: Sequence[Glimpse]) -> str:
+    paths = [each.member.path for each in run]
+    families = {family[0] if (family := names.family_of(path)) else None for path in paths}
+    if len(families) == 1 and (shared := families.pop()):
+        return shared
+    if len(paths) == 1:
+        return names.stem_of(paths[0])
+    folder, start = os.path.split(os.path.commonprefix(paths))  # noqa: RUF071
+    return os.path.join(folder, start.rstrip("._-0123456789") or "profile")
+
+
+def _grouped(
+    some: Sequence[Glimpse], key: Callable[[Glimpse], Hashable]
+) -> dict[Hashable, list[Glimpse]]:
+    found: dict[Hashable, list[Glimpse]] = {}
+    for each in some:
+        found.setdefault(key(each), []).append(each)
+    return found
+
+
+def _folder(each: Glimpse) -> str:
+    return os.path.dirname(each.member.path)
+
+
+def _pattern(each: Glimpse) -> str:
+    return _NUMBERS.sub("", os.path.basename(each.member.path))
+
+
+def _numbers(each: Glimpse) -> tuple[int, ...]:
+    name = names.without_compression(os.path.basename(each.member.path))
+    return tuple(map(int, _NUMBERS.findall(name)))

@@ -1,0 +1,119 @@
+"""Reads a Kineto trace, which `export_chrome_trace` writes."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from chakra_tui.progress import Progress
+from chakra_tui.reading.profiler import events as e
+from chakra_tui.reading.profiler.document import Document
+from chakra_tui.reading.profiler.events import Events, EventsBuilder
+from chakra_tui.reading.profiler.layout import Layout, is_event
+from chakra_tui.trace.source import Source
+
+# `gpu_user_annotation` repeats annotations, and `python_function` is the stack, so neither is work.
+KINDS = {
+    "cpu_op": e.OPERATOR,
+    "user_annotation": e.ANNOTATION,
+    "cuda_runtime": e.RUNTIME,
+    "cuda_driver": e.RUNTIME,
+    "xpu_runtime": e.RUNTIME,
+    "privateuse1_runtime": e.RUNTIME,
+    "kernel": e.KERNEL,
+    "gpu_memcpy": e.COPY,
+    "gpu_memset": e.MEMSET,
+    "cuda_sync": e.WAIT_RECORD,
+    # Until PyTorch 1.11.
+    "Operator": e.OPERATOR,
+    "Runtime": e.RUNTIME,
+    "Kernel": e.KERNEL,
+    "Memcpy": e.COPY,
+    "Memset": e.MEMSET,
+}
+Label = int | str | None
+_NOTHING = Raw()
+
+
+class Args(Struct, gc=False):
+    correlation: float | None = -1
+    device: Label = None
+    stream: Label = None
+    record_id: float | None = field(name="Record function id", default=-1)
+    external_id: float | None = field(name="External id", default=-1)
+    shapes: Raw = field(name="Input Dims", default=_NOTHING)
+    types: Raw = field(name="Input type", default=_NOTHING)
+    values: Raw = field(name="Concrete Inputs", default=_NOTHING)
+    operation: Any = field(name="Collective name", default=None)
+    dtype: Any = None
+    elements: Any = field(name="In msg nelems", default=None)
+    group: Any = field(name="Process Group Name", default=None)
+    group_size: Any = field(name="Group size", default=None)
+    members: Any = field(name="Process Group Ranks", default=None)
+    sequence: Any = field(name="Seq", default=None)
+    sender: Any = field(name="Src Rank", default=None)
+    receiver: Any = field(name="Dst Rank", default=None)
+    awaited_stream: Label = field(name="wait_on_stream", default=None)
+    awaited_record: Any = field(name="wait_on_cuda_event_record_corr_id", default=None)
+
+
+class Event(Struct, gc=False):
+    ph: str = ""
+    cat: str | None = None
+    name: str | None = None
+    pid: Label = None
+    tid: Label = None
+    ts: float | None = None
+    dur: float | None = None
+    args: Args | None = None
+
+
+_NO_ARGS = Args()
+
+
+def document_of(source: Source, progress: Progress) -> Document[Event]:
+    return Document(source, Layout.KINETO, Event, is_event, progress)
+
+
+def read_events(document: Document[Event]) -> tuple[Events, int]:
+    """With the number of those that are left out for lack of a start."""
+    built, untimed = EventsBuilder(), 0
+    names, tracks, signatures = built.names, built.tracks, built.signatures
+    for batch in document.batches():
+        rows: list[tuple[Any, ...]] = []
+        for event in batch:
+            kind = KINDS.get(event.cat or "")
+            if kind is None or event.ph != "X":
+                continue
+            if event.ts is None:
+                untimed += 1
+                continue
+            args, signature = event.args or _NO_ARGS, -1
+            if kind <= e.RUNTIME or args.stream is None:
+                track = event.pid, event.tid
+            else:
+                track = event.pid if args.device is None else args.device, args.stream
+            if args.shapes:
+                signature = signatures[bytes(args.shapes), bytes(args.types), bytes(args.values)]
+            if args.operation is not None or kind == e.WAIT_RECORD:
+                built.notes[built.count + len(rows)] = _without_raw_text(args)
+            rows.append(
+                (
+                    kind,
+                    names[event.name or ""],
+                    tracks[track],
+                    event.ts,
+                    event.dur,
+                    args.correlation,
+                    args.record_id,
+                    args.external_id,
+                    signature,
+                )
+            )
+        built.add(rows)
+    return built.events(), untimed
+
+
+def _without_raw_text(args: Args) -> Args:
+    """Which would keep its whole slice of the file in memory."""
+    return msgspec.structs.replace(args, shapes=_NOTHING, types=_NOTHING, values=_NOTHING)

@@ -1,0 +1,245 @@
+"""Lays a profile out as a graph that, replayed, takes the time that was recorded.
+
+The simulator has one CPU, so the calls of all threads form one chain in order of start. A call
+lasts its own time, without that of its calls. Time that no call accounts for becomes idle gaps,
+and time spent waiting becomes a dependency, so that it grows and shrinks with what is awaited.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from chakra_tui.reading.profiler import plan as p
+from chakra_tui.reading.profiler.activity import Activity
+from chakra_tui.reading.profiler.events import ANNOTATION, GLOO, OPERATOR, RUNTIME, micros
+from chakra_tui.reading.profiler.plan import Plan
+from chakra_tui.reading.profiler.waits import find_waits
+from chakra_tui.schema.bulk import Array
+from chakra_tui.trace.edges import Edges
+from chakra_tui.trace.intervals import Busy
+from chakra_tui.trace.pytorch.hierarchy import AUTOGRAD, STEP
+
+# The chain may run this many microseconds early before a gap makes up for it.
+_GAP = 20
+# In nanoseconds: a runtime call that takes so long is a node, even within an operator.
+_LONG_CALL = 100_000
+
+# The kinds of moments. Of those that coincide, the lower comes first.
+_CALL, _WAIT_BEGINS, _LAUNCHED, _UNLAUNCHED, _WAIT_ENDS, _GLOO_ENDS, _END = range(7)
+
+
+class _Moments(NamedTuple):
+    kinds: Array
+    events: Array
+    times: Array  # in nanoseconds, rising
+
+
+class Planner:
+    def __init__(self, activity: Activity, stated_self_times: Array | None = None) -> None:
+        """A linked trace states its operators' own times, by event; -1 where it does not."""
+        self._activity, self._events = activity, activity.events
+        self._stated_self_times = stated_self_times
+        events, self._waits = self._events, find_waits(activity)
+        self._starts = micros(events.starts)
+        self._spans = micros(events.ends) - self._starts
+        waiters, awaited, _ = self._waits
+        self._is_waiting = np.zeros(len(events) + 1, bool)  # the last stands for no event
+        self._is_waiting[waiters[events.on_cpu[waiters]]] = True
+        self._resumed = events.starts.copy()
+        np.maximum.at(
+            self._resumed, waiters, np.minimum(events.ends[awaited], events.ends[waiters])
+        )
+        self._is_node = self._calls_that_are_nodes()
+        self._holders = activity.nearest(self._is_node)
+        self._callers = self._holders[activity.callers]
+
+    def _calls_that_are_nodes(self) -> Array:
+        """Most runtime calls are but a part of their operator."""
+        activity, events = self._activity, self._events
+        launches = np.zeros(len(events) + 1, bool)
+        launches[activity.launches] = True
+        in_operator = np.append(events.kinds, -1)[activity.callers] == OPERATOR
+        matters = self._is_waiting[:-1] | (activity.callers < 0) | (launches[:-1] & ~in_operator)
+        matters |= events.ends - events.starts >= _LONG_CALL
+        found: Array = (events.kinds < RUNTIME) | (activity.is_outer_runtime & matters)
+        return found
+
+    def _moments(self) -> _Moments:
+        activity, events = self._activity, self._events
+        calls = activity.calls[self._is_node[activity.calls]]
+        waiting, calls = calls[self._is_waiting[calls]], calls[~self._is_waiting[calls]]
+        on_device = np.concatenate([calls[:0], *(x.events for x in activity.streams.values())])
+        launches, gloo = activity.launches[on_device], np.flatnonzero(events.kinds == GLOO)
+        # What has no node to hang on follows whichever the chain has reached.
+        hangs = ~activity.starts_unexplained[on_device] & ~self._is_waiting[self._holders[launches]]
+        issued = np.append(on_device, gloo)
+        is_hung = np.append(hangs, np.zeros(len(gloo), bool))
+        last = activity.calls[np.argsort(events.ends[activity.calls], kind="stable")[-1:]]
+        parts = [
+            (_CALL, calls, events.starts[calls]),
+            (_WAIT_BEGINS, waiting, events.starts[waiting]),
+            (np.where(is_hung, _LAUNCHED, _UNLAUNCHED), issued, activity.issued[issued]),
+            # Just before it ends, since the next call may start at that very time.
+            (_WAIT_ENDS, waiting, np.maximum(self._resumed[waiting] - 1, events.starts[waiting])),
+            (_GLOO_ENDS, gloo, np.maximum(events.ends[gloo], activity.issued[gloo])),
+            (_END, last, events.ends[last]),
+        ]
+        kinds = np.concatenate([np.full(len(some), kind, np.int8) for kind, some, _ in parts])
+        subjects = np.concatenate([some for _, some, _ in parts]).astype(np.int32)
+        times = np.concatenate([when for _, _, when in parts])
+        order = np.argsort(times, kind="stable")
+        return _Moments(kinds[order], subjects[order], times[order])
+
+    def _self_times(self) -> Array:
+        """By event: its span, less those of the nodes that it calls."""
+        called = np.flatnonzero(self._is_node & (self._callers >= 0))
+        own = self._spans.copy()
+        np.subtract.at(own, self._callers[called], self._spans[called])
+        if (stated := self._stated_self_times) is not None:
+            own = np.where((stated >= 0) & (self._events.kinds == OPERATOR), stated, own)
+        found: Array = np.maximum(own, 0)
+        return found
+
+    def _waiting_for_other_threads(self) -> Array:
+        """By event: how much of its own time gloo or the backward thread was at work."""
+        events, waited = self._events, np.zeros(len(self._events), np.int64)
+        is_autograd = events.on_cpu & events.named(lambda name: name.startswith(AUTOGRAD))
+        steps = events.on_cpu & events.named(lambda name: name.startswith(STEP))
+        threads = np.setdiff1d(events.tracks[is_autograd], events.tracks[steps])
+        is_backward = np.isin(events.tracks, threads) & events.on_cpu
+        others = np.flatnonzero((is_backward & is_autograd) | (events.kinds == GLOO))
+        if len(others):
+            calls, starts = np.flatnonzero(self._is_node & ~is_backward), self._starts
+            busy = Busy(starts[others], starts[others] + self._spans[others])
+            covered = busy.within(starts[calls], starts[calls] + self._spans[calls])
+            waited[calls], callers = covered, self._callers[calls]
+            np.subtract.at(waited, callers[callers >= 0], covered[callers >= 0])
+        return waited
+
+    def _durations(self, moments: _Moments, own: Array) -> Array:
+        """By moment: that of its node."""
+        events, (kinds, subjects, times) = self._events, moments
+        durations = np.where(kinds == _CALL, own[subjects], self._spans[subjects])
+        durations[np.isin(kinds, (_WAIT_BEGINS, _GLOO_ENDS, _END))] = 0
+        resumes = kinds == _WAIT_ENDS
+        durations[resumes] = micros(events.ends[subjects[resumes]]) - micros(times[resumes])
+        # A node runs before its calls, so an annotation keeps only the time that does lie there.
+        is_loose = events.kinds == ANNOTATION
+        is_loose[
+            self._activity.launches[(events.kinds == GLOO) & (self._activity.launches >= 0)]
+        ] = True
+        chain = np.flatnonzero(kinds != _LAUNCHED)
+        loose = (kinds[chain[:-1]] == _CALL) & is_loose[subjects[chain[:-1]]]
+        here, following = chain[:-1][loose], chain[1:][loose]
+        durations[here] = np.minimum(
+            durations[here], micros(times[following]) - micros(times[here])
+        )
+        return durations
+
+    def _gaps(self, moments: _Moments, durations: Array) -> Array:
+        """By moment: how long the chain must pause before it, to be there on time."""
+        chain = np.flatnonzero(moments.kinds != _LAUNCHED)
+        kinds, times = moments.kinds[chain], micros(moments.times[chain])
+        taken = np.where(kinds == _UNLAUNCHED, 0, durations[chain])
+        # All the pauses that are needed up to each moment.
+        needed = np.maximum.accumulate(times - times[:1] - (np.cumsum(taken) - taken))
+        pauses = (np.diff(needed // _GAP, prepend=0) > 0) | (kinds >= _WAIT_ENDS)
+        gaps = np.zeros(len(moments.kinds), np.int64)
+        gaps[chain[pauses]] = np.diff(needed[pauses], prepend=0)
+        return gaps
+
+    def plan(self, with_threads: bool, with_groups: bool) -> Plan:
+        events, moments, own = self._events, self._moments(), self._self_times()
+        kinds, subjects, times = moments
+        durations = self._durations(moments, own)
+        gaps = self._gaps(moments, durations)
+        has_gap = (gaps > 0) & (kinds != _WAIT_ENDS) & (kinds != _GLOO_ENDS)
+        has_node = (kinds != _WAIT_BEGINS) & (kinds != _END)
+
+        calls = subjects[(kinds == _CALL) | (kinds == _WAIT_ENDS)]
+        firsts = calls[np.sort(np.unique(events.tracks[calls], return_index=True)[1])]
+        firsts = firsts if with_threads else firsts[:0]
+        has_idle = bool(has_gap.any() or (kinds == _GLOO_ENDS).any())
+        head = [p.THREAD] * len(firsts) + [p.GROUPS] * with_groups + [p.IDLE_ROOT] * has_idle
+        # Each moment's node, which its gap precedes.
+        numbers = len(head) + np.cumsum(has_gap.astype(np.int32) + has_node) - has_node
+        count = len(head) + int(has_gap.sum()) + int(has_node.sum())
+        found = Plan.in_a_row(np.arange(1, count + 1), np.full(count, -1, np.int32))
+        found.events = np.full(count, -1, np.int32)
+        found.starts, found.durations, found.spans, found.self_times = np.zeros(
+            (4, count), np.int64
+        )
+        found.roles[: len(head)], found.events[: len(firsts)] = head, firsts
+        found.starts[: len(head)] = self._starts[subjects].min()
+
+        idle = numbers[has_gap] - 1
+        found.roles[idle], found.durations[idle] = p.IDLE_GAP, gaps[has_gap]
+        found.starts[idle] = micros(times[has_gap]) - gaps[has_gap]
+
+        is_own = has_node & (kinds != _GLOO_ENDS)
+        nodes, theirs = numbers[is_own], subjects[is_own]
+        found.events[nodes], found.starts[nodes] = theirs, self._starts[theirs]
+        found.durations[nodes] = durations[is_own]
+        found.spans[nodes] = np.where(
+            self._spans[theirs] > durations[is_own], self._spans[theirs], 0
+        )
+        working = (own - self._waiting_for_other_threads())[theirs]
+        is_more = (events.kinds[theirs] == ANNOTATION) & (working > durations[is_own])
+        found.self_times[nodes[is_more]] = working[is_more]
+
+        ends = kinds == _GLOO_ENDS
+        waits = numbers[ends]
+        found.roles[waits], found.events[waits] = p.GLOO_WAIT, subjects[ends]
+        found.starts[waits], found.spans[waits] = micros(times[ends]) - gaps[ends], gaps[ends]
+        found.callers[np.append(idle, waits)] = len(head) - 1
+
+        node_of = np.full(len(events) + 1, -1, np.int32)
+        node_of[theirs] = nodes
+        self._set_callers(found, node_of, firsts)
+        self._set_parents(found, node_of, numbers[kinds == _UNLAUNCHED])
+        return found
+
+    def _set_callers(self, found: Plan, node_of: Array, firsts: Array) -> None:
+        activity, events = self._activity, self._events
+        nodes = np.flatnonzero(found.roles == p.EVENT)
+        theirs = found.events[nodes]
+        launches, roots = activity.launches[theirs], np.full(len(events.track_table), -1)
+        roots[events.tracks[firsts]] = np.arange(len(firsts))
+        operators = activity.operators[launches]
+        launchers = np.where(operators >= 0, operators, self._holders[launches])
+        callers = node_of[np.where(events.on_cpu[theirs], self._callers[theirs], launchers)]
+        is_outer = (callers < 0) & events.on_cpu[theirs]
+        callers[is_outer] = roots[events.tracks[theirs[is_outer]]]
+        found.callers[nodes] = np.where(callers < nodes, callers, -1)
+
+    def _set_parents(self, found: Plan, node_of: Array, unlaunched: Array) -> None:
+        """Only edges to earlier nodes are kept, so there can be no cycle."""
+        events, count, is_own = self._events, len(found), found.roles == p.EVENT
+        in_chain = ~is_own | events.on_cpu[found.events]
+        latest = np.maximum.accumulate(np.where(in_chain, np.arange(count), -1))
+        parents = np.append(-1, latest[:-1])
+        launches = self._activity.launches[found.events]
+        is_hung = ~in_chain
+        is_hung[unlaunched] = False
+        parents[is_hung] = node_of[self._holders[launches[is_hung]]]
+        is_inferred = (
+            events.on_device[found.events] & self._activity.starts_unexplained[found.events]
+        )
+        is_inferred &= is_own
+        calls = np.flatnonzero(in_chain & is_own)
+        is_inferred[calls[1:][np.diff(events.tracks[found.events[calls]]) != 0]] = True
+        waits = np.flatnonzero(found.roles == p.GLOO_WAIT)
+
+        sources = np.concatenate([np.arange(count), node_of[self._waits.waiters], waits])
+        awaited = np.append(self._waits.awaited, found.events[waits])
+        targets = np.append(parents, node_of[awaited])
+        is_inferred = np.concatenate([is_inferred, self._waits.is_inferred, waits >= 0])
+        kept = (targets >= 0) & (targets < sources)
+        # An edge as one number. Of its repeats the first is kept, which is not inferred if any is.
+        keys = np.sort((sources[kept] << 32 | targets[kept]) << 1 | is_inferred[kept])
+        keys = keys[np.diff(keys >> 1, prepend=-1) != 0]
+        sources, targets, is_inferred = keys >> 33, (keys >> 1).astype(np.int32), keys & 1 == 1
+        found.parents = Edges(sources.searchsorted(np.arange(count + 1)), targets)
+        pairs = zip(sources[is_inferred].tolist(), targets[is_inferred].tolist(), strict=True)
+        for source, target in pairs:
+            found.inferred.setdefault(source, []).append(target)

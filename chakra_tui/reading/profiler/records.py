@@ -1,0 +1,198 @@
+"""Encodes a plan's nodes, a block at a time: a profile has millions."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from chakra_tui.reading.profiler import events as e
+from chakra_tui.reading.profiler import fields
+from chakra_tui.reading.profiler import plan as p
+from chakra_tui.reading.profiler.activity import Activity
+from chakra_tui.reading.profiler.fields import Inputs
+from chakra_tui.reading.profiler.groups import Run
+from chakra_tui.reading.profiler.host import HostTrace
+from chakra_tui.reading.profiler.plan import Plan
+from chakra_tui.reading.profiler.transfers import Witness, describe
+from chakra_tui.schema import encoding, tags, values, wire
+from chakra_tui.schema import messages as m
+from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.encoding import Ragged
+from chakra_tui.trace.pytorch import profile
+from chakra_tui.trace.pytorch.communication import FAMILY, GROUPS_NODE
+from chakra_tui.trace.pytorch.profile import Category
+
+_BLOCK = 4096
+_NESTING = 4
+# In the order of the kinds of events.
+_CATEGORIES = (
+    *(Category.OPERATOR, Category.ANNOTATION, Category.RUNTIME),
+    *(Category.KERNEL, Category.COPY, Category.MEMSET, Category.GLOO),
+)
+_NAMES = {
+    p.THREAD: "[pytorch|profiler|execution_trace|thread]",
+    p.GROUPS: GROUPS_NODE,
+    p.IDLE_ROOT: "idle gaps",
+    p.IDLE_GAP: "idle gap",
+}
+_NUMBER = re.compile(r"-?[0-9]{1,18}")
+
+
+class Records:
+    def __init__(
+        self, activity: Activity, run: Run, host: HostTrace | None, host_nodes: Array
+    ) -> None:
+        """`host_nodes` has each event's node in the host trace, or -1."""
+        self._activity, self._events = activity, activity.events
+        self._run, self._host, self._host_nodes = run, host, np.append(host_nodes, -1)
+        self._signatures = np.append(self._events.signatures, -1)
+        self._name_piece, self._place_piece = cache(self._name), cache(self._place)
+        self._signature_inputs = lru_cache(1 << 14)(self._parsed_signature)
+        self._arguments_piece = lru_cache(1 << 14)(self._arguments)
+        transfers = np.flatnonzero(self._events.is_nccl | (self._events.kinds == e.GLOO))
+        self._transfers = {
+            each: describe(self._witnesses(each), run) for each in transfers.tolist()
+        }
+
+    def _parsed_signature(self, signature: int) -> Inputs:
+        table = self._events.signature_table
+        return fields.kineto_inputs(*table[signature]) if signature >= 0 else Inputs()
+
+    def _inputs(self, event: int) -> Inputs:
+        if self._host and (node := int(self._host_nodes[event])) >= 0:
+            return self._host.inputs(node)
+        return self._signature_inputs(int(self._signatures[event]))
+
+    def _witnesses(self, transfer: int) -> list[Witness]:
+        activity, events, around = self._activity, self._events, [transfer]
+        launch = int(activity.launches[transfer])
+        call = int(activity.operators[launch if launch >= 0 else activity.callers[transfer]])
+        while call >= 0 and len(around) <= _NESTING and events.name(call).startswith(FAMILY):
+            around.append(call)
+            call = int(activity.operators[activity.callers[call]])
+        return [Witness(events.name(x), self._inputs(x), events.notes.get(x)) for x in around]
+
+    def _name(self, role: int, name: int) -> bytes:
+        words = _NAMES.get(role) or self._events.name_table[name]
+        return fields.name_and_type(f"wait for {words}" if role == p.GLOO_WAIT else words, m.COMP)
+
+    def _arguments(self, signature: int) -> bytes:
+        return fields.arguments(self._signature_inputs(signature))
+
+    def _place(self, category: Category, track: int) -> bytes:
+        """The attributes that say where a node runs."""
+        on_device = category in (Category.KERNEL, Category.COPY, Category.MEMSET)
+        named: dict[str, Any] = {"is_cpu_op": not on_device and category is not Category.GLOO}
+        if track >= 0:
+            owner, number = map(_number_in, self._events.track_table[track])
+            if not on_device:
+                named["tid"] = number
+            elif number is not None and number >= 0:
+                named |= {"stream": number, "device": owner if (owner or 0) >= 0 else None}
+        return fields.attributes(named | {profile.CATEGORY: category.value})
+
+    def blocks(self, plan: Plan, origin: int) -> Iterator[tuple[bytes, Array]]:
+        """Records with their length prefixes, and the size of each. Starts count from `origin`."""
+        is_waiting = np.zeros(len(plan), bool)
+        sources = plan.parents.sources
+        awaits_device = self._events.on_device[plan.events] & (plan.roles == p.EVENT)
+        is_waiting[sources[awaits_device[plan.parents.targets]]] = True
+        for start in range(0, len(plan), _BLOCK):
+            nodes = np.arange(start, min(start + _BLOCK, len(plan)))
+            columns = self._columns(plan, nodes, origin, is_waiting[nodes])
+            lengths = sum(np.fromiter(map(len, each), np.int64, len(nodes)) for each in columns)
+            prefixes = encoding.varints(np.asarray(lengths))
+            data = b"".join(chain.from_iterable(zip(prefixes.pieces(), *columns, strict=True)))
+            yield data, lengths + prefixes.lengths
+
+    def _columns(
+        self, plan: Plan, nodes: Array, origin: int, is_waiting: Array
+    ) -> list[list[bytes]]:
+        """The pieces of each record, in the order of their fields."""
+        events, roles, subjects = self._events, plan.roles[nodes], plan.events[nodes]
+        is_own = roles == p.EVENT
+        own = np.where(is_own, subjects, -1)
+        name_codes = np.where(roles <= p.GLOO_WAIT, events.names[subjects], -1)
+        names = list(map(self._name_piece, roles.tolist(), name_codes.tolist()))
+        # A kernel has the arguments of its operator.
+        launchers = self._activity.operators[self._activity.launches[own]]
+        described = np.where(is_own & events.on_device[own] & (launchers >= 0), launchers, own)
+        arguments = list(map(self._arguments_piece, self._signatures[described].tolist()))
+        tracks = np.where(is_own | (roles == p.THREAD), events.tracks[subjects], -1)
+        categories = _categories(roles, events.kinds[subjects], is_waiting)
+        places = list(map(self._place_piece, categories, tracks.tolist()))
+        if self._host:
+            for at in np.flatnonzero(self._host_nodes[described] >= 0).tolist():
+                arguments[at], more = self._host.encoded(int(self._host_nodes[described[at]]))
+                places[at] += more if described[at] == own[at] else b""
+        for at in np.flatnonzero(roles == p.GROUPS).tolist():
+            arguments[at] = fields.arguments(self._groups_inputs())
+        is_transfer = is_own & (events.is_nccl[own] | (events.kinds[own] == e.GLOO))
+        for at in np.flatnonzero(is_transfer).tolist():
+            node_type, attributes = self._transfers[int(own[at])]
+            names[at] = fields.name_and_type(events.name(int(own[at])), node_type)
+            places[at] += fields.attributes(attributes)
+        for node in plan.inferred.keys() & range(int(nodes[0]), int(nodes[-1]) + 1):
+            inferred = plan.ids[plan.inferred[node]].tolist()
+            places[node - int(nodes[0])] += fields.attributes({profile.INFERRED: inferred})
+        record_ids = np.where(described >= 0, np.maximum(events.record_ids[described], 0), 0)
+        numbers = {"rf_id": record_ids, profile.SPAN: plan.spans[nodes]}
+        numbers[profile.SELF] = plan.self_times[nodes]
+        return [
+            encoding.field(tags.ID_TAG, plan.ids[nodes]).pieces(),
+            names,
+            *_links_and_times(plan, nodes, origin),
+            arguments,
+            places,
+            _integer_attributes(numbers),
+        ]
+
+    def _groups_inputs(self) -> Inputs:
+        """As PyTorch lists them, and again under the numbers that the nodes use."""
+        groups = self._run.groups | self._run.numbered()
+        listed = [
+            {"pg_name": name, "ranks": list(members), "group_size": len(members)}
+            for name, members in groups.items()
+        ]
+        return Inputs(repr([json.dumps(listed)]), "[[]]", "['String']")
+
+
+def _number_in(label: Any) -> int | None:
+    """Older profiles write `stream 7`."""
+    number = _NUMBER.search(str(label))
+    return int(number[0]) if number else None
+
+
+def _categories(roles: Array, kinds: Array, is_waiting: Array) -> list[Category]:
+    table = [*_CATEGORIES, Category.SYNC, Category.IDLE, Category.MARKER]
+    is_sync = (roles == p.GLOO_WAIT) | (is_waiting & (kinds == e.RUNTIME))
+    codes = np.select([is_sync, roles == p.EVENT, roles == p.IDLE_GAP], [-3, kinds, -2], -1)
+    return [table[code] for code in codes.tolist()]
+
+
+def _links_and_times(plan: Plan, nodes: Array, origin: int) -> list[list[bytes]]:
+    callers, bounds = plan.callers[nodes], plan.parents.bounds[nodes[0] : nodes[-1] + 2]
+    control = encoding.varints(plan.ids[callers]).only(callers >= 0)
+    parents = encoding.varints(plan.ids[plan.parents.targets[bounds[0] : bounds[-1]]])
+    bounds = bounds - bounds[0]
+    lengths = np.diff(np.append(0, np.cumsum(parents.lengths))[bounds])
+    before = [encoding.delimited(tags.CTRL_DEPS_TAG, control)]
+    before.append(encoding.field(tags.DATA_DEPS_TAG, lengths))
+    after = [encoding.field(tags.START_TAG, plan.starts[nodes] + origin)]
+    after.append(encoding.field(tags.DURATION_TAG, plan.durations[nodes]))
+    return [Ragged.joined(before).pieces(), parents.pieces(bounds), Ragged.joined(after).pieces()]
+
+
+def _integer_attributes(columns: dict[str, Array]) -> list[bytes]:
+    """0 is left out."""
+    parts = []
+    for name, numbers in columns.items():
+        label = encoding.constant(b"\x0a" + wire.frame(name.encode()), len(numbers))
+        value = encoding.field(values.INT64 << 3 | wire.VARINT, numbers)
+        payload = Ragged.joined([label, value]).only(numbers > 0)
+        parts.append(encoding.delimited(tags.ATTRIBUTE_TAG, payload))
+    return Ragged.joined(parts).pieces()

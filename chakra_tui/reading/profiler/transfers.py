@@ -1,0 +1,157 @@
+"""What a communication kernel or a gloo call moves, and between whom. Nothing is guessed."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from chakra_tui.reading.profiler.fields import Inputs
+from chakra_tui.reading.profiler.groups import DEFAULT_GROUP, Run
+from chakra_tui.reading.profiler.kineto import Args
+from chakra_tui.schema import messages as m
+from chakra_tui.trace.pytorch.arguments import tensors_in, values_of
+from chakra_tui.trace.pytorch.communication import RECORD, message_call, recorded_call
+from chakra_tui.trace.pytorch.literals import parse_list
+from chakra_tui.trace.pytorch.profile import SEQUENCE
+
+# Each is sought in a name without its underscores, so the longer words come first.
+_COLLECTIVES = (
+    *("ALL_REDUCE", "ALL_GATHER", "REDUCE_SCATTER", "ALL_TO_ALL", "BROADCAST", "BARRIER"),
+    *("REDUCE", "GATHER", "SCATTER"),
+)
+_SEND, _RECV = "SEND", "RECV"
+_ELEMENT_BYTES = {
+    **dict.fromkeys(("Byte", "Char", "Bool", "QInt8", "QUInt8"), 1),
+    **dict.fromkeys(("Short", "Half", "BFloat16", "UInt16"), 2),
+    **dict.fromkeys(("Int", "Float", "UInt32", "ComplexHalf", "QInt32"), 4),
+    **dict.fromkeys(("Long", "Double", "UInt64", "ComplexFloat"), 8),
+    "ComplexDouble": 16,
+}
+_LAUNCHERS = ("nccl:", "gloo:")
+_PEER_IN_NAME = re.compile(r" [0-9]{1,6}(?:->|<-)([0-9]{1,6})\Z")
+
+
+class Witness(NamedTuple):
+    """The transfer's own event, or a call around it."""
+
+    name: str
+    inputs: Inputs
+    args: Args | None
+
+
+@dataclass
+class Transfer:
+    operation: str | None = None
+    size: int | None = None  # of its input, in bytes
+    group: str | None = None
+    members: Sequence[int] | None = None
+    group_size: int | None = None
+    sequence: int | None = None
+    peer: int | None = None
+    peer_index: int | None = None  # within the group
+    tag: int | None = None
+
+
+def describe(witnesses: Sequence[Witness], run: Run) -> tuple[int, dict[str, Any]]:
+    """The node's type and attributes. A group that is new is added to `run`."""
+    accounts = list(_accounts(witnesses))
+    known = Transfer()
+    for each in fields(Transfer):
+        stated = (getattr(account, each.name) for account in accounts)
+        setattr(known, each.name, next((value for value in stated if value is not None), None))
+    group = _group_of(known, run)
+    attributes: dict[str, Any] = {"comm_size": known.size, SEQUENCE: known.sequence}
+    if known.operation not in (_SEND, _RECV):
+        kind = m.COLLECTIVES.index(known.operation) if known.operation else None
+        if kind == m.BARRIER and known.size is None:
+            attributes["comm_size"] = 0
+        number = None if group is None else run.number_of(group)
+        return m.COLL, {"comm_type": kind, "pg_name": number} | attributes
+    peer, members = known.peer, run.groups.get(group or "", known.members or ())
+    if peer is None and known.peer_index in range(len(members)):
+        peer = members[known.peer_index or 0]
+    # NCCL has no tags: it pairs messages by their order, as equal tags do.
+    tag = 0 if known.tag is None and not witnesses[0].name.startswith("gloo:") else known.tag
+    sender, receiver = (run.rank, peer) if known.operation == _SEND else (peer, run.rank)
+    attributes |= {"comm_src": sender, "comm_dst": receiver, "comm_tag": tag}
+    return (m.SEND if known.operation == _SEND else m.RECV), attributes
+
+
+def _group_of(known: Transfer, run: Run) -> str | None:
+    if known.group is not None:
+        if known.members and known.group not in run.groups:
+            run.groups[known.group] = known.members
+        return known.group
+    if len(run.groups) == 1 and not run.has_subgroups:
+        return next(iter(run.groups))
+    return DEFAULT_GROUP if known.group_size and known.group_size == run.world_size else None
+
+
+def _accounts(witnesses: Sequence[Witness]) -> Iterator[Transfer]:
+    """The most trustworthy first."""
+    yield from (_of_args(each.args) for each in witnesses if each.args)
+    yield from (_of_record(each.inputs) for each in witnesses if each.name == RECORD)
+    for name, inputs, _ in witnesses:
+        if name.startswith(_LAUNCHERS):
+            peer = _PEER_IN_NAME.search(name)
+            index = int(peer[1]) if peer else None
+            yield Transfer(_operation(name), _bytes(inputs, None), peer_index=index)
+        elif name.startswith("c10d::"):
+            if call := message_call(name, parse_list(inputs.values) or []):
+                yield Transfer(size=_bytes(inputs, 1), peer_index=call.peer_index, tag=call.tag)
+            yield Transfer(_operation(name))
+    # A kernel that sends and receives serves several operations.
+    if "SendRecv" not in (name := witnesses[0].name.partition("(")[0]):
+        yield Transfer(_operation(name))
+
+
+def _operation(name: str) -> str | None:
+    letters = name.upper().replace("_", "")
+    words = (*_COLLECTIVES, _SEND, _RECV)
+    return next((word for word in words if word.replace("_", "") in letters), None)
+
+
+def _whole(value: Any) -> int | None:
+    return value if type(value) is int and 0 <= value < 2**62 else None
+
+
+def _of_args(args: Args) -> Transfer:
+    operation, dtype = _operation(str(args.operation)), str(args.dtype)
+    width = 1 if dtype.startswith("Float8") else _ELEMENT_BYTES.get(dtype)
+    elements, size = _whole(args.elements), _whole(args.group_size)
+    listed = args.members if isinstance(args.members, list) else parse_list(str(args.members))
+    ranks = [each for each in listed or () if type(each) is int]
+    return Transfer(
+        operation,
+        size=elements * width if elements is not None and width else None,
+        group=None if args.group in (None, "") else str(args.group),
+        # A long list is cut short.
+        members=ranks if ranks and len(ranks) == (size or len(listed or ())) else None,
+        group_size=size,
+        sequence=_whole(args.sequence),
+        peer=_whole(args.receiver if operation == _SEND else args.sender),
+    )
+
+
+def _of_record(inputs: Inputs) -> Transfer:
+    call = recorded_call(parse_list(inputs.values) or [])
+    if call is None:
+        return Transfer(size=_bytes(inputs, 1))
+    return Transfer(
+        _operation(call.operation),
+        size=_bytes(inputs, 1),
+        group=call.group,
+        members=call.members or None,
+        group_size=len(call.members) or None,
+        sequence=call.sequence,
+        peer_index=call.peer_index,
+    )
+
+
+@lru_cache(maxsize=1024)
+def _bytes(inputs: Inputs, arguments: int | None) -> int | None:
+    """Of the tensors in so many of the first arguments, or in all."""
+    parsed = values_of(*inputs) or []
+    sizes = [tensor.bytes for tensor in tensors_in(parsed[:arguments])]
+    return sum(filter(None, sizes)) if sizes and None not in sizes else None

@@ -1,0 +1,96 @@
+"""Rules about what the PyTorch profiler's own files do not say."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from chakra_tui.rules.facts import RankFacts, SetFacts
+from chakra_tui.rules.rule import ASTRA_SIM, BOTH, Family, Rule, Variant
+from chakra_tui.schema import messages as m
+from chakra_tui.schema.bulk import Array
+from chakra_tui.trace.finding import Finding, Place, Severity
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.origin import Oddity
+from chakra_tui.trace.pytorch.profile import is_profile
+from chakra_tui.trace.rankset import MAX_RANKS
+
+
+class ForeignHostTrace(Rule):
+    name = "foreign-host-trace"
+    family = Family.BYTES
+    what = "The host trace that lies with a Kineto trace belongs to another run."
+    why = "Its arguments would describe other calls, so it is not used. Upstream links it anyway."
+    fix = "Give the host trace that the same process wrote in the same run, or none."
+
+    def check_records(self, trace: TraceModel) -> Iterator[Finding]:
+        for remark in trace.origin.remarks_on(Oddity.FOREIGN_HOST):
+            places = [Place(trace.path)]
+            yield self.finding(remark.evidence, "it is not used", places, severity=Severity.WARNING)
+
+
+class NotRecorded(Rule):
+    name = "not-recorded"
+    family = Family.COMMUNICATION
+    what = (
+        "A profile lacks a transfer's kind, size, group or peer, or some ranks of its run; or a "
+        "host trace stands alone."
+    )
+    why = "Nothing is guessed, so the nodes lack it too."
+    fix = "Profile again with PyTorch 2.3 or later and `record_shapes=True`, on every rank."
+    TRANSFER = Variant(
+        "transfer",
+        "Open the profile together with its host trace, or profile again with PyTorch 2.3 or "
+        "later and `record_shapes=True`.",
+    )
+    GROUP = Variant(
+        "group",
+        "If the program has no subgroups, all is well. Otherwise profile again with PyTorch 2.3 "
+        "or later.",
+    )
+    TIMES = Variant("times", "Open it together with the Kineto trace of the same run.")
+    RANKS = Variant("ranks", "Add the profiles of the other ranks.")
+
+    def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
+        trace = rank.trace
+        if not is_profile(trace):
+            return
+        for remark in trace.origin.remarks_on(Oddity.HOST_ALONE):
+            places = [Place(trace.path)]
+            yield self.finding(
+                remark.evidence, "all work takes no time", places, self.TIMES, doubts=BOTH
+            )
+        collectives = trace.types == m.COLL
+        for what, mask, attribute in (
+            ("kind", collectives, "comm_type"),
+            ("size", trace.communicates, "comm_size"),
+            ("receiver", trace.types == m.SEND, "comm_dst"),
+            ("sender", trace.types == m.RECV, "comm_src"),
+            ("group", collectives, "pg_name"),
+        ):
+            if not len(rows := _lacking(trace, mask, attribute)):
+                continue
+            is_group = attribute == "pg_name"
+            yield self.finding(
+                f"the profile does not record the {what} of node {trace.ids[rows[0]]}",
+                "ASTRA-sim runs it on all ranks" if is_group else "it is left out",
+                trace.places(rows),
+                self.GROUP if is_group else self.TRANSFER,
+                subject=what,
+                doubts=ASTRA_SIM,
+                severity=Severity.NOTE if is_group else Severity.WARNING,
+            )
+
+    def check_set(self, ranks: SetFacts) -> Iterator[Finding]:
+        rank_set = ranks.rank_set
+        if (rank_set.recorded_ranks or 0) > (rank_set.ranks or MAX_RANKS):
+            yield self.finding(
+                f"the run had {rank_set.recorded_ranks:,} ranks, and this set {rank_set.ranks:,}",
+                "ASTRA-sim simulates the smaller run",
+                [Place(rank_set.title)],
+                self.RANKS,
+                doubts=ASTRA_SIM,
+            )
+
+
+def _lacking(trace: TraceModel, mask: Array, attribute: str) -> Array:
+    return np.setdiff1d(np.flatnonzero(mask), trace.attributes[attribute].rows)

@@ -1,0 +1,58 @@
+"""Encodes a numeric field of many messages at once, with NumPy."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from chakra_tui.schema import wire
+from chakra_tui.schema.bulk import Array
+
+
+class Ragged(NamedTuple):
+    """Some bytes for each message: those of its row in `octets` that `used` marks."""
+
+    octets: Array
+    used: Array
+
+    @staticmethod
+    def joined(parts: Sequence["Ragged"]) -> "Ragged":
+        return Ragged(*(np.hstack(column) for column in zip(*parts, strict=True)))
+
+    @property
+    def lengths(self) -> Array:
+        found: Array = np.count_nonzero(self.used, axis=1)
+        return found
+
+    def only(self, present: Array) -> "Ragged":
+        return Ragged(self.octets, self.used & present[:, None])
+
+    def pieces(self, bounds: Array | None = None) -> list[bytes]:
+        """One for each row, or for each range of rows between successive `bounds`."""
+        data, cuts = self.octets[self.used].tobytes(), np.append(0, np.cumsum(self.lengths))
+        places = (cuts if bounds is None else cuts[bounds]).tolist()
+        return [data[start:end] for start, end in zip(places, places[1:], strict=False)]  # noqa: RUF007
+
+
+def constant(data: bytes, count: int) -> Ragged:
+    shape = (count, len(data))
+    return Ragged(np.broadcast_to(np.frombuffer(data, np.uint8), shape), np.ones(shape, bool))
+
+
+def varints(numbers: Array) -> Ragged:
+    width = len(wire.encode_varint(int(numbers.max(initial=0))))
+    rest = numbers.astype(np.uint64)[:, None] >> np.arange(0, 7 * width, 7, dtype=np.uint64)
+    octets = (rest.astype(np.uint8) & 127) | (rest > 127).astype(np.uint8) << 7
+    used = rest > 0
+    used[:, 0] = True
+    return Ragged(octets, used)
+
+
+def field(tag: int, numbers: Array) -> Ragged:
+    """A tag and a varint: a value, or the length of what follows. 0 is left out."""
+    whole = Ragged.joined([constant(wire.encode_varint(tag), len(numbers)), varints(numbers)])
+    return whole.only(numbers > 0)
+
+
+def delimited(tag: int, payload: Ragged) -> Ragged:
+    return Ragged.joined([field(tag, payload.lengths), payload])

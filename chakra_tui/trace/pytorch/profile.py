@@ -1,0 +1,57 @@
+"""What the nodes that we make of a profile hold beyond the schema. An export keeps all of it."""
+
+from chakra_tui.progress import Progress, silent
+from chakra_tui.schema import values
+from chakra_tui.schema.bulk import Array
+from chakra_tui.trace import scan
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.words import Word
+
+CONVERTER = "converter"  # an attribute of the header
+OUR_NAME = "chakra-tui"
+
+CATEGORY = "category"
+SPAN = "span_micros"  # from start to end, where calls or waits make that more than the duration
+SELF = "self_micros"  # an annotation's own time, where idle gaps hold a part of it
+INFERRED = "inferred_deps"  # those of `data_deps` that the profile does not record
+SEQUENCE = "seq"
+
+
+class Category(Word):
+    OPERATOR = "cpu_op"
+    ANNOTATION = "user_annotation"
+    RUNTIME = "cuda_runtime"
+    KERNEL = "kernel"
+    COPY = "gpu_memcpy"
+    MEMSET = "gpu_memset"
+    GLOO = "gloo"
+    SYNC = "cuda_sync"  # a CPU node that waits for the GPU or for gloo
+    IDLE = "idle"
+    MARKER = "marker"
+
+
+def is_profile(trace: TraceModel) -> bool:
+    """Read from the profiler's files just now, or exported from them."""
+    attributes = trace.header.attr if trace.header else ()
+    return any(each.name == CONVERTER and values.stored(each)[1] == OUR_NAME for each in attributes)
+
+
+def in_category(trace: TraceModel, category: Category, progress: Progress = silent) -> Array:
+    """The rows."""
+    if not is_profile(trace):
+        return trace.attributes["stream"].rows[:0]
+    column = scan.attribute(trace, CATEGORY, progress)
+    wanted = category.value.encode()
+    code = column.table.index(wanted) if wanted in column.table else -1
+    found: Array = column.rows[(column.kinds == values.STRING) & (column.raw == code)]
+    return found
+
+
+def micros_in(trace: TraceModel, name: str, progress: Progress = silent) -> Array:
+    """SPAN or SELF by row, and the duration of the nodes that have none."""
+    if not is_profile(trace):
+        return trace.durations
+    column, found = scan.attribute(trace, name, progress), trace.durations.copy()
+    column = column.take(column.is_integer & (column.raw >= 0))
+    found[column.rows] = column.raw
+    return found

@@ -1,0 +1,54 @@
+"""Time that PyTorch's converter counts twice, when it chains the threads end to end."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from chakra_tui.schema.bulk import Array
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.pytorch.hierarchy import AUTOGRAD, WRAPPER, all_callers, has_sound_calls
+from chakra_tui.trace.pytorch.profile import is_profile
+
+# Only so many names are read: of the outermost nodes, of each thread's calls, and of the longest.
+_LOOKED_AT = 256
+
+
+class CountedTwice(NamedTuple):
+    rows: Array  # the annotations that were open while the backward thread ran, the longest first
+    micros: int
+
+
+def counted_twice(trace: TraceModel) -> CountedTwice | None:
+    if trace.starts.any() or is_profile(trace) or not has_sound_calls(trace):
+        return None
+    callers = all_callers(trace)
+    outermost = np.flatnonzero((callers < 0) | (callers[callers] < 0))[:_LOOKED_AT].tolist()
+    threads = [row for row in outermost if _is_thread(trace.name(row))]
+    backward = [row for row in threads if _runs_backward(trace, np.flatnonzero(callers == row))]
+    if not backward or len(backward) == len(threads):
+        return None
+    # By doubling, each row climbs to its thread.
+    roots = np.where(callers < 0, np.arange(len(trace)), callers)
+    roots[threads] = threads
+    while (roots != (higher := roots[roots])).any():
+        roots = higher
+    in_backward = np.isin(roots, backward)
+    worked = sum(trace.durations[in_backward & trace.on_cpu].tolist())
+    others = np.flatnonzero(~in_backward & trace.on_cpu & (trace.durations > 0))
+    longest = others[np.argsort(trace.durations[others], kind="stable")[::-1][:_LOOKED_AT]]
+    rows = [row for row in longest.tolist() if "::" not in trace.name(row)]
+    # The fewest annotations that could have held all of that work.
+    held = np.cumsum(trace.durations[rows], dtype=np.float64)
+    if not worked or not rows or 2 * held[-1] < worked:
+        return None
+    rows = rows[: int(held.searchsorted(worked)) + 1]
+    return CountedTwice(np.array(rows), min(worked, int(held[len(rows) - 1])))
+
+
+def _is_thread(name: str) -> bool:
+    return name.startswith(WRAPPER) and name.endswith("|thread]")
+
+
+def _runs_backward(trace: TraceModel, calls: Array) -> bool:
+    names = [trace.name(row) for row in calls[:_LOOKED_AT].tolist()]
+    return 2 * sum(name.startswith(AUTOGRAD) for name in names) > len(names)
