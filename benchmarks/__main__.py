@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import chakra_tui
-from benchmarks import interaction, processes
+from benchmarks import interaction, processes, profiles
 
 SECTIONS = {
     each.__name__: each
@@ -16,6 +16,8 @@ SECTIONS = {
         processes.scaling,
         processes.feeders,
         processes.ranks,
+        profiles.profile,
+        profiles.conversion,
         interaction.launch,
         interaction.keys,
         interaction.tree,
@@ -27,7 +29,7 @@ SECTIONS = {
 parser = argparse.ArgumentParser("benchmarks", description=__doc__)
 parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)} (default: all)")
 parser.add_argument("--repeats", type=int, default=3)
-parser.add_argument("--corpus", type=Path, help="a folder with pytorch-upstream and pytorch-modern")
+parser.add_argument("--corpus", type=Path, help="the folder of public traces")
 default = Path(tempfile.gettempdir()) / "chakra-tui-benchmarks"
 parser.add_argument("--data", type=Path, default=default, help="where generated traces are kept")
 options = parser.parse_args()

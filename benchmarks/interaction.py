@@ -102,11 +102,12 @@ def keys(options):
         paused = terminal.until(lambda: "playing" not in terminal.text)
         yield "feeder: pause at 100,000 events a second", f"{(paused - start) * 1000:.0f} ms"
         terminal.send("4")
-        terminal.shows("***")
-        terminal.drain(0.5)
+        terminal.shows("M changes")
+        while terminal.drain(3):
+            pass
         times = []
         for key in ("+" * 20 + "-" * 20) * 3:
-            times.append(_answer(terminal, key, "│".encode()))
+            times.append(_answer(terminal, key, b"s"))
             terminal.drain(0.03)
         yield "timeline: a redraw, at 20 levels of zoom", _spread(times)
 

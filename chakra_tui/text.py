@@ -1,5 +1,6 @@
 """Human units, and the one sanitiser for text that comes from a trace."""
 
+import time
 from collections.abc import Iterable, Sequence
 
 
@@ -30,6 +31,12 @@ def duration(micros: float) -> str:
     if 0 < micros < 1:
         return _scaled(micros * 1000, ("ns",), 1000)
     return _scaled(micros, ("us", "ms", "s"), 1000)
+
+
+def time_of_day(micros: int) -> str:
+    return (
+        f"{time.strftime('%H:%M:%S', time.gmtime(micros // 10**6))}.{micros // 1000 % 1000:03} UTC"
+    )
 
 
 def plural(count: int, noun: str, many: str = "") -> str:

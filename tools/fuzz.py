@@ -1,12 +1,13 @@
 """Fuzz the readers or the query language with atheris.
 
-    python tools/fuzz.py readers|queries FOLDER [-max_total_time=600]
+    python -m tools.fuzz readers|profiles|queries FOLDER [-max_total_time=600]
 
 FOLDER holds the growing corpus. The first input of each kind of fault is saved beside it, and
 the run goes on.
 """
 
 import gzip
+import json
 import sys
 import traceback
 from functools import partial
@@ -14,12 +15,22 @@ from pathlib import Path
 
 import atheris
 
+from tests import profiles
+
 with atheris.instrument_imports(include=["chakra_tui"]):
     import chakra_tui.analysis.query
     import chakra_tui.reading.json.reader
-    import chakra_tui.reading.protobuf.legacy  # noqa: F401
+    import chakra_tui.reading.profiler.gathering
+    import chakra_tui.reading.profiler.reader
+    import chakra_tui.reading.protobuf.legacy
     from chakra_tui import demo
+    from chakra_tui.analysis.basis import Basis
+    from chakra_tui.analysis.critical import contributors, critical_path
+    from chakra_tui.analysis.slices import slices_of
+    from chakra_tui.analysis.stragglers import rank_collectives
+    from chakra_tui.analysis.timeline import timeline
     from chakra_tui.errors import TraceError
+    from chakra_tui.progress import silent
     from chakra_tui.reading.formats import INPUT_FORMATS
     from chakra_tui.reading.load import load
     from chakra_tui.rules import RULES
@@ -63,12 +74,39 @@ def reader_seeds():
     return [*seeds, as_json, gzip.compress(as_json), workload, workload.decode().encode("utf-16")]
 
 
+def read_profile(data):
+    """A form feed parts a Kineto trace from its host trace."""
+    device, _, host = data.partition(b"\f")
+    own = Member("host", opener=partial(spooled, host)) if host else None
+    member = Member("input", opener=partial(spooled, device), host=own)
+    trace = load(member)
+    if trace.origin.form.is_profile:
+        chakra_tui.reading.profiler.gathering.glimpse(spooled(device), member, False, silent)
+    OpenRank.alone(trace).findings()
+    for basis in Basis:
+        slices_of(trace, timeline(trace, basis))
+        contributors(trace, critical_path(trace, basis))
+    rank_collectives(trace, 0)
+
+
+def profile_seeds():
+    def tight(text):
+        return json.dumps(json.loads(text)).encode()
+
+    gloo = [profiles.op("c10d::send", 5, 9), profiles.annotation("gloo:send", 7, 90)]
+    waits = [profiles.kernel("Stream Wait Event", 40, 1, 4, cat="cuda_sync", wait_on_stream=20)]
+    devices = [tight(profiles.kineto(x, 0)) for x in (profiles.step() + waits, gloo)]
+    host = tight(profiles.host([("aten::mm", 2, [[5, 6, 0, 32, 4, "cuda:0"]])]))
+    hosts = [tight(path.read_text()) for path in CASES.glob("faults/host-trace-al*/h.json")]
+    quoted = host.replace(b"aten::mm", b'a "b" c')
+    return [*devices, *(each + b"\f" + host for each in devices), host, quoted, *hosts]
+
+
 def main():
     target, folder = sys.argv[1], Path(sys.argv[2])
     folder.mkdir(parents=True, exist_ok=True)
-    for index, seed in enumerate(
-        reader_seeds() if target == "readers" else map(str.encode, QUERIES)
-    ):
+    seeds = {"readers": reader_seeds, "profiles": profile_seeds}
+    for index, seed in enumerate(seeds[target]() if target in seeds else map(str.encode, QUERIES)):
         (folder / f"seed-{index}").write_bytes(seed)
     sample = load(demo.rank_set("faults").members[0])
     seen = set()
@@ -77,6 +115,8 @@ def main():
         try:
             if target == "readers":
                 read(data)
+            elif target == "profiles":
+                read_profile(data)
             else:
                 OpenRank.alone(sample).mask(data.decode(errors="surrogateescape"))
         except TraceError as error:

@@ -23,9 +23,10 @@ from chakra_tui import demo
 from chakra_tui.service.opening import OpenRequest, find_sets
 from chakra_tui.ui.app import ChakraApp, Launch
 from chakra_tui.ui.state.store import FOLDER_VARIABLE
+from tests import profiles
 from tools.driving import settle
 
-INPUTS = ("sound", "damaged", "empty", "ranks", "large")
+INPUTS = ("sound", "damaged", "empty", "ranks", "large", "profile")
 ACTIONS_A_RUN = 250
 # By Textual's name, what a terminal sends.
 NAMED_KEYS = {
@@ -56,6 +57,7 @@ PHRASES = (
     "3=8\r!",
     "b3\r",
     "fs\ro",
+    "Mreplay\r",
 )
 SIZES = [(10, 3), (21, 12), (40, 10), (80, 24), (80, 24), (119, 16), (120, 40), (160, 50)]
 
@@ -75,6 +77,7 @@ def inputs_in(folder):
         folder / "empty.et",
         folder / "set",
         large,
+        profiles.two_ranks(folder / "profile"),
     )
     return dict(zip(INPUTS, paths, strict=True))
 

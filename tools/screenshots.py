@@ -23,10 +23,11 @@ SHOTS = {
     "ranks": ("deadlock", SMALL, "5"),
     "deadlock": ("deadlock", MEDIUM, "6"),
     "stats": ("sound", SMALL, "7 t t s b enter"),
-    "timeline": ("sound", (119, 24), "4 j + + + +"),
-    "critical-path": ("sound", SMALL, "4 T"),
+    "timeline": ("sound", (119, 24), "4 j j j j + + + + +"),
+    "critical-path": ("sound", SMALL, "4 t t"),
     "graph": ("sound", SMALL, ": 2 0 enter D"),
-    "traffic": ("sound", SMALL, "5 t"),
+    "traffic": ("sound", SMALL, "5 T"),
+    "flame": ("sound", (119, 24), "4 t j j"),
     "diff": ("deadlock", (100, 24), "8 c 2 enter"),
 }
 # The tour of the three jobs: keys, caption and seconds.

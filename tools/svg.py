@@ -63,6 +63,7 @@ def _segment(segment, x, y, page):
             bold = ' font-weight="bold"' * bool(segment.style and segment.style.bold)
             length = f'textLength="{cell_len(shown) * WIDTH}"'
             place = f'x="{left}" y="{y + 14}"'
+            bold += ' text-decoration="underline"' * bool(segment.style and segment.style.underline)
             yield f'<text {place} {length} fill="{ink}"{bold}>{escape(shown)}</text>'
         x += cell_len(words) * WIDTH
 

@@ -33,7 +33,7 @@ class Flame:
     kinds: Array  # of that node, an index into LANE_KINDS
 
     def name(self, frame: int) -> str:
-        return self.labels[self.codes[frame]]
+        return self.labels[int(self.codes[frame])]
 
     def kind(self, frame: int) -> LaneKind:
         return LANE_KINDS[int(self.kinds[frame])]

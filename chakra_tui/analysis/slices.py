@@ -51,9 +51,10 @@ class Slices:
 def slices_of(trace: TraceModel, timeline: Timeline, progress: Progress = silent) -> Slices:
     schedule, count = timeline.schedule, len(trace)
     ends, depths, is_slice = schedule.ends, np.zeros(count, np.int64), np.ones(count, bool)
-    kinds = lane_kinds(trace, progress)
+    # With the names at hand, drawing reads nothing from the file.
+    kinds, names = lane_kinds(trace, progress), scan.names(trace, progress)
     if has_sound_calls(trace):
-        names, tree = scan.names(trace, progress), Tree.of(all_callers(trace))
+        tree = Tree.of(all_callers(trace))
         is_slice = ~np.array([x.startswith(WRAPPER) for x in names.distinct], bool)[names.codes]
         is_slice[calls_of(trace, progress).steps] = False
         # A call lasts until the last of its own calls ends, but does not wait for its kernels.

@@ -10,9 +10,11 @@ from chakra_tui.progress import Progress
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
 from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.pytorch import profile
 from chakra_tui.trace.pytorch.arguments import Tensor, Value, tensors_in
 from chakra_tui.trace.pytorch.communication import call_at
 from chakra_tui.trace.pytorch.hierarchy import WRAPPER
+from chakra_tui.trace.pytorch.profile import Category, is_profile
 from chakra_tui.trace.rankset import Groups
 
 _MOST_CALLERS = 12
@@ -36,6 +38,8 @@ def deed(trace: TraceModel, row: int, size: int | None, only_waits: bool) -> str
     kind, micros = int(trace.types[row]), int(trace.durations[row])
     if only_waits:
         return f"waits {text.duration(micros)} for the backward thread, which totals leave out"
+    if is_profile(trace) and (described := _profiled_deed(trace.node(row))):
+        return described
     words = [_DEEDS.get(kind, "compute" if kind == m.COMP else m.type_name(kind))]
     if kind == m.COLL:
         named = values.meaning("comm_type", trace.attributes["comm_type"].of(row))
@@ -47,6 +51,20 @@ def deed(trace: TraceModel, row: int, size: int | None, only_waits: bool) -> str
     if micros:
         words.append(f"{'in' if size is not None else 'for'} {text.duration(micros)}")
     return " ".join(words)
+
+
+def _profiled_deed(node: m.Message) -> str:
+    """Of a node whose duration is not the whole story."""
+    stored = {each.name: values.stored(each)[1] for each in node.attr}
+    category, span = stored.get(profile.CATEGORY), stored.get(profile.SPAN)
+    own = text.duration(node.duration_micros)
+    if category == Category.IDLE:
+        return f"for {own} no recorded call runs: Python, or an idle CPU"
+    if not isinstance(span, int):
+        return ""
+    if category == Category.SYNC:
+        return f"waits {text.duration(span)}, which a simulation takes from its parents"
+    return f"a call on the CPU for {text.duration(span)} with its calls"
 
 
 def partners(trace: TraceModel, row: int, groups: Groups | None, progress: Progress) -> list[str]:

@@ -45,6 +45,7 @@ def origin_words(report: SetReport, rank: RankSummary | None) -> str:
     read = next(each for each in report.ranks if not each.error)
     form = f"schema {read.schema}" if read.form.holds_records else read.form.name
     producer = (rank.producer or "producer unknown") if rank else ""
+    form = "" if producer and read.form.is_profile else form
     return " · ".join(filter(None, [producer, form, read.compression]))
 
 

@@ -90,6 +90,8 @@ def meaning(name: str, value: Any) -> str:
         return ""
     if name == "comm_type":
         return collective_name(value)
+    if name.endswith("_micros") and value >= 1000:
+        return text.duration(value)
     if name.endswith(("comm_size", "tensor_size", "size_bytes")) and value >= 1024:
         return text.size(value)
     return f"{value:.3g}" if name == "num_ops" and value >= 10**6 else ""

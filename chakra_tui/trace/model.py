@@ -128,7 +128,8 @@ class TraceModel:
         return name
 
     def name(self, row: int) -> str:
-        return self._names(row)
+        known = self.scanned.names
+        return known.distinct[int(known.codes[row])] if known else self._names(row)
 
     def record(self, row: int) -> bytes:
         """A node's bytes, with their length prefix."""

@@ -12,6 +12,7 @@ from typing import Any
 from textual import events
 from textual.app import App
 
+from chakra_tui.errors import TraceError
 from chakra_tui.ui.jobs import JobBoard
 
 # A job that takes longer no longer holds keys back, so that Esc can stop it.
@@ -43,5 +44,8 @@ async def run_binding(app: App[Any], key: events.Key) -> bool:
     active = app.screen.active_bindings.get(key.key)
     if active is None or not active.enabled:
         return False
-    await app.run_action(active.binding.action, active.node)
+    try:
+        await app.run_action(active.binding.action, active.node)
+    except TraceError as error:  # any key may read a node, and the file may have changed
+        app.notify(str(error), severity="error")
     return True

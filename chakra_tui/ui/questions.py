@@ -93,7 +93,9 @@ def export_question(workspace: Workspace, trace: TraceModel, exported: Exported)
 
         def write(progress: Progress) -> str:
             rows = exported.rows()
-            result = export_rows(ExportRowsRequest(rank_set, rank, rows, path), progress)
+            result = export_rows(
+                ExportRowsRequest(rank_set, rank, rows, path, workspace.basis), progress
+            )
             warnings = "".join(f" {each.text}." for each in result.notices)
             return f"Wrote {text.plural(len(rows), 'node')} to {path}.{warnings}"
 

@@ -37,6 +37,7 @@ class Fill(NamedTuple):
     ink: Ink
     is_alternate: bool = False  # so that neighbours differ
     is_critical: bool = False
+    is_drawn: bool = False  # the glyphs have the tint, and the page shows behind them
 
 
 class Ground(Enum):
@@ -193,8 +194,11 @@ def _filled(theme: str, fill: Fill) -> Style:
     plain = style_of(theme, fill.ink, Ground.PAGE)
     critical = Style(bold=True, underline=True) if fill.is_critical else Style()
     if theme not in _PALETTES or plain.color is None:
-        return plain + Style(reverse=not fill.is_alternate) + critical
+        return plain + Style(reverse=not (fill.is_alternate or fill.is_drawn)) + critical
     palette = _PALETTES[theme]
+    if fill.is_drawn:
+        tint = Color.parse(palette.page).blend(Color.from_rich_color(plain.color), 0.55)
+        return Style(color=tint.hex, bgcolor=palette.page)
     tint = Color.parse(palette.page).blend(
         Color.from_rich_color(plain.color), 0.42 if fill.is_alternate else 0.26
     )

@@ -6,6 +6,7 @@ from hypothesis import given
 
 import chakra_tui
 from chakra_tui.analysis import paths
+from chakra_tui.analysis.critical import critical_path
 from chakra_tui.analysis.diff import diff
 from chakra_tui.analysis.timeline import timeline
 from chakra_tui.schema import messages as m
@@ -21,7 +22,7 @@ def test_critical_path_slack_and_shortest_paths_agree_with_networkx(nodes):
         for parent in ["start", *each.data_deps, *each.ctrl_deps]:
             graph.add_edge(parent, each.id, weight=each.duration_micros)
     trace, length = trace_of(nodes), nx.dag_longest_path_length(graph)
-    path = paths.critical_path(trace)
+    path = critical_path(trace)
     assert (
         path.length
         == length
@@ -45,7 +46,7 @@ def test_cycles_and_missing_durations_get_a_statement_and_no_number():
         ([node(1, 2), node(2, 1)], "cycle"),
         ([node(1, micros=0)], "No node has a duration"),
     ):
-        path = paths.critical_path(trace_of(nodes))
+        path = critical_path(trace_of(nodes))
         assert path.length is None and words in path.statement
 
 
@@ -87,9 +88,9 @@ def test_the_timeline_uses_recorded_times_if_there_are_any(tmp_path):
     assert "1 that have no start time" in found["statement"]
 
 
-def test_else_it_is_the_replay_schedule(sample):
+def test_the_replay_schedule_is_the_dry_runs(sample):
     path = sample("sound") / "train.0.et"
-    found = chakra_tui.open(path).timeline()
+    found = chakra_tui.open(path).timeline(time="replay")
     assert found["basis"] == "replay"
     assert [found["length_micros"] * 1000] == chakra_tui.dry_run(path, replay=True)["time_ns"]
     assert [lane["lane"] for lane in found["lanes"]] == [
@@ -158,4 +159,4 @@ def test_a_diff_among_repeated_layers_names_exactly_what_changed(sample):
 
 def test_a_recorded_timeline_begins_at_its_first_node():
     found = timeline(trace_of([node(1, start=5000, micros=10), node(2, start=5020, micros=10)]))
-    assert (found.origin, found.length) == (5000, 30)
+    assert (found.schedule.origin, found.schedule.length) == (5000, 30_000)

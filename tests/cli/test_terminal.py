@@ -100,7 +100,7 @@ def test_plain_terminals(environment):
     with Terminal([*APP, "demo"], **environment) as terminal:
         terminal.shows("3 errors")
         terminal.send("4")
-        terminal.shows("GPU stream")
+        terminal.shows("stream 7")
         codes = {
             int(c)
             for found in re.findall(rb"\x1b\[([0-9;]+)m", terminal.received)

@@ -133,11 +133,11 @@ def test_a_folder_of_folders_gives_its_sets(cli, tmp_path):
 
 @pytest.mark.parametrize("pack", [tar_of, zip_of])
 def test_a_hint_is_given_inside_an_archive_too(check, pack):
-    members = {"README": b"hello", "run/kineto.json": b'{"traceEvents": []}'}
-    with pytest.raises(chakra_tui.TraceError, match=r"run/kineto\.json: .* Kineto"):
+    members = {"README": b"hello", "run/big.dat": b"version https://git-lfs.github.com/spec/v1"}
+    with pytest.raises(chakra_tui.TraceError, match=r"run/big\.dat: .* Git LFS"):
         check(pack(members))
     [hint] = check(pack(members | {"t.et": TRACE}))["passed_over"]
-    assert "Kineto" in hint
+    assert "Git LFS" in hint
 
 
 def test_a_rank_that_is_no_trace_is_still_a_rank(check):

@@ -160,7 +160,7 @@ def test_the_forks_types_are_shifted_back(tmp_path):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (b'{"schema": "1.0.2-chakra.0.0.4", "pid": 1, "nodes": [{"id": 1}]}', "PyTorch host trace"),
+        (b'{"schema": "1.0.2-chakra.0.0.4", "pid": 1, "nodes": []}', "PyTorch host trace"),
         (b'{"schemaVersion": 1, "traceEvents": []}', "Kineto"),
         (b'{"1": [0, 1]}', "--groups"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"),

@@ -21,9 +21,29 @@ def corrected(answer):
     if command in ("dry-run", "feed") and words[0].endswith(".et"):
         # Damage was passed in silence.
         answer["status"] |= bool(trace_of(CASES / words[0]).damage)
+    if command == "timeline" and "json" in answer:
+        for times in (answer["json"][0], *answer["json"][0]["ranks"]):
+            _without_placeholders(times)
     if command in ("check", "fix") and "json" in answer:
         report = answer["json"][0].get("remaining", answer["json"][0])
         for finding in report.get("findings", ()):
             if finding["rule"] in NO_PROGRAM_RUNS:
                 finding["severity"], report["ok"], answer["status"] = "error", False, 1
     return answer
+
+
+def _without_placeholders(times):
+    """A kind of work without any duration was given 1 ns a node."""
+    for lane in times["lanes"]:
+        if lane["busy_micros"] < 1:
+            lane["busy_micros"] = None
+    kinds = {lane["kind"] for lane in times["lanes"]}
+    untimed = kinds - {lane["kind"] for lane in times["lanes"] if lane["busy_micros"]}
+    unknown = set(untimed)
+    if untimed - {"cpu"}:
+        unknown.add("length")
+        if "communication" in kinds:
+            unknown |= {"overlap", "exposed_communication"}
+    for key in [key for key in times if key.endswith("_micros")]:
+        if key.removesuffix("_micros") in unknown or "No node has a duration" in times["statement"]:
+            times[key] = None

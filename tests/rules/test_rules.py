@@ -218,7 +218,7 @@ def test_upstreams_test_trace(corpus):
     counts = [(each["rule"], each["count"]) for each in result["findings"]]
     assert result["files"][0]["nodes"] == 3664
     assert ("dangling-dep", 1277) in counts and ("cycle", 383) in counts
-    assert rules(result) == ["comm-on-cpu", "cycle", "dangling-dep"]
+    assert rules(result) == ["comm-on-cpu", "cycle", "dangling-dep", "unawaited-collective"]
 
 
 def test_sound_real_sets_raise_no_alarm(corpus):

@@ -107,7 +107,7 @@ async def test_totals_times_and_differences(browse, cli, folder, groups):
         for group in totals["groups"]:
             assert any({group["value"], str(group["nodes"])} <= set(row) for row in rows)
         await user.press("4")
-        figures = user.view.schedule.timeline.figures
+        figures = user.view.drawn.timeline.figures
         assert describe_figures(figures) in user.screen and describe_figures(figures) in times
         await user.press("8")
         assert (

@@ -170,3 +170,14 @@ async def test_a_hidden_view_comes_back_without_its_old_lines(browse):
         await user.enter("&", "comm_size>100MiB")
         await user.press("7")
         assert "< 512 MiB" in user.screen and "< 64 MiB" not in user.screen
+
+
+@pytest.mark.parametrize("keys", ["m", "D", "r", "4 j", "3 l l", "p", "y"])
+async def test_no_key_minds_that_the_file_was_rewritten(browse, tmp_path, keys):
+    path = write(tmp_path / "a.et", [node(index + 1) for index in range(200)])
+    async with browse(path) as user:
+        path.write_bytes(b"")
+        await user.press(f"G {keys}")
+        await user.pilot.resize_terminal(130, 30)
+        await settle(user.pilot)
+        assert user.app.return_code is None

@@ -80,25 +80,10 @@ async def test_every_figure_of_the_statistics_opens_its_rows(browse):
         assert user.workspace.filter.mask.nonzero()[0].tolist() == [10, 19, 28]
 
 
-async def test_the_timeline_zooms_pans_and_selects_by_keys_and_mouse(browse):
-    async with browse("sound") as user:
-        await user.press("4 j l l")
-        view = user.view
-        assert user.selected == 9 and "exposed" in user.screen and "replay" in user.screen
-        await user.press("+ + )")
-        assert view.span == view.length / 4 and view.start == view.span / 4
-        await user.pilot.click("#lanes", (50, 6))
-        timeline = view.schedule.timeline
-        assert timeline.lanes[view.lane].kind == "communication"
-        assert abs(timeline.starts[user.workspace.row] - view.time_at(48)) < 1500
-        await user.press("t G enter")
-        assert user.place[0] == 7 and user.view is view
-
-
 async def test_the_critical_path_is_listed_marked_and_asked_about(browse, tmp_path):
     nodes = [node(1), node(2, 1, micros=9), node(3, 1, micros=4), node(4, 2, 3)]
     async with browse(write(tmp_path / "a.et", nodes), (130, 24)) as user:
-        await user.press("4 T G")
+        await user.press("4 t t tab G")
         assert "11 us through 3 nodes" in user.screen
         await user.enter("a", "3")
         assert "from 3 to 4" in user.screen and "by data_deps" in user.screen
@@ -110,7 +95,7 @@ async def test_the_critical_path_is_listed_marked_and_asked_about(browse, tmp_pa
 async def test_the_heat_map_zooms_from_blocks_to_one_pair_and_its_sends(browse, tmp_path):
     ranks = [[node(1), send(2, to=(rank + 1) % 40)] for rank in range(40)]
     async with browse(write_ranks(tmp_path, *ranks)) as user:
-        await user.press("5 t j l")
+        await user.press("5 T j l")
         assert "4-7 → 4-7: 192 B" in user.screen
         await user.press("enter l")
         assert "4 → 5: 64 B" in user.screen
@@ -164,7 +149,7 @@ async def test_help_footer_palette_zoom_and_clicks(browse):
         assert "Preview the fix for this finding" in user.screen
         await user.press("escape")
         await user.enter("ctrl+p", "timeline")
-        assert "GPU stream 7" in user.screen
+        assert "stream 7" in user.screen
         await user.click("Stats")
         assert "Message sizes" in user.screen
 

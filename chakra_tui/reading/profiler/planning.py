@@ -123,17 +123,17 @@ class Planner:
         durations[np.isin(kinds, (_WAIT_BEGINS, _GLOO_ENDS, _END))] = 0
         resumes = kinds == _WAIT_ENDS
         durations[resumes] = micros(events.ends[subjects[resumes]]) - micros(times[resumes])
-        # A node runs before its calls, so an annotation keeps only the time that does lie there.
-        is_loose = events.kinds == ANNOTATION
-        is_loose[
-            self._activity.launches[(events.kinds == GLOO) & (self._activity.launches >= 0)]
-        ] = True
-        chain = np.flatnonzero(kinds != _LAUNCHED)
-        loose = (kinds[chain[:-1]] == _CALL) & is_loose[subjects[chain[:-1]]]
-        here, following = chain[:-1][loose], chain[1:][loose]
-        durations[here] = np.minimum(
-            durations[here], micros(times[following]) - micros(times[here])
-        )
+        # A node runs before its calls, so it keeps only the time that does lie there: always if it
+        # is an annotation or waits for gloo, and else if the rest would hold up its kernels.
+        launches, chain = self._activity.launches, np.flatnonzero(kinds != _LAUNCHED)
+        is_loose, has_calls = np.zeros((2, len(events) + 1), bool)
+        is_loose[:-1] = events.kinds == ANNOTATION
+        is_loose[launches[events.kinds == GLOO]] = True
+        has_calls[self._callers[self._is_node]] = bool(self._activity.streams)
+        here, leading = chain[:-1], np.diff(micros(times[chain]))
+        holds_up = has_calls[subjects[here]] & (durations[here] - leading > _LONG_CALL // 1000)
+        cut = (kinds[here] == _CALL) & (is_loose[subjects[here]] | holds_up)
+        durations[here[cut]] = np.minimum(durations[here[cut]], leading[cut])
         return durations
 
     def _gaps(self, moments: _Moments, durations: Array) -> Array:
@@ -184,7 +184,7 @@ class Planner:
             self._spans[theirs] > durations[is_own], self._spans[theirs], 0
         )
         working = (own - self._waiting_for_other_threads())[theirs]
-        is_more = (events.kinds[theirs] == ANNOTATION) & (working > durations[is_own])
+        is_more = (events.kinds[theirs] <= ANNOTATION) & (working > durations[is_own])
         found.self_times[nodes[is_more]] = working[is_more]
 
         ends = kinds == _GLOO_ENDS

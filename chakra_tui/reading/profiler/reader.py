@@ -97,7 +97,7 @@ def _of_kineto(source: Source, member: Member, progress: Progress) -> _Profile:
         reason = f"{text.plural(untimed, 'event has', 'events have')} no `ts`, and so no node"
         damage.append(Damage(DamageKind.UNDECODABLE, 0, 0, 0, reason, 0))
     if (events.kinds == WAIT_RECORD).all():
-        reason = "it holds Trace Event JSON, but no operator, runtime call or kernel of PyTorch's"
+        reason = "it is Trace Event JSON, but has no operator or kernel, as a Kineto trace would"
         raise _nothing_in(source, damage, reason)
     run, host, host_nodes = Run.of(document.header), None, np.full(len(events), -1)
     if member.host:

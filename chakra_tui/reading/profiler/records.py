@@ -90,7 +90,8 @@ class Records:
         if track >= 0:
             owner, number = map(_number_in, self._events.track_table[track])
             if not on_device:
-                named["tid"] = number
+                # Some profilers write a thread's 32 bits with a sign.
+                named["tid"] = number % 2**32 if number and number < 0 else number
             elif number is not None and number >= 0:
                 named |= {"stream": number, "device": owner if (owner or 0) >= 0 else None}
         return fields.attributes(named | {profile.CATEGORY: category.value})

@@ -12,7 +12,7 @@ OUR_NAME = "chakra-tui"
 
 CATEGORY = "category"
 SPAN = "span_micros"  # from start to end, where calls or waits make that more than the duration
-SELF = "self_micros"  # an annotation's own time, where idle gaps hold a part of it
+SELF = "self_micros"  # a call's own time, where idle gaps hold a part of it
 INFERRED = "inferred_deps"  # those of `data_deps` that the profile does not record
 SEQUENCE = "seq"
 

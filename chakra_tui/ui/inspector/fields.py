@@ -19,6 +19,7 @@ from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.pytorch.arguments import Argument, arguments_of, parameter_names, tensors_in
 from chakra_tui.trace.pytorch.hierarchy import caller_of
+from chakra_tui.trace.pytorch.profile import INFERRED
 from chakra_tui.trace.rankset import Groups
 from chakra_tui.ui.inspector import stored
 from chakra_tui.ui.mending import mend_hint
@@ -29,6 +30,8 @@ from chakra_tui.ui.themes import SEVERITY_INKS, Ink
 from chakra_tui.ui.widgets.listing import Entry, Item, Listing, line, paragraph, wrapped
 
 _PROFILER_IDS = frozenset(["rf_id", "fw_parent", "seq_id", "scope", "tid", "fw_tid", "op_schema"])
+# Start times that count microseconds from 1970, between 2001 and 2096.
+_DATES = range(10**15, 4 * 10**15)
 _SHOWN_UNFOLDED = 4
 _MOST_JUDGED_ATTRIBUTES = 1000
 _CALLER_WIDTH = 40
@@ -146,7 +149,9 @@ class NodeFields:
         node, critical = self._node, self._context.rank.critical
         for name, micros in (("duration", node.duration_micros), ("start", node.start_time_micros)):
             if micros:
-                yield from stored.field(name, "uint64", micros, self._width, text.duration(micros))
+                is_date = name == "start" and micros in _DATES
+                meant = text.time_of_day(micros) if is_date else text.duration(micros)
+                yield from stored.field(name, "uint64", micros, self._width, meant)
         if critical and len(critical.path.slack):
             slack = text.duration(int(critical.path.slack[self._row]))
             yield from stored.field("slack", "", slack, self._width)
@@ -174,9 +179,13 @@ class NodeFields:
             yield from self._linked("dependents", text.plural(len(rows), "dependent"), rows, rows)
 
     def _linked(self, name: str, title: str, rows: Array | None, ids: Array) -> Iterator[Item]:
+        marked = (each.uint64_list.values for each in self._node.attr if each.name == INFERRED)
+        inferred = next(marked, ()) if name == Dependency.DATA else ()
+
         def entry(index: int) -> Entry:
             if rows is not None and rows[index] >= 0:
-                return node_entry(self._context.rank, self._trace, int(rows[index]), self._width)
+                rank, remark = self._context.rank, "inferred" * (int(ids[index]) in inferred)
+                return node_entry(rank, self._trace, int(rows[index]), self._width, remark)
             is_missing = rows is not None and self._trace.complete
             return Entry(
                 [(f"  {ids[index]} ", Ink.MUTED), ("not in the file" * is_missing, Ink.ERROR)]

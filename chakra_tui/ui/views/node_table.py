@@ -156,7 +156,7 @@ class Lines:
         kind, row = arranged.kind(item), arranged.row(item)
         if kind is ItemKind.LOSS:
             return self._loss(line, arranged.detail(item))
-        gutter = [(" " * _GUTTER, Ink.PLAIN)]
+        gutter: list[Part] = [(" " * _GUTTER, Ink.PLAIN)]
         if kind is ItemKind.NODE:
             gutter = node_line.marks(rank, row)
             if int(arranged.trace.ids[row]) in bookmarked:

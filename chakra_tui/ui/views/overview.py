@@ -1,7 +1,7 @@
 """The overview: verdicts, size, steps, the heaviest kernels and collectives, and findings."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from textual.containers import Container
@@ -43,7 +43,8 @@ _ROOMY = 52
 class OverviewView(View):
     HELP = (
         "The trace at a glance; the times and tops are those of the open rank. Sums of durations "
-        "may overlap, and M chooses the model of elapsed time. Every line is a link, and Tab goes to the next pane."
+        "may overlap, and M chooses the model of elapsed time. Every line is a link, and Tab goes "
+        "to the next pane."
     )
 
     def __init__(self, workspace: Workspace, page: str) -> None:
@@ -276,7 +277,11 @@ def _splits(times: RankTimes, longest: int, width: int) -> list[Entry]:
     return [
         Entry(table.heading(), link=ToView("time")),
         table.entry("all", times.figures, ToView("time")),
-        *(table.entry(x.name, x.figures, ToNode(x.row)) for x in timed[:_LISTED_STEPS]),
+        *(
+            table.entry(x.name, x.figures, ToNode(x.row))
+            for x in timed[:_LISTED_STEPS]
+            if len(timed) > 1
+        ),
     ]
 
 
@@ -288,7 +293,7 @@ def _table(columns: list[Column], width: int) -> Table:
     return Table([*columns, *[Column("", min(width // 5, 24))] * (width >= _ROOMY)], width)
 
 
-def _row(table: Table, cells: list[Part], share: float, ink: Ink) -> list[Part]:
+def _row(table: Table, cells: Sequence[Part], share: float, ink: Ink) -> list[Part]:
     """With a bar, if the table has a column for one."""
     bars = [(thin_bar(share, column.width), ink) for column in table.columns[len(cells) :]]
     return table.row(*([cell] for cell in [*cells, *bars]))

@@ -49,7 +49,7 @@ def band_parts(sight: Sight, index: int) -> Iterator[Part]:
     for place, run in groupby(places.tolist()):
         width = len(list(run))
         if place < 0:
-            yield density[at : at + width], LANE_INKS[band.kind]
+            yield density[at : at + width], Fill(LANE_INKS[band.kind], is_drawn=True)
         else:
             row = int(band.rows[place])
             yield slice_label(sight.trace.name(row), width), _ink(sight, band, row, place)

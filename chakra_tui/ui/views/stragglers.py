@@ -18,7 +18,7 @@ from chakra_tui.ui.widgets.listing import Entry, Listing, paragraph
 from chakra_tui.ui.widgets.pane import Pane
 from chakra_tui.ui.widgets.table import Column, Table
 
-_WIDTHS = (4, 5, 0, 9, 8, 8, 8, 8, 4)
+_WIDTHS = (3, 5, 0, 9, 9, 8, 8, 9, 5)
 _INKS = (Ink.MUTED, *[Ink.PLAIN] * 5, Ink.WARNING, Ink.PLAIN, Ink.STRONG)
 _LISTED_RANKS = 8
 
@@ -90,7 +90,7 @@ class StragglersView(View):
         self.table.show(layout, 0)
 
     def _late_ranks(self, result: CollectivesResult, caveats: list[str], width: int) -> Listing:
-        columns = [Column(title, max(len(title), 9), True) for title in wording.RANKS_HEADING]
+        columns = [Column(title, len(title) + 3, True) for title in wording.RANKS_HEADING]
         table, ranks = Table([*columns, Column("")], width), result.ranks
 
         def entry(index: int) -> Entry:

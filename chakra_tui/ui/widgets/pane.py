@@ -33,6 +33,7 @@ from chakra_tui.ui.widgets.painting import Painted
 # Where Textual begins a border's title.
 _TITLE_LEFT = 3
 _MOST_KEPT_LINES = 1000
+_CHANGED = line("(the file has changed; press R to reload)", Ink.MUTED)
 
 
 def _padded(right: Sequence[Part]) -> Sequence[Part]:
@@ -141,7 +142,10 @@ class Pane(Painted, ScrollView, can_focus=True, inherit_bindings=False):
     def show(self, content: Listing | Layout, cursor: int | None = None) -> None:
         self._layout_for = None if isinstance(content, Listing) else content
         self._forget_lines()
-        self.listing = content if isinstance(content, Listing) else content(self.text_width)
+        try:
+            self.listing = content if isinstance(content, Listing) else content(self.text_width)
+        except TraceError:
+            self.listing = Listing.of([_CHANGED])
         self.place(self.cursor if cursor is None else cursor)
 
     def say(self, words: str) -> None:
@@ -165,7 +169,7 @@ class Pane(Painted, ScrollView, can_focus=True, inherit_bindings=False):
             try:
                 self._entries[index] = self.listing.entry(index)
             except TraceError:
-                return line("(the file has changed; press R to reload)", Ink.MUTED)
+                return _CHANGED
         return self._entries[index]
 
     @property
