@@ -1,6 +1,7 @@
 """A gigabyte of the PyTorch profiler's output, and how true its conversion is."""
 
 import gzip
+import json
 import re
 import statistics
 import sys
@@ -25,7 +26,7 @@ def tiled(source, target, size):
     """Its events again and again in their own spelling, each time later and with other ids."""
     text = gzip.decompress(source.read_bytes()).decode()
     start = text.index("[", text.index('"traceEvents"')) + 1
-    end = text.rindex("]", 0, text.index('"traceName"', start))
+    end = json.JSONDecoder().raw_decode(text, start - 1)[1] - 1
     parts = SHIFTED.split(text[start:end])
     numbers = list(map(int, parts[2::3]))
     period = 2 * int(chakra_tui.timeline(source)["length_micros"])

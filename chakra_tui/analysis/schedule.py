@@ -105,7 +105,7 @@ def _make(trace: TraceModel, basis: Basis, progress: Progress) -> Schedule:
     if left_out := np.count_nonzero(found.starts == NEVER):
         why = "have no start time" if basis is Basis.RECORDED else "never run"
         statement += f" Left out: {left_out:,} that {why}."
-    if len(trace) and not trace.durations.any():
+    if not trace.durations.any():
         statement = f"No node has a duration, so no time can be known.{_remedy(trace)}"
         return replace(found, statement=statement, untimed=frozenset(untimed), is_known=False)
     for kind in untimed:

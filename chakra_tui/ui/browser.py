@@ -338,10 +338,7 @@ class Browser(Screen[None], inherit_bindings=False):
         self.navigator.partner()
 
     def action_bookmark(self) -> None:
-        try:
-            self._ask(bookmarks.note_question(self.workspace))
-        except TraceError as error:
-            self.notify(str(error), severity="error")
+        self._ask(bookmarks.note_question(self.workspace))
 
     def action_bookmarks(self) -> None:
         if self.workspace.bookmarks:
