@@ -1,6 +1,6 @@
 """The nodes to make of a profile: their order, times, callers and dependencies."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -30,8 +30,18 @@ class Plan:
         return len(self.ids)
 
     @staticmethod
+    def blank(count: int) -> "Plan":
+        events, callers = np.full((2, count), -1, np.int32)
+        starts, durations, spans, self_times = np.zeros((4, count), np.int64)
+        ids, roles = np.arange(1, count + 1, dtype=np.int32), np.full(count, EVENT, np.int8)
+        parents = Edges(np.zeros(count + 1, np.int64), events[:0])
+        return Plan(ids, roles, events, starts, durations, spans, self_times, callers, parents)
+
+    @staticmethod
     def in_a_row(ids: Array, callers: Array) -> "Plan":
         """Every event after the one before, without times."""
-        nodes, zeros = np.arange(len(ids)), np.zeros(len(ids), np.int64)
+        nodes = np.arange(len(ids))
         parents = Edges.from_pairs(len(ids), nodes[1:], nodes[:-1])
-        return Plan(ids, zeros + EVENT, nodes, zeros, zeros, zeros, zeros, callers, parents)
+        return replace(
+            Plan.blank(len(ids)), ids=ids, events=nodes, callers=callers, parents=parents
+        )

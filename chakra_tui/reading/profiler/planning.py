@@ -149,6 +149,18 @@ class Planner:
         return gaps
 
     def plan(self, with_threads: bool, with_groups: bool) -> Plan:
+        found, firsts, unlaunched = self._nodes(with_threads, with_groups)
+        own, node_of = (
+            np.flatnonzero(found.roles == p.EVENT),
+            np.full(len(self._events) + 1, -1, np.int32),
+        )
+        node_of[found.events[own]] = own
+        self._set_callers(found, node_of, firsts)
+        self._set_parents(found, node_of, unlaunched)
+        return found
+
+    def _nodes(self, with_threads: bool, with_groups: bool) -> tuple[Plan, Array, Array]:
+        """Without their links; each thread's first event; and the nodes that hang on the chain."""
         events, moments, own = self._events, self._moments(), self._self_times()
         kinds, subjects, times = moments
         durations = self._durations(moments, own)
@@ -164,11 +176,7 @@ class Planner:
         # Each moment's node, which its gap precedes.
         numbers = len(head) + np.cumsum(has_gap.astype(np.int32) + has_node) - has_node
         count = len(head) + int(has_gap.sum()) + int(has_node.sum())
-        found = Plan.in_a_row(np.arange(1, count + 1), np.full(count, -1, np.int32))
-        found.events = np.full(count, -1, np.int32)
-        found.starts, found.durations, found.spans, found.self_times = np.zeros(
-            (4, count), np.int64
-        )
+        found = Plan.blank(count)
         found.roles[: len(head)], found.events[: len(firsts)] = head, firsts
         found.starts[: len(head)] = self._starts[subjects].min()
 
@@ -192,12 +200,7 @@ class Planner:
         found.roles[waits], found.events[waits] = p.GLOO_WAIT, subjects[ends]
         found.starts[waits], found.spans[waits] = micros(times[ends]) - gaps[ends], gaps[ends]
         found.callers[np.append(idle, waits)] = len(head) - 1
-
-        node_of = np.full(len(events) + 1, -1, np.int32)
-        node_of[theirs] = nodes
-        self._set_callers(found, node_of, firsts)
-        self._set_parents(found, node_of, numbers[kinds == _UNLAUNCHED])
-        return found
+        return found, firsts, numbers[kinds == _UNLAUNCHED]
 
     def _set_callers(self, found: Plan, node_of: Array, firsts: Array) -> None:
         activity, events = self._activity, self._events
