@@ -181,7 +181,7 @@ def _replay(trace: TraceModel, progress: Progress) -> Schedule:
     numbers = np.argsort(order)
     parents = edges if trace.graph.index.ascending else edges.renumbered(numbers, len(trace))
     program = timers_only(trace, order, parents)
-    simulation = Simulation([program], Configuration(replay=True), record_times=True).run(progress)
+    simulation = Simulation([program], Configuration(replay=True, records_times=True)).run(progress)
     starts = np.array(simulation.ranks[0].starts, np.int64)[numbers]
     # The simulator gives a node without a duration 1 ns.
     ends = np.where(

@@ -24,7 +24,11 @@ class Trouble(Enum):
     NO_NODES = auto()
     ABSENT_DATA_PARENT = auto()
     ABSENT_CONTROL_PARENT = auto()
+    REFUSED_SETTING = auto()
     # When a node is issued.
+    BLOCKING_SETTING = auto()
+    UNFIT_ALGORITHM = auto()
+    UNFIT_FOR_SETTING = auto()
     UNKNOWN_TYPE = auto()
     STORAGE_NODE = auto()
     METADATA_NODE = auto()
@@ -54,6 +58,10 @@ class Trouble(Enum):
     DEADLOCK = auto()
     DEFAULT_GROUP_COUNTER = auto()
     STATISTICS_ERROR = auto()
+    INSTANT_START = auto()
+    LATE_IN_THREE_DIMENSIONS = auto()
+    NO_MATCHING_RECEIVE = auto()
+    RENDEZVOUS_LOOP = auto()
 
 
 _OF_DAMAGE = {

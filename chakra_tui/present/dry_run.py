@@ -34,7 +34,7 @@ def summary(run: DryRun) -> str:
         return f"aborts: {run.chains[0].links[-1]}"
     if run.outcome is RunOutcome.FINISHES:
         ranks = f" on {len(run.nodes):,} ranks" if len(run.nodes) > 1 else ""
-        time = f" at {max(run.time_ns):,} ns" if run.time_ns else ""
+        time = f" at {run.length_ns:,} ns" if run.length_ns is not None else ""
         return f"finishes {text.plural(sum(run.nodes), 'node')}{ranks}{time}"
     stalled = [rank for rank, total in enumerate(run.nodes) if run.done[rank] < total]
     where = f" on {text.rank_list(stalled)}" if len(run.nodes) > 1 else ""

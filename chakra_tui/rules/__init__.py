@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 # Findings of one severity are listed in this order.
 RULES: "Registry[Rule]" = Registry(
     {
+        "bad-setting": "chakra_tui.rules.settings:BadSetting",
+        "rank-count": "chakra_tui.rules.settings:RankCount",
+        "unfit-algorithm": "chakra_tui.rules.settings:UnfitAlgorithm",
+        "unfit-node": "chakra_tui.rules.settings:UnfitNode",
         "truncated": "chakra_tui.rules.damage:Truncated",
         "undecodable": "chakra_tui.rules.damage:Undecodable",
         "empty-record": "chakra_tui.rules.damage:EmptyRecord",

@@ -211,7 +211,9 @@ class NoWork(Rule):
     def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
         trace = rank.trace
         if trace.complete and len(trace):
-            yield from self._needing_roofline(trace)
+            machine = rank.assumptions.simulator.machine
+            if not (machine and machine.system.has_roofline):
+                yield from self._needing_roofline(trace)
             yield from self._without_work(trace)
 
     def _needing_roofline(self, trace: TraceModel) -> Iterator[Finding]:

@@ -95,14 +95,19 @@ class UnmatchedSend(Rule):
     name = "unmatched-send"
     family = Family.RANKS
     what = "A send has no receive with the same ranks, tag and size."
-    why = "The send completes anyway, so nothing waits for its data."
+    why = "The send completes, though nothing waits for its data. Under rendezvous, it stalls."
     fix = "Add the receive, or correct the field that differs."
+    explains = (Trouble.NO_MATCHING_RECEIVE,)
 
     def check_set(self, ranks: SetFacts) -> Iterator[Finding]:
         if len(ops := _unmatched(ranks, m.SEND, m.RECV)):
             fault = _describe(ranks.pairing, int(ops[0]), "sends {} to", "receive")
-            effect = "ASTRA-sim completes it all the same"
-            yield self.finding(fault, effect, _places(ranks.pairing, ops), doubts=ASTRA_SIM)
+            places, machine = _places(ranks.pairing, ops), ranks.assumptions.simulator.machine
+            if machine and machine.files.rendezvous:
+                yield self.finding(fault, "under rendezvous it waits", places, breaks=ASTRA_SIM)
+            else:
+                effect = "ASTRA-sim completes it all the same"
+                yield self.finding(fault, effect, places, doubts=ASTRA_SIM)
 
 
 class UnmatchedRecv(Rule):

@@ -101,6 +101,12 @@ class Deadlock(Rule):
     )
     explains = (Trouble.DEADLOCK,)
     stops_any_program = True
+    RENDEZVOUS = Variant(
+        "rendezvous",
+        "Under rendezvous a send waits for its receive. Let the receive not depend on the send, or "
+        "run without that protocol.",
+        (Trouble.RENDEZVOUS_LOOP,),
+    )
 
     def check_chain(self, chain: Chain, variant: Variant) -> Finding:
         found = super().check_chain(chain, variant)

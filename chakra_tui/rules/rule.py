@@ -21,7 +21,7 @@ BOTH = ETFEEDER | ASTRA_SIM
 NEITHER = frozenset[Consumer]()
 
 ASTRA_ERROR = "aborts or stalls on it"
-_EFFECTS = {program.HANG: "never completes it", program.ERROR: ASTRA_ERROR, program.FATAL: "aborts"}
+EFFECTS = {program.HANG: "never completes it", program.ERROR: ASTRA_ERROR, program.FATAL: "aborts"}
 _LINKS_IN_A_MESSAGE = 6
 
 
@@ -31,6 +31,7 @@ class Family(Word):
     GRAPH = "Graph"
     COMMUNICATION = "Communication"
     RANKS = "Ranks"
+    CONFIGURATION = "Configuration"
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,8 @@ class Rule:
         if len(links) > _LINKS_IN_A_MESSAGE:
             words.append("…")
         places = [each.place._replace(detail=str(each)) for each in links]
-        return self.finding("; ".join(words), "", places, variant, breaks=ASTRA_SIM, count=1)
+        found = self.finding("; ".join(words), "", places, variant, breaks=ASTRA_SIM, count=1)
+        return replace(found, advice=chain.remedy or found.advice)
 
     def is_wanted(self, wishes: RepairWishes) -> bool:
         return wishes.rule in (None, self.name)
@@ -172,7 +174,7 @@ class Rule:
                 value = trace.attributes[fault.attribute].of(int(rows[0]))
                 shown = values.meaning(fault.attribute, value) or values.literal(value, 40)
                 words += f" (`{fault.attribute}` is {shown or 'without a value'})"
-            effect = f"ASTRA-sim {_EFFECTS[action]}"
+            effect = f"ASTRA-sim {EFFECTS[action]}"
             if fault.symptom:
                 effect += f" (`{fault.symptom}`)"
             variant, places = variant_for[fault.trouble], trace.places(rows)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from chakra_tui.consumers.astra.configuration import Configuration
+from chakra_tui.consumers.astra.machine import Memory, MemoryKind
 from chakra_tui.consumers.astra.simulator import RunOutcome
 from chakra_tui.errors import TraceError, naming
 from chakra_tui.progress import Progress, part, share, silent
@@ -90,6 +91,7 @@ class DryRunRequest:
     sets: Sequence[RankSet]
     setup: ConsumerSetup = field(default_factory=ConsumerSetup)
     replay: bool = False
+    records_times: bool = False
 
 
 @dataclass(frozen=True)
@@ -131,7 +133,10 @@ def check(
 def dry_run(
     request: DryRunRequest, progress: Progress = silent, workers: Workers = SERIAL
 ) -> DryRunResult:
-    judged = [(each, _assumptions(each, request.setup, request.replay)) for each in request.sets]
+    judged = [
+        (each, _assumptions(each, request.setup, request.replay, request.records_times))
+        for each in request.sets
+    ]
     return DryRunResult(*_judge_sets(judged, False, progress, workers))
 
 
@@ -156,11 +161,20 @@ def check_open_rank(
     return RankCheck(report.findings, report)
 
 
-def _assumptions(rank_set: RankSet, setup: ConsumerSetup, replay: bool = False) -> Assumptions:
-    groups = None if rank_set.is_lone else rank_set.groups
-    return Assumptions(
-        Configuration(rank_set.ranks, groups, replay, setup.remote_memory), setup.window
-    )
+def _assumptions(
+    rank_set: RankSet, setup: ConsumerSetup, replay: bool = False, records_times: bool = False
+) -> Assumptions:
+    groups, machine = None if rank_set.is_lone else rank_set.groups, setup.machine
+    has_memory = setup.remote_memory
+    if machine and has_memory and not machine.files.memory:
+        machine = replace(machine, memory=Memory(MemoryKind.PER_RANK))
+    if machine:
+        replay, has_memory = (
+            replay or machine.system.replays,
+            machine.memory.kind is not MemoryKind.NONE,
+        )
+    simulator = Configuration(rank_set.ranks, groups, replay, has_memory, machine, records_times)
+    return Assumptions(simulator, setup.window)
 
 
 def _judge_sets(

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from chakra_tui import text
+from chakra_tui.consumers.astra.machine import Machine, MachineFiles
 from chakra_tui.consumers.feeder import DEFAULT_WINDOW
 from chakra_tui.errors import LimitError, QueryError, TraceError
 from chakra_tui.progress import Progress, silent
@@ -31,6 +32,25 @@ class ConsumerSetup:
 
     window: int = DEFAULT_WINDOW
     remote_memory: bool = False
+    machine: Machine | None = None
+
+
+def machine_of(files: MachineFiles) -> Machine:
+    from chakra_tui.consumers.astra.files.reading import read_machine
+
+    return read_machine(files)
+
+
+def fitted(options: ReadOptions, machine: Machine | None) -> ReadOptions:
+    """The network decides how many ranks the simulator opens."""
+    if machine is None or machine.ranks is None:
+        return options
+    if options.ranks not in (None, machine.ranks):
+        network = machine.files.network
+        raise TraceError(
+            f"{network} has {machine.ranks:,} ranks, not the {options.ranks:,} asked for"
+        )
+    return replace(options, ranks=machine.ranks)
 
 
 def find_sets(request: OpenRequest, progress: Progress = silent) -> list[RankSet]:

@@ -75,6 +75,7 @@ class RankSet:
     groups: Groups | None = None
     groups_beside: str | None = None  # a groups file that was seen but not asked for
     is_sole_rank: bool = False  # a folder, a prefix or an archive had this rank and no other
+    unread_ranks: int = 0  # whose files lie past `ranks`
     is_profile: bool = False
     recorded_ranks: int | None = None  # how many a profile says that its run had
     hints: tuple[str, ...] = ()  # on files that lay with it and seem meant as traces, but are none

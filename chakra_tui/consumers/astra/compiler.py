@@ -4,8 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from chakra_tui.consumers.astra import obstacles
 from chakra_tui.consumers.astra import program as p
 from chakra_tui.consumers.astra.configuration import Configuration
+from chakra_tui.consumers.astra.machine import Machine
+from chakra_tui.consumers.astra.phases import ALL_DIMENSIONS, USUAL_DIMENSIONS
 from chakra_tui.consumers.astra.program import Comms, Fault, Program, Violation
 from chakra_tui.consumers.contract import NEEDED, OPTIONAL
 from chakra_tui.consumers.feeder.v3 import accepted_kinds, refusal_of
@@ -42,6 +45,7 @@ def compile_rank(
         peers=by_node(lambda each: each.peers)[nodes],
         tags=by_node(lambda each: each.tags)[nodes],
         known=by_node(lambda each: each.known)[nodes],
+        dimensions=by_node(lambda each: each.dimensions)[nodes] if configuration.machine else None,
     )
     program = Program(
         path=trace.path,
@@ -52,13 +56,15 @@ def compile_rank(
         parents=Edges(graph.by_key.bounds, graph.by_key.targets),
         slots=by_node(lambda each: each.slots),
         actions=by_node(lambda each: each.actions),
-        durations=by_node(lambda each: each.trace.durations),
+        durations=by_node(lambda each: each.durations),
         fault_codes=by_node(lambda each: each.fault_codes),
         upsets_statistics=by_node(lambda each: each.upsets_statistics),
         comms=comms,
         faults=faults,
         refusal=refusal_of(records),
     )
+    if any(each.late_fault_codes.any() for each in compiled):
+        program.late_fault_codes = by_node(lambda each: each.late_fault_codes)
     return program, compiled[0].violations
 
 
@@ -108,10 +114,16 @@ class _Compiler:
         self.collectives, self.tags = self._int32("comm_type"), self._int32("comm_tag")
         self.peers = np.where(types == m.SEND, self._int32("comm_dst"), self._int32("comm_src"))
         self.peers[types == m.COLL] = p.DEFAULT_GROUP
+        self.durations, self.late_fault_codes = trace.durations, np.zeros(count, np.uint16)
+        self.dimensions = np.full(count, ALL_DIMENSIONS, np.int32)
+        machine = configuration.machine
+        self._machine = machine if machine and not machine.refusal else None
         self._check_in_any_mode()
         if not configuration.replay:
             self._check_in_normal_mode(memory)
         self.known = self.actions < p.ERROR
+        if self._machine and self._machine.system.tracks_memory:
+            self._check_tracking(self._machine)
 
     def _column(self, name: str) -> AttributeColumn:
         return self.trace.attributes[name].first()
@@ -188,9 +200,40 @@ class _Compiler:
                 reason = "is a memory node, and no remote memory is configured"
                 fault = Fault(Trouble.MEMORY_NODE, reason, "NO_MEMORY_EXPANSION")
                 self._fail(memory, p.FATAL, fault)
+            elif self._machine:
+                self._time_memory(self._machine, memory)
+        if self._machine and self._machine.system.has_roofline:
+            self._time_compute(self._machine)
         self._check_collectives(self.types == m.COLL)
         self._check_messages(m.SEND, "comm_src", "sender")
         self._check_messages(m.RECV, "comm_dst", "receiver")
+
+    def _set_times(self, mask: Array, action: int, nanoseconds: Array) -> None:
+        mask = mask & (self.fault_codes == 0)
+        self.actions[mask], self.durations = action, np.where(mask, nanoseconds, self.durations)
+
+    def _time_memory(self, machine: Machine, mask: Array) -> None:
+        if obstacle := obstacles.of_memory(machine):
+            self._fail(mask, *obstacle)
+        sizes = self._column("tensor_size").dense(len(mask))
+        self._set_times(mask, p.MEMORY, obstacles.memory_nanoseconds(machine, sizes))
+
+    def _time_compute(self, machine: Machine) -> None:
+        mask = (self.types == m.COMP) & ~self.trace.on_cpu
+        for failing, obstacle in obstacles.of_roofline(machine, self.trace, mask):
+            self._fail(failing, *obstacle)
+        counts, sizes = (self._column(name).dense(len(mask)) for name in ("num_ops", "tensor_size"))
+        self._set_times(mask, p.ROOFLINE, obstacles.roofline_nanoseconds(machine, counts, sizes))
+
+    def _check_tracking(self, machine: Machine) -> None:
+        for mask, (action, fault) in obstacles.of_tracking(machine, self.trace):
+            mask &= (self.late_fault_codes == 0) & (self.actions != p.SKIP)
+            if action != p.ERROR:
+                self._fail(mask, action, fault)
+            elif mask.any():
+                self.violations.append(Violation(fault, action, np.flatnonzero(mask)))
+                self._faults.append(fault)
+                self.late_fault_codes[mask] = len(self._faults)
 
     def _check_collectives(self, mask: Array) -> None:
         if not mask.any():
@@ -225,12 +268,35 @@ class _Compiler:
         alone = named & np.isin(self.peers, [n for n in used if len(used[n]) == 1])
         reason = "is a collective on a one-member group"
         self._fail(alone, p.HANG, Fault(Trouble.GROUP_OF_ONE, reason, attribute="pg_name"))
+        if self._machine:
+            return self._check_algorithms(self._machine, mask, named, used)
         tiny = mask & (self.collectives == m.ALL_GATHER) & (self.sizes < 4) & self._has("comm_size")
         reason = "is an ALL_GATHER of fewer than 4 bytes"
         self._fail(tiny, p.HANG, Fault(Trouble.TINY_ALL_GATHER, reason, attribute="comm_size"))
         idle = mask & ~named & self._mask(_starting_false(self._column("involved_dim")))
         reason = "leaves out the first dimension in `involved_dim`, on a one-dimensional network"
         self._fail(idle, p.HANG, Fault(Trouble.IDLE_DIMENSION, reason))
+
+    def _check_algorithms(
+        self, machine: Machine, mask: Array, named: Array, groups: dict[int, list[int]]
+    ) -> None:
+        self.dimensions[~named] = USUAL_DIMENSIONS
+        column = self._column("involved_dim")
+        column = column.take((column.kinds == values.BOOL_LIST) & ~named[column.rows])
+        lists, codes = column.distinct()
+        bits = [sum(each << at for at, each in enumerate(flags[:30])) for flags in lists]
+        self.dimensions[column.rows] = np.array(bits, np.int32)[codes]
+        rows = np.flatnonzero(mask & (self.actions == p.COLLECTIVE))
+        columns = (self.collectives, self.sizes.view(np.int64), self.peers, self.dimensions)
+        keys = np.stack([each[rows] for each in columns], axis=1)
+        distinct, codes = np.unique(keys, axis=0, return_inverse=True)
+        stopped: dict[obstacles.Obstacle, list[int]] = {}
+        for code, (kind, size, group, involved) in enumerate(distinct.tolist()):
+            members = len(groups[group]) if group in groups else machine.ranks or 0
+            if obstacle := obstacles.of_collective(machine, kind, size % 2**64, members, involved):
+                stopped.setdefault(obstacle, []).append(code)
+        for obstacle, some in stopped.items():
+            self._fail(self._mask(rows[np.isin(codes.ravel(), some)]), *obstacle)
 
     def _read_groups(self, mask: Array) -> Array:
         """Put each collective's group into `peers`; returns a mask of those that name one."""

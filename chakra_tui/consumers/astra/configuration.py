@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from chakra_tui.consumers.astra.machine import Machine
 from chakra_tui.trace.rankset import Groups
 
 VERSION = "version 518bd51"
@@ -23,6 +24,8 @@ class Configuration:
     groups: Groups | None = None
     replay: bool = False
     remote_memory: bool = False
+    machine: Machine | None = None  # without one, delays are assumed
+    records_times: bool = False
     network: Network = Network(500, 50)  # noqa: RUF009
     # Tried where timing could decide the outcome: faster than any real network; slower than any
     # compute node; and one on which size decides.

@@ -37,11 +37,16 @@ class Chain:
     links: list[Link]
     ranks: list[int]  # that stall on it
     loop_start: int = 0  # of a deadlock: the link that the last one waits for
+    remedy: str = ""  # if it has one of its own
+
+    @property
+    def is_loop(self) -> bool:
+        return self.trouble in (Trouble.DEADLOCK, Trouble.RENDEZVOUS_LOOP)
 
     @property
     def root_cause(self) -> list[Link]:
         """The last link, or the whole loop of a deadlock."""
-        return self.links[self.loop_start if self.trouble is Trouble.DEADLOCK else -1 :]
+        return self.links[self.loop_start if self.is_loop else -1 :]
 
 
 def link(program: Program, node: int | None, words: str) -> Link:
@@ -74,6 +79,7 @@ class _Step(NamedTuple):
     words: str
     trouble: Trouble | None = None  # set at a root cause
     then: tuple[int, int] | None = None
+    remedy: str = ""
 
 
 def diagnose(simulation: Simulation) -> list[Chain]:
@@ -94,7 +100,12 @@ def diagnose(simulation: Simulation) -> list[Chain]:
         if at and at in leads_to:
             chain = leads_to[at]
         else:
-            chain = Chain(trouble, list(path.values()), [], list(path).index(at) if at else 0)
+            loop_start = list(path).index(at) if at else 0
+            actions = (simulation.ranks[number].actions[node] for number, node in path)
+            states = (simulation.ranks[number].states[node] for number, node in path)
+            if at and (p.SEND, RUNNING) in list(zip(actions, states, strict=True))[loop_start:]:
+                trouble = Trouble.RENDEZVOUS_LOOP
+            chain = Chain(trouble, list(path.values()), [], loop_start, step.remedy)
             chains.append(chain)
         chain.ranks.append(rank.number)
         leads_to.update(dict.fromkeys(path, chain))
@@ -110,14 +121,14 @@ class _Walker:
             for member in gathering.arrived.items()
         }
         self._cycles = cache(lambda number: Cycles(self._ranks[number].program.parents))
-        self._gathering_steps: dict[tuple[int, int], _Step] = {}
+        self._gathering_steps: dict[tuple[int, ...], _Step] = {}
 
     def _states(self, rank: Rank) -> np.ndarray:
         return np.frombuffer(rank.states, np.uint8)
 
     def first_stuck(self, rank: Rank) -> int:
-        if rank.errors:
-            return rank.errors[0]
+        if rank.errors or rank.raised_late:
+            return next(iter(rank.errors or rank.raised_late))
         if rank.holders[p.COMM_SLOT] >= 0:
             return rank.holders[p.COMM_SLOT]
         return next(n for n in map(rank.states.find, (RUNNING, READY, WAITING)) if n >= 0)
@@ -125,16 +136,23 @@ class _Walker:
     def step(self, number: int, node: int) -> _Step:
         rank = self._ranks[number]
         state, action = rank.states[node], rank.actions[node]
+        if late := rank.raised_late.get(node):
+            words = f"{late.reason}; the error is swallowed, and its dependents never run"
+            return _Step(words, late.trouble, remedy=late.remedy)
         if state == WAITING:
             return self._waiting(rank, node)
         if action >= p.HANG and (state == RUNNING or rank.slots[node] == p.UNREADABLE):
             fault = rank.program.fault(node)
             if action == p.HANG:
-                return _Step(f"{fault.reason}, which never completes", fault.trouble)
+                return _Step(
+                    f"{fault.reason}, which never completes", fault.trouble, None, fault.remedy
+                )
             words = f"the error (`{fault.symptom}`) is swallowed, logging {SWALLOWED}"
-            return _Step(f"{fault.reason}; {words}", fault.trouble)
+            return _Step(f"{fault.reason}; {words}", fault.trouble, None, fault.remedy)
         if state == READY:
             return self._never_issued(rank, node)
+        if action == p.SEND:
+            return self._sending(rank, node)
         return self._receiving(rank, node) if action == p.RECV else self._gathering(rank, node)
 
     def _waiting(self, rank: Rank, node: int) -> _Step:
@@ -159,6 +177,11 @@ class _Walker:
         if rank.errors:
             words = f"is never issued: its pass stops at node {ids[rank.errors[-1]]}"
             return _Step(words, then=(rank.number, rank.errors[-1]))
+        for parent in rank.program.parents[node].tolist():
+            if rank.actions[parent] == p.SKIP and rank.program.fault_codes[parent]:
+                fault = rank.program.fault(parent)
+                words = f"is never issued: node {ids[parent]} {fault.reason}, and triggers no pass"
+                return _Step(words, fault.trouble, remedy=fault.remedy)
         words = "is ready but never issued: an INVALID_NODE freed it, which triggers no pass"
         return _Step(words, Trouble.FREED_BY_INVALID_NODE)
 
@@ -169,12 +192,23 @@ class _Walker:
         rank = self._ranks[number]
         comms, states = rank.program.comms, self._states(rank)
         pending = (states[comms.nodes] < RUNNING) | (rank.program.actions[comms.nodes] >= p.HANG)
-        if action == p.SEND:
-            pending &= comms.types == m.SEND
+        if action in (p.SEND, p.RECV):
+            pending &= comms.types == (m.SEND if action == p.SEND else m.RECV)
         else:
             pending &= (comms.types == m.COLL) & (comms.collectives != m.BROADCAST)
         found: np.ndarray = (pending & ((comms.peers == peer) | ~comms.known)).nonzero()[0]
         return found
+
+    def _sending(self, rank: Rank, node: int) -> _Step:
+        comms = rank.program.comms
+        index = comms.find(node)
+        target, tag = int(comms.peers[index]), comms.tags[index]
+        words = f"waits, under rendezvous, for rank {target} to receive with tag {tag}"
+        if len(pending := self._unissued(target, p.RECV, rank.number)):
+            theirs = self._ranks[target].program.comms
+            for each in pending[theirs.tags[pending] % p.TAG_MODULUS == tag % p.TAG_MODULUS][:1]:
+                return _Step(words, then=(target, int(theirs.nodes[each])))
+        return _Step(f"{words}, but it has no such receive left", Trouble.NO_MATCHING_RECEIVE)
 
     def _receiving(self, rank: Rank, node: int) -> _Step:
         comms = rank.program.comms
@@ -205,7 +239,9 @@ class _Walker:
         return step
 
     def _why_incomplete(self, rank: Rank, node: int) -> _Step:
-        (group, count), gathering = self._gatherings[rank.number, node]
+        (group, *_), gathering = self._gatherings[rank.number, node]
+        if gathering.obstacle:
+            return _Step(gathering.obstacle.reason, gathering.obstacle.trouble)
         shape = _shape(rank.program.comms, node)
         words = f"waits in {shape} on {group_title(group)}"
         for number, issued in gathering.arrived.items():
@@ -224,8 +260,8 @@ class _Walker:
         other = self._ranks[absent[0]]
         if other.group_counts[group] >= rank.group_counts[group] and group == p.DEFAULT_GROUP:
             words += (
-                f", which issued it too; but the simulator counts collectives of all groups "
-                f"together, so it is number {count + 1} here and another number there"
+                ", which issued it too; but the simulator counts collectives of all groups "
+                "together, so it has another number there than here"
             )
             return _Step(words, Trouble.DEFAULT_GROUP_COUNTER)
         pending = self._unissued(other.number, p.COLLECTIVE, group)

@@ -7,20 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from chakra_tui import text
+from chakra_tui.consumers.astra import program as p
+from chakra_tui.consumers.astra.accuracy import Accuracy, Doubt, accuracy_of
 from chakra_tui.consumers.astra.configuration import Configuration
 from chakra_tui.consumers.astra.diagnosis import Chain, Link, diagnose, link
 from chakra_tui.consumers.astra.pairing import Pairing
 from chakra_tui.consumers.astra.program import Program
-from chakra_tui.consumers.astra.simulator import Abort, RunOutcome, Simulation
+from chakra_tui.consumers.astra.simulator import DONE, Rank, RunOutcome, Simulation
+from chakra_tui.consumers.astra.timed import simulation_of
 from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.progress import Progress, share, silent
+from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.finding import Place
 from chakra_tui.trace.rankset import RankSet
-
-_STATISTICS_FAULT = (
-    "finishes on a send, a receive or at time 0, after running a CPU, INVALID or memory node; "
-    "the simulator's statistics then raise an error that nothing catches"
-)
 
 
 class UnusableRank(NamedTuple):
@@ -57,12 +56,28 @@ class DryRun:
     nodes: list[int]
     outcome: RunOutcome = RunOutcome.FINISHES
     done: list[int] | None = None
-    time_ns: list[int] | None = None
+    time_ns: list[int | None] | None = None  # on a machine, None for a rank that reports none
+    exposed_ns: list[int | None] | None = None
+    doubts: list[Doubt] = field(default_factory=list)
     race: Race | None = None
     symptom: str = ""  # of an abort: what the simulator's last words contain
     chains: list[Chain] = field(default_factory=list, repr=False)
     # The ranks for which it prints `finished` with nodes left, and the time that it gives.
     falsely_finished: dict[int, int] = field(default_factory=dict)
+    held: dict[int, list[int]] = field(default_factory=dict)  # by rank, the ids left in slots
+    # If they were asked for: by rank and node, when it starts and ends, or -1.
+    node_times: dict[int, tuple[Array, Array]] = field(default_factory=dict, repr=False)
+
+    @property
+    def accuracy(self) -> Accuracy | None:
+        return accuracy_of(self.doubts) if self.configuration.machine else None
+
+    @property
+    def length_ns(self) -> int | None:
+        """Of a run that finishes."""
+        if self.outcome is not RunOutcome.FINISHES:
+            return None
+        return max((each for each in self.time_ns or () if each is not None), default=None)
 
 
 def groups_refusal(configuration: Configuration) -> GroupsRefusal | None:
@@ -92,6 +107,9 @@ def predict(
         result.symptom, chain = refusal
         result.outcome, result.chains = RunOutcome.ABORTS, [chain]
         return result
+    if configuration.machine:
+        _record(result, simulation_of(programs, configuration).run(progress))
+        return result
     if not configuration.replay and pairing.proves_finishing():
         result.done = result.nodes
         return result
@@ -120,6 +138,9 @@ def _refusal_at_start(
     def chain(trouble: Trouble, culprit: Link) -> Chain:
         return Chain(trouble, [culprit], [] if culprit.rank is None else [culprit.rank])
 
+    if configuration.machine and (flaw := configuration.machine.refusal):
+        culprit = Link(None, Place(flaw.path), str(flaw))
+        return flaw.symptom, Chain(Trouble.REFUSED_SETTING, [culprit], [], remedy=flaw.remedy)
     if configuration.ranks is not None and configuration.ranks < 2:
         culprit = Link(None, Place(rank_set.title), "the network needs at least two ranks")
         return "exit status 255", chain(Trouble.TOO_FEW_RANKS, culprit)
@@ -144,28 +165,37 @@ def _refusal_at_start(
 
 def _record(result: DryRun, simulation: Simulation) -> None:
     result.outcome = simulation.outcome
-    if simulation.abort:
-        result.symptom, chain = _explain_abort(simulation, simulation.abort)
-        result.chains = [chain]
+    result.doubts = [each for each in Doubt if each in simulation.doubts]
+    if abort := simulation.abort:
+        fault = abort.fault
+        culprit = link(simulation.ranks[abort.rank].program, abort.node, fault.reason)
+        result.symptom = fault.symptom
+        result.chains = [Chain(fault.trouble, [culprit], [abort.rank], remedy=fault.remedy)]
         return
     ranks = simulation.ranks.values()
     result.done = [rank.done for rank in ranks]
-    if result.configuration.replay:
+    if result.configuration.machine and any(rank.reports_finishing for rank in ranks):
+        result.time_ns = [rank.time if rank.reports_finishing else None for rank in ranks]
+        result.exposed_ns = [_exposed(rank) if rank.reports_finishing else None for rank in ranks]
+    elif result.configuration.replay and not result.configuration.machine:
         result.time_ns = [rank.time for rank in ranks]
+    if result.configuration.records_times:
+        result.node_times = {x.number: (np.asarray(x.starts), np.asarray(x.ends)) for x in ranks}
     if result.outcome is RunOutcome.STALLS:
         result.chains = diagnose(simulation)
-        result.falsely_finished = {
-            rank.number: rank.time
-            for rank in ranks
-            if rank.done < len(rank.program) and not (rank.running or any(rank.ready))
-        }
+        for rank in ranks:
+            if rank.done < len(rank.program) and rank.reports_finishing:
+                result.falsely_finished[rank.number] = rank.time
+            if holders := [node for node in rank.holders[: len(p.SLOT_NAMES)] if node >= 0]:
+                result.held[rank.number] = sorted(rank.program.ids[holders].tolist())
 
 
-def _explain_abort(simulation: Simulation, abort: Abort) -> tuple[str, Chain]:
-    program = simulation.ranks[abort.rank].program
-    if abort.node is None:
-        culprit = link(program, None, _STATISTICS_FAULT)
-        return "Only GPU and COMM", Chain(Trouble.STATISTICS_ERROR, [culprit], [abort.rank])
-    fault = program.fault(abort.node)
-    culprit = link(program, abort.node, fault.reason)
-    return fault.symptom, Chain(fault.trouble, [culprit], [abort.rank])
+def _exposed(rank: Rank) -> int | None:
+    """The simulator's figure: the time less all timers off the CPU. Those of a replay can overlap,
+    and what it then prints is a negative number, wrapped around."""
+    program = rank.program
+    counts = (np.frombuffer(rank.states, np.uint8) == DONE) & (program.slots != p.CPU_SLOT)
+    timers = program.durations[counts & (program.actions == p.TIMER)]
+    busy = 1000 * sum(timers.tolist()) + int(np.count_nonzero(timers == 0))
+    busy += sum(program.durations[counts & (program.actions == p.ROOFLINE)].tolist())
+    return rank.time - busy if busy <= rank.time else None

@@ -33,6 +33,9 @@ def stalls_of_any_program(
     rank_set: RankSet, configuration: Configuration, programs: Sequence[Program], progress: Progress
 ) -> list[Chain]:
     """There are none where some other fault leaves it open who meets whom, or timing decides."""
+    if (machine := configuration.machine) and len(machine.dimensions) != 1:
+        return []  # where a collective may join only some of its group
+    configuration = replace(configuration, machine=None, records_times=False)
     lenient = [each for each in map(_lenient, programs) if each is not None]
     if len(lenient) != configuration.ranks or not any(len(each.comms.nodes) for each in lenient):
         return []
@@ -45,7 +48,7 @@ def _lenient(program: Program) -> Program | None:
     if program.refusal and program.refusal.trouble not in _HARMLESS_REFUSALS:
         return None
     actions, comms = program.actions.copy(), program.comms
-    actions[actions == p.SKIP] = p.TIMER
+    actions[np.isin(actions, (p.SKIP, p.ROOFLINE, p.MEMORY))] = p.TIMER
     for code in np.unique(program.fault_codes[program.fault_codes > 0]).tolist():
         action = _ACTIONS.get(program.faults[code - 1].trouble)
         if action is None:
@@ -60,4 +63,5 @@ def _lenient(program: Program) -> Program | None:
         upsets_statistics=np.zeros(len(program), bool),
         comms=p.Comms(*(each[kept] for each in (*columns, np.ones(len(kept), bool)))),
         refusal=None,
+        late_fault_codes=None,
     )

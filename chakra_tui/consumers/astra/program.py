@@ -17,7 +17,7 @@ SLOTS = range(5)
 CPU_SLOT, COMPUTE_SLOT, COMM_SLOT, NO_SLOT, UNREADABLE = SLOTS
 SLOT_NAMES = ("cpu", "compute", "comm")
 # An ERROR is swallowed or fatal, depending on what triggered the pass. A HANG never completes.
-TIMER, COLLECTIVE, SEND, RECV, SKIP, HANG, ERROR, FATAL = range(8)
+TIMER, ROOFLINE, MEMORY, COLLECTIVE, SEND, RECV, SKIP, HANG, ERROR, FATAL = range(10)
 
 
 class Fault(NamedTuple):
@@ -25,6 +25,9 @@ class Fault(NamedTuple):
     reason: str  # follows "node 12 "
     symptom: str = ""  # what the simulator prints
     attribute: str = ""  # that holds the offending value
+    setting: str = ""  # the key in the configuration that makes it a fault
+    remedy: str = ""  # if it has one of its own
+    is_undefined: bool = False  # so the action is only what usually happens
 
 
 class Violation(NamedTuple):
@@ -46,6 +49,7 @@ class Comms:
     peers: Array  # of a collective, its group
     tags: Array
     known: Array  # false where a fault hides the node's partner
+    dimensions: Array | None = None  # of a collective, a bit for each that it involves
 
     def find(self, node: int) -> int:
         return int(self.nodes.searchsorted(node))
@@ -63,12 +67,14 @@ class Program:
     parents: Edges
     slots: Array
     actions: Array
-    durations: Array  # microseconds
+    durations: Array  # microseconds; for ROOFLINE and MEMORY, nanoseconds
     fault_codes: Array  # 0 for none, else one more than an index into `faults`
     upsets_statistics: Array
     comms: Comms
     faults: list[Fault] = field(default_factory=list)
     refusal: Refusal | None = None
+    # As `fault_codes`, of the errors that a node raises once it has completed.
+    late_fault_codes: Array | None = None
 
     def __len__(self) -> int:
         return len(self.ids)

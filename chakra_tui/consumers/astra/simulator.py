@@ -1,5 +1,6 @@
-"""The simulator's scheduling, event by event, under a simple model of network delay."""
+"""The simulator's scheduling, event by event, under an assumed network delay."""
 
+from array import array
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,8 +9,10 @@ from heapq import heappop, heappush
 import numpy as np
 
 from chakra_tui.consumers.astra import program as p
+from chakra_tui.consumers.astra.accuracy import Doubt
 from chakra_tui.consumers.astra.configuration import Configuration
-from chakra_tui.consumers.astra.program import Program
+from chakra_tui.consumers.astra.program import Fault, Program
+from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.progress import Progress, silent
 from chakra_tui.trace.edges import Edges, view
 from chakra_tui.words import Word
@@ -18,6 +21,13 @@ WAITING, READY, RUNNING, DONE = range(4)
 # What triggered a pass: the start, or else the action of the node that completed.
 START = -1
 _UNGUARDED = (START, p.SEND, p.RECV)
+_LATEST = 2**62
+_STATISTICS = Fault(
+    Trouble.STATISTICS_ERROR,
+    "finishes on a send, a receive or at time 0, after running a CPU, INVALID or memory node; "
+    "the simulator's statistics then raise an error that nothing catches",
+    "Only GPU and COMM",
+)
 
 
 class RunOutcome(Word):
@@ -29,9 +39,8 @@ class RunOutcome(Word):
 
 
 class Abort(Exception):
-    def __init__(self, rank: int, node: int | None) -> None:
-        """Without a node, it is the statistics error of a rank that has just finished."""
-        self.rank, self.node = rank, node
+    def __init__(self, rank: int, node: int | None, fault: Fault) -> None:
+        self.rank, self.node, self.fault = rank, node, fault
 
 
 @dataclass
@@ -41,6 +50,8 @@ class Gathering:
     members: Sequence[int]
     arrived: dict[int, int] = field(default_factory=dict)  # rank: node
     shapes: set[tuple[int, int]] = field(default_factory=set)  # type and size
+    starts: dict[int, int] = field(default_factory=dict)  # by rank
+    obstacle: Fault | None = None  # that keeps it from completing, though all are there
 
 
 class Rank:
@@ -63,22 +74,29 @@ class Rank:
         self.group_counts: dict[int, int] = defaultdict(int)
         self.errors: list[int] = []  # nodes whose error was swallowed
         self.jammed_by: int | None = None
-        self.starts: list[int] = [-1] * len(program) if record_times else []
+        self.raised_late: dict[int, Fault] = {}  # by the completed nodes that free no children
+        self.is_interrupted = False  # by such a node, at its last completion
+        self.starts, self.ends = (
+            array("q", [-1]) * (len(program) * record_times) for _ in range(2)
+        )
         for node in (degrees == 0).nonzero()[0].tolist():
             self.ready[self.slots[node]].append(node)
             self.states[node] = READY
 
+    @property
+    def reports_finishing(self) -> bool:
+        """It does so even with nodes left, if none of them is ready."""
+        return not (self.running or any(self.ready) or self.is_interrupted)
+
 
 class Simulation:
-    def __init__(
-        self,
-        programs: Sequence[Program],
-        configuration: Configuration,
-        record_times: bool = False,
-    ) -> None:
-        self.ranks = {program.rank: Rank(program, record_times) for program in programs}
+    collecting_delay = 1  # of a message that was there before its receive
+
+    def __init__(self, programs: Sequence[Program], configuration: Configuration) -> None:
+        self.ranks = {each.rank: Rank(each, configuration.records_times) for each in programs}
+        self.doubts: set[Doubt] = set()
         self.abort: Abort | None = None
-        self.gatherings: dict[tuple[int, int], Gathering] = {}  # by group and count
+        self.gatherings: dict[tuple[int, ...], Gathering] = {}  # by group, count and more
         self.receiving: dict[tuple[int, int, int, int], deque[int]] = {}
         self._sent: dict[tuple[int, int, int, int], deque[int]] = {}  # arrival times
         self._lone = configuration.ranks is None
@@ -88,7 +106,7 @@ class Simulation:
         self._network = configuration.network
         self._events: list[tuple[int, int, Rank, int]] = []
         self._order = self._now = 0
-        self._last_quorum: tuple[tuple[int, int], Gathering] | None = None
+        self._last_quorum: tuple[tuple[int, ...], Gathering] | None = None
 
     @property
     def outcome(self) -> RunOutcome:
@@ -104,8 +122,9 @@ class Simulation:
                 self._pass(rank, START)
             while events:
                 self._now, _, rank, node = heappop(events)
-                self._complete(rank, node)
-                self._pass(rank, rank.actions[node])
+                if rank.program.late_fault_codes is None or not self._raises_late(rank, node):
+                    self._complete(rank, node)
+                    self._pass(rank, rank.actions[node])
                 count += 1
                 if not count & 4095:
                     progress(count / total)
@@ -117,10 +136,25 @@ class Simulation:
         self._order += 1
         heappush(self._events, (time, self._order, rank, node))
 
-    def _complete(self, rank: Rank, node: int, freed: list[int] | None = None) -> None:
+    def _release(self, rank: Rank, node: int) -> None:
         rank.states[node], rank.holders[rank.slots[node]], rank.time = DONE, -1, self._now
         rank.done += 1
         rank.running -= 1
+        if rank.ends:
+            rank.ends[node] = min(self._now, _LATEST)
+
+    def _raises_late(self, rank: Rank, node: int) -> bool:
+        codes = rank.program.late_fault_codes
+        rank.is_interrupted = codes is not None and bool(codes[node])
+        if codes is not None and rank.is_interrupted:
+            fault = rank.raised_late[node] = rank.program.faults[codes[node] - 1]
+            if rank.actions[node] in _UNGUARDED:
+                raise Abort(rank.number, node, fault)
+            self._release(rank, node)
+        return rank.is_interrupted
+
+    def _complete(self, rank: Rank, node: int, freed: list[int] | None = None) -> None:
+        self._release(rank, node)
         waiting = rank.waiting
         for child in rank.children[rank.bounds[node] : rank.bounds[node + 1]]:
             left = waiting[child] = waiting[child] - 1
@@ -147,15 +181,15 @@ class Simulation:
                     holders[slot] = node
             action = rank.actions[node]
             if rank.starts:
-                rank.starts[node] = self._now
+                rank.starts[node] = min(self._now, _LATEST)
             if action == p.TIMER:
                 self._schedule(self._now + (rank.durations[node] * 1000 or 1), rank, node)
             elif action == p.SKIP:
                 self._complete(rank, node, late)
             elif action < p.ERROR:
-                self._communicate(rank, node, action)
+                self._begin(rank, node, action)
             elif action == p.FATAL or trigger in _UNGUARDED:
-                raise Abort(rank.number, node)
+                raise Abort(rank.number, node, rank.program.fault(node))
             else:
                 self._swallow(rank, node, trigger)
                 break
@@ -164,7 +198,7 @@ class Simulation:
         if not rank.running and trigger in _UNGUARDED and not any(ready):
             ran = np.frombuffer(rank.states, np.uint8) == DONE
             if rank.program.upsets_statistics[ran].any():
-                raise Abort(rank.number, None)
+                raise Abort(rank.number, None, _STATISTICS)
 
     def _swallow(self, rank: Rank, node: int, trigger: int) -> None:
         if not rank.errors or rank.errors[-1] != node:
@@ -182,7 +216,8 @@ class Simulation:
             self.gatherings[key], arrived = gathering, gathering.arrived
             self._events[:] = sorted(e for e in self._events if arrived.get(e[2].number) != e[3])
 
-    def _communicate(self, rank: Rank, node: int, action: int) -> None:
+    def _begin(self, rank: Rank, node: int, action: int) -> None:
+        """Of a node whose end the network or the machine decides."""
         index = rank.comm[node]
         size, peer, now = rank.sizes[index], rank.peers[index], self._now
         arrival = now + self._network.latency_ns + size // self._network.bytes_per_ns
@@ -190,6 +225,12 @@ class Simulation:
             return self._gather(rank, node, peer, (rank.collectives[index], size), arrival)
         if self._lone:
             return self._schedule(arrival, rank, node)
+        self._pair_message(rank, node, action, arrival)
+
+    def _pair_message(self, rank: Rank, node: int, action: int, arrival: int) -> None:
+        """`arrival` is that of a send's message."""
+        index = rank.comm[node]
+        size, peer = rank.sizes[index], rank.peers[index]
         tag = rank.tags[index] % p.TAG_MODULUS
         if action == p.SEND:
             key = (rank.number, peer, tag, size)
@@ -199,7 +240,9 @@ class Simulation:
             else:
                 self._sent.setdefault(key, deque()).append(arrival)
         elif (key := (peer, rank.number, tag, size)) in self._sent:
-            self._schedule(max(_pop(self._sent, key), now + 1), rank, node)
+            self._schedule(
+                max(_pop(self._sent, key), self._now + self.collecting_delay), rank, node
+            )
         else:
             self.receiving.setdefault(key, deque()).append(node)
 

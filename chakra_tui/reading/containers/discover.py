@@ -244,7 +244,7 @@ class _Finder:
 
     def _set(self, prefix: str, members: list[Member]) -> RankSet:
         members.sort(key=lambda member: member.rank)
-        ranks = self._options.ranks
+        ranks, unread = self._options.ranks, 0
         if ranks is None and len(members) > 1:
             ranks = members[-1].rank + 1
             if ranks > MAX_RANKS:
@@ -252,11 +252,19 @@ class _Finder:
         elif ranks is not None and members[0].path in self._for_every_rank:
             members = [replace(members[0], rank=rank) for rank in range(ranks)]
         elif ranks is not None:
+            unread = sum(member.rank >= ranks for member in members)
             members = [member for member in members if member.rank < ranks] or members[:1]
         archived = {path: m.opener for path, m in self._archived.items() if m.opener}
         first = members[0].path
         is_sole_rank = ranks is None and first not in self._named and bool(family_of(first))
-        return RankSet(prefix, tuple(members), ranks, is_sole_rank=is_sole_rank, archived=archived)
+        return RankSet(
+            prefix,
+            tuple(members),
+            ranks,
+            is_sole_rank=is_sole_rank,
+            unread_ranks=unread,
+            archived=archived,
+        )
 
     def read_groups(self, path: str) -> Groups:
         from chakra_tui.reading.json.groups import read_groups

@@ -1,0 +1,117 @@
+"""The network: four YAML lists, with an entry for each dimension."""
+
+import math
+import re
+from typing import Any
+
+import yaml
+
+from chakra_tui import text
+from chakra_tui.consumers.astra.files.source import SettingsFile, nearest
+from chakra_tui.consumers.astra.machine import Dimension, Flaw, Topology
+from chakra_tui.errors import LimitError
+from chakra_tui.trace.rankset import MAX_RANKS
+
+_EXAMPLES = {"topology": "Ring", "npus_count": "8", "bandwidth": "50", "latency": "500"}
+_WHOLE = re.compile(r"[-+]?[0-9]{1,9}")
+_REAL = re.compile(r"[-+]?(?:[0-9]{1,20}\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
+# The simulator's parser takes a tab for a space, except in the indentation.
+_INNER_TABS = re.compile(r"(?<=\S)[ \t]+")
+
+
+def read_network(path: str, is_congestion_aware: bool) -> tuple[tuple[Dimension, ...], list[Flaw]]:
+    file = SettingsFile(path, "bad file")
+    lists = _lists(file) if file.is_readable else {}
+    if not file.is_readable:
+        return (), file.flaws
+    _check_lengths(file, lists)
+    names = lists.get("topology") or []
+    columns: list[list[Any]] = [
+        [_topology(file, names, each) for each in names],
+        *([_number(file, key, x) for x in lists.get(key) or []] for key in list(_EXAMPLES)[1:]),
+    ]
+    is_refused = bool(file.flaws)
+    file.note_unknown_keys(_EXAMPLES)
+    if is_refused:
+        return (), list(dict.fromkeys(file.flaws))
+    dimensions = tuple(map(Dimension, *columns))
+    if math.prod(each.ranks for each in dimensions) > MAX_RANKS:
+        raise LimitError(f"{path}: `npus_count` is past the limit of {MAX_RANKS:,} ranks")
+    if is_congestion_aware and len(dimensions) > 1:
+        fault = (
+            f"`topology` has {len(dimensions)} dimensions; the congestion-aware program takes one"
+        )
+        file.refuse("topology", fault, "Use the congestion-unaware program, or one.", "1-dim")
+    return dimensions, file.flaws
+
+
+def _lists(file: SettingsFile) -> dict[str, list[str] | None]:
+    """The scalars as they are written, since YAML's own types differ from the simulator's."""
+    spaced = _INNER_TABS.sub(lambda found: " " * len(found[0]), file.text)
+    try:
+        root = next(yaml.compose_all(spaced, yaml.SafeLoader), None)
+    except (yaml.YAMLError, RecursionError) as error:
+        reason = text.clip(str(error).partition("\n")[0])
+        if isinstance(error, yaml.MarkedYAMLError) and (mark := error.problem_mark):
+            reason = f"line {mark.line + 1}, column {mark.column + 1}: {error.problem}"
+        file.refuse("", f"it is no YAML ({reason})", "Correct that line.", "YAML")
+        return {}
+    lists: dict[str, list[str] | None] = {}
+    for key, value in root.value if isinstance(root, yaml.MappingNode) else ():
+        is_list = isinstance(value, yaml.SequenceNode)
+        if isinstance(key, yaml.ScalarNode):
+            lists.setdefault(key.value, list(map(_scalar, value.value)) if is_list else None)
+            file.values.setdefault(key.value, _scalar(value))
+    return lists
+
+
+def _scalar(node: yaml.Node) -> str:
+    return str(node.value) if isinstance(node, yaml.ScalarNode) else "[…]"
+
+
+def _to_write(key: str, entries: list[str]) -> str:
+    return f"Write `{key}: [ {text.clip(', '.join(entries))} ]`."
+
+
+def _check_lengths(file: SettingsFile, lists: dict[str, list[str] | None]) -> None:
+    count = len(lists.get("topology") or ())
+    for key, example in _EXAMPLES.items():
+        entries = lists.get(key)
+        if not entries:
+            is_scalar = key in lists and entries is None
+            fault = f"`{key}` is {'no list' if is_scalar else 'absent or empty'}"
+            entry = file.values[key] if is_scalar and file.values[key] else example
+            symptom = "length of" if count else "dims_count"
+            file.refuse(key, fault, _to_write(key, [entry] * max(count, 1)), symptom)
+        elif count and len(entries) != count:
+            length = text.plural(len(entries), "entry", "entries")
+            fault = f"`{key}` has {length}, and `topology` {count}"
+            file.refuse(
+                key, fault, _to_write(key, (entries + entries[-1:] * count)[:count]), "length of"
+            )
+
+
+def _topology(file: SettingsFile, names: list[str], name: str) -> Topology:
+    known = [str(each) for each in Topology]
+    if name not in known:
+        fault = f"`topology` has {text.clip(name, 30)}, which is none of {', '.join(known)}"
+        meant = [nearest(each, known) or known[0] for each in names[:8]]
+        file.refuse("topology", fault, _to_write("topology", meant), "not supported")
+    return Topology(name) if name in known else Topology.RING
+
+
+def _number(file: SettingsFile, key: str, written: str) -> float:
+    is_count, shown = key == "npus_count", f"`{key}` has {text.clip(written, 30)}"
+    if not (_WHOLE if is_count else _REAL).fullmatch(written):
+        wanted = "a whole number" if is_count else "a number"
+        remedy = f"Write {wanted} without a unit, such as {_EXAMPLES[key]}."
+        file.refuse(key, f"{shown}, not {wanted}", remedy, "bad conversion")
+        return 0
+    number = int(written) if is_count else float(written)
+    if is_count and number < 2:
+        remedy = "Write 2 or more, or take that dimension out of every list."
+        file.refuse(key, f"{shown}, which is below 2", remedy, "should be")
+    elif number < 0 or (number == 0 and key == "bandwidth"):
+        remedy = f"Write a positive number, such as {_EXAMPLES[key]}."
+        file.refuse(key, f"{shown}, which is too small", remedy, "should be")
+    return number

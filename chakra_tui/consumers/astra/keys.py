@@ -1,0 +1,16 @@
+"""The names of those settings that faults of nodes refer to."""
+
+from chakra_tui.schema import messages as m
+
+ALGORITHMS = {
+    m.ALL_REDUCE: "all-reduce-implementation",
+    m.ALL_GATHER: "all-gather-implementation",
+    m.REDUCE_SCATTER: "reduce-scatter-implementation",
+    m.ALL_TO_ALL: "all-to-all-implementation",
+}
+SPLITS, ACTIVE_CHUNKS = "preferred-dataset-splits", "active-chunks-per-dimension"
+PEAK, LOCAL_BANDWIDTH = "peak-perf", "local-mem-bw"
+ROOFLINE, TRACKING = "roofline-enabled", "track-local-mem"
+OPTIMIZATION = "collective-optimization"
+PER_NODE = "num-npus-per-node"
+QUEUES = "--num-queues-per-dim"
