@@ -9,6 +9,7 @@ import argparse
 import asyncio
 import os
 import random
+import signal
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -166,7 +167,9 @@ def run_in_terminal(path, seed, count):
         terminal.drain(0.3)
         terminal.send("\x03")
         status = terminal.exit_status()
-    if status or b"Traceback" in terminal.received or b" failed: " in terminal.received:
+    # The last Ctrl+C may meet an app that is already on its way out.
+    has_failed = status not in (0, 128 + signal.SIGINT, -signal.SIGINT)
+    if has_failed or b"Traceback" in terminal.received or b" failed: " in terminal.received:
         raise AssertionError(terminal.received[-6000:].decode(errors="replace"))
     return done
 

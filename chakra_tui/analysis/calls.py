@@ -151,8 +151,7 @@ def _with_phases(
 
 def working_micros(trace: TraceModel, calls: Calls | None) -> Array:
     """Each row's own time, or 0 where that is spent waiting or idle."""
-    micros = profile.micros_in(trace, profile.SELF).astype(np.float64)
-    micros[profile.in_category(trace, profile.Category.IDLE)] = 0
+    micros = profile.own_micros(trace).astype(np.float64)
     if calls is not None:
         micros[calls.waiting] = 0
     return micros

@@ -17,6 +17,7 @@ from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace import scan
 from chakra_tui.trace.model import Census, TraceModel
+from chakra_tui.trace.pytorch.profile import own_micros
 from chakra_tui.words import Word
 
 GROUPINGS = ("type", "name", "collective", "group", "stream")
@@ -157,16 +158,17 @@ def table(
             return np.zeros(len(labels), np.int64)
         return sums(codes[chosen], amounts[chosen], len(labels))
 
+    micros = own_micros(trace, progress)
     sent, stored = total(trace.comm_sizes), total(scan.storage_sizes(trace, progress))
     return Table(
         labels,
         codes if mask is None else np.where(mask, codes, -1),
         nodes=np.bincount(codes[chosen], minlength=len(labels)),
-        durations=total(trace.durations),
+        durations=total(micros),
         bytes=sent.astype(object) + stored if stored.any() else sent,
         storage_bytes=stored,
         operations=total(np.maximum(trace.attributes["num_ops"].dense(len(trace)), 0)),
-        cpu_durations=total(trace.durations * trace.on_cpu),
+        cpu_durations=total(micros * trace.on_cpu),
     )
 
 

@@ -20,6 +20,9 @@ from chakra_tui.trace.pytorch.hierarchy import is_from_pytorch
 from chakra_tui.trace.pytorch.profile import SEQUENCE, is_profile
 from chakra_tui.trace.rankset import RankSet
 
+_SAMPLE, _MOST_SHIFT = 100, 16
+# Ranks that came within this share of the longest wait share the blame.
+_TOGETHER = 0.02
 _EVERYONE = (DEFAULT_GROUP_NAME, "0")
 
 
@@ -33,6 +36,7 @@ class Part(NamedTuple):
     bytes: int
     micros: int
     sequence: int  # -1 if none is recorded
+    start: int  # 0 if none is recorded
 
 
 @dataclass
@@ -54,7 +58,7 @@ def rank_collectives(trace: TraceModel, rank: int, progress: Progress = silent) 
     if (trace.flags[rows] & HAS_IO).any():
         sequences = derived.column(trace, SEQUENCE, progress).dense(count, -1)
     kinds = trace.attributes["comm_type"].dense(count, -1)
-    columns = (trace.ids, kinds, trace.comm_sizes, trace.durations, sequences)
+    columns = (trace.ids, kinds, trace.comm_sizes, trace.durations, sequences, trace.starts)
     found = RankCollectives(
         rank, {}, {}, is_profile(trace) or not is_from_pytorch(trace), _world_size(trace)
     )
@@ -130,21 +134,44 @@ class Matched:
 
 
 def matched(rank_set: RankSet, ranks: Sequence[RankCollectives]) -> Iterator[Matched]:
-    """Within a group by sequence number if every node has its own, and else by order."""
+    """Within a group by sequence number where the nodes have their own, and else by order."""
     users: dict[str, list[RankCollectives]] = {}
     for rank in ranks:
         for name in rank.by_group:
             users.setdefault(name, []).append(rank)
     for name, some in users.items():
         lists = [each.by_group[name] for each in some]
-        is_numbered = all(len({x.sequence for x in parts} - {-1}) == len(parts) for parts in lists)
-        turns: dict[int, list[Part]] = {}
+        numbers = [[x.sequence for x in parts if x.sequence >= 0] for parts in lists]
+        is_numbered = all(0 < len(each) == len(set(each)) for each in numbers)
+        turns: dict[tuple[int, ...], list[Part]] = {}
         for parts in lists:
+            shift, last = 0 if is_numbered else _shift(lists[0], parts), -1
             for index, part in enumerate(parts):
-                turns.setdefault(part.sequence if is_numbered else index, []).append(part)
+                last = max(last, part.sequence)
+                # One without a number, among others with, stands alone.
+                numbered = (part.sequence,) if part.sequence >= 0 else (last, part.rank, index)
+                turns.setdefault(numbered if is_numbered else (index + shift,), []).append(part)
         size = _group_size(rank_set, name, some)
         for turn, key in enumerate(sorted(turns), 1):
             yield Matched(name, turn, turns[key], size, all(x.sizes_are_inputs for x in some))
+
+
+def _shift(first: list[Part], other: list[Part]) -> int:
+    """How many collectives later a profile begins than the first, if the times leave no doubt."""
+
+    def overlap(shift: int) -> float:
+        pairs = list(zip(first[max(shift, 0) :][:_SAMPLE], other[max(-shift, 0) :], strict=False))
+        together = (
+            a.kind == b.kind
+            and 0 < max(a.start, b.start) <= min(a.start + a.micros, b.start + b.micros)
+            for a, b in pairs
+        )
+        return sum(together) / max(len(pairs), 2)
+
+    if overlap(0) >= 0.5:
+        return 0
+    best = max(range(-_MOST_SHIFT, _MOST_SHIFT + 1), key=overlap)
+    return best if overlap(best) >= 0.9 else 0
 
 
 def _group_size(rank_set: RankSet, name: str, users: Sequence[RankCollectives]) -> int:
@@ -166,8 +193,10 @@ def waits_by_rank(collectives: Sequence[Matched]) -> list[RankWaits]:
     late, caused, waited = Counter[int](), Counter[int](), Counter[int]()
     for each in collectives:
         if last := each.late:
-            late[last.rank] += 1
-            caused[last.rank] += each.waiting or 0
+            margin = _TOGETHER * ((each.longest or 0) - last.micros)
+            culprits = [part.rank for part in each.parts if part.micros - last.micros <= margin]
+            late.update(culprits)
+            caused.update(dict.fromkeys(culprits, -(-(each.waiting or 0) // len(culprits))))
             waited.update({part.rank: part.micros - last.micros for part in each.parts})
     found = [RankWaits(rank, late[rank], caused[rank], waited[rank]) for rank in sorted(waited)]
     return sorted(found, key=lambda each: -each.caused_micros)

@@ -236,6 +236,8 @@ def _caveats(trace: TraceModel, calls: Calls | None, steps: list[Step]) -> Itera
         yield "Only part of the file was read."
     for remark in trace.origin.remarks_on(Oddity.HOST_ALONE):
         yield f"{remark.evidence.capitalize()}."
+    if len(in_category(trace, Category.GLOO)):
+        yield "Gloo communicates on the CPU, so the split of elapsed time leaves it out."
     if trace.damage:
         yield "The file is damaged, and the totals lack what was lost."
     untimed = sum(step.work is None for step in steps)

@@ -110,7 +110,13 @@ class Timeline:
         if communication == 0 or (communication is not None and compute is not None):
             exposed = within(self.exposed)
             found = found._replace(overlap=communication - exposed, exposed=exposed)
-        if found.length is not None and compute is not None and found.exposed is not None:
+        has_gpu = any(lane.kind is not LaneKind.CPU for lane in self.lanes)
+        if (
+            has_gpu
+            and found.length is not None
+            and compute is not None
+            and found.exposed is not None
+        ):
             found = found._replace(idle=found.length - compute - found.exposed)
         return found._replace(gloo=within(self.gloo))
 
@@ -134,7 +140,9 @@ def busy_by_label(
 ) -> dict[str, int]:
     """How long any node of each group runs. A group without durations is left out."""
     schedule = schedule_of(trace, basis, progress)
-    rows = np.flatnonzero((grouped.codes >= 0) & (schedule.ends - schedule.starts > 1))
+    counts = (grouped.codes >= 0) & (schedule.ends - schedule.starts > 1)
+    counts[profile.in_category(trace, Category.IDLE)] = False
+    rows = np.flatnonzero(counts)
     if not schedule.is_known or not len(rows):
         return {}
     rows = rows[np.argsort(grouped.codes[rows], kind="stable")]

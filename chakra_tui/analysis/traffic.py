@@ -26,6 +26,7 @@ class RankTraffic:
     messages: Array
     groups: dict[str, tuple[int, int]]  # by name: collectives and bytes
     members: dict[str, Sequence[int]]  # of those groups, as far as the trace records them
+    unaddressed: int  # sends without a receiver
 
 
 @dataclass
@@ -68,7 +69,9 @@ def rank_traffic(trace: TraceModel, rank: int, progress: Progress = silent) -> R
         ):
             members[names[code]] = recorded_members
     messages = np.bincount(codes, minlength=len(peers))
-    return RankTraffic(rank, peers, sent, messages, groups, members)
+    return RankTraffic(
+        rank, peers, sent, messages, groups, members, int(is_send.sum()) - len(sends)
+    )
 
 
 def members_of(trace: TraceModel, row: int, group: str, progress: Progress) -> Sequence[int]:
@@ -87,6 +90,7 @@ class Traffic:
         self.receivers: Array = np.concatenate([part.peers for part in parts])
         self.bytes: Array = np.concatenate([part.bytes for part in parts])
         self.messages: Array = np.concatenate([part.messages for part in parts])
+        self.unaddressed = sum(part.unaddressed for part in parts)
         highest = min(int(self.receivers.max(initial=0)), 65_535)
         self.ranks = max(rank_set.ranks or 0, parts[-1].rank + 1, highest + 1)
         users: dict[str, list[RankTraffic]] = {}

@@ -9,7 +9,7 @@ from chakra_tui.present.notices import notices_json
 from chakra_tui.schema.messages import collective_name
 from chakra_tui.service.collectives import CollectivesResult
 
-HEADING = ("#", "group", "type", "bytes", "shortest", "longest", "waiting", "bus GB/s", "late")
+HEADING = ("#", "group", "type", "bytes", "shortest", "longest", "waiting", "bus GB/s", "late rank")
 RANKS_HEADING = ("rank", "came last", "kept others waiting", "waited")
 
 

@@ -24,7 +24,7 @@ MODEL_PURPOSES = {
     Basis.STREAMS: "each stream in launch order",
     Basis.REPLAY: "as ASTRA-sim replays durations",
 }
-SPLIT_HEADING = ("length", "compute", "comm", "exposed", "idle")
+SPLIT_HEADING = ("length", "compute", "comm", "exposed", "GPU idle")
 
 
 def elapsed(nanoseconds: int | None, unknown: str = "unknown") -> str:

@@ -88,6 +88,7 @@ class RankReport:
     ctrl_deps: int = 0
     bytes_sent: int = 0
     communication_micros: int = 0
+    recorded_groups: dict[str, list[int]] = field(default_factory=dict)  # of a profile
     shape: int = 0  # equal for ranks with the same types, edges and sizes
     findings: list[Finding] = field(default_factory=list)
     feeder_trouble: str = ""  # how ETFeeder's run ends, if not simply well

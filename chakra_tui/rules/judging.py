@@ -26,6 +26,7 @@ from chakra_tui.trace.finding import Consumer, Finding, Severity, fold
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.notices import notices_of
 from chakra_tui.trace.origin import Form
+from chakra_tui.trace.pytorch.communication import groups_in_use
 from chakra_tui.trace.rankset import Member, RankSet
 
 # These are the simulator's own, so no fault of the trace accounts for them.
@@ -117,6 +118,7 @@ def _describe(facts: RankFacts, member: Member) -> RankReport:
         ctrl_deps=len(trace.ctrl_deps.ids),
         bytes_sent=int(trace.comm_sizes[sending].sum(dtype=np.float64)),
         communication_micros=int(trace.durations[trace.communicates].sum(dtype=np.float64)),
+        recorded_groups=groups_in_use(trace) if origin.form.is_profile else {},
         shape=shape,
         program=facts.program,
         order=order_of(facts.program, alone=simulator.ranks is None or simulator.replay),
@@ -155,7 +157,8 @@ def _unusable_ranks(rank_set: RankSet, ranks: Sequence[RankReport]) -> Iterator[
     if rank_set.is_lone:
         return
     for rank in rank_set.missing:
-        yield UnusableRank(rank, Trouble.NO_FILE, f"has no file {rank_set.expected_path(rank)}")
+        absent = "profile" if rank_set.is_profile else f"file {rank_set.expected_path(rank)}"
+        yield UnusableRank(rank, Trouble.NO_FILE, f"has no {absent}")
     for report in ranks:
         member = report.member
         if report.error:

@@ -12,7 +12,6 @@ from chakra_tui.trace.finding import Finding, Place, Severity
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.origin import Oddity
 from chakra_tui.trace.pytorch.profile import is_profile
-from chakra_tui.trace.rankset import MAX_RANKS
 
 
 class ForeignHostTrace(Rule):
@@ -72,7 +71,7 @@ class NotRecorded(Rule):
             is_group = attribute == "pg_name"
             yield self.finding(
                 f"the profile does not record the {what} of node {trace.ids[rows[0]]}",
-                "ASTRA-sim runs it on all ranks" if is_group else "it is left out",
+                "ASTRA-sim runs it on all ranks" if is_group else f"the node has no `{attribute}`",
                 trace.places(rows),
                 self.GROUP if is_group else self.TRANSFER,
                 subject=what,
@@ -82,13 +81,14 @@ class NotRecorded(Rule):
 
     def check_set(self, ranks: SetFacts) -> Iterator[Finding]:
         rank_set = ranks.rank_set
-        if (rank_set.recorded_ranks or 0) > (rank_set.ranks or MAX_RANKS):
+        if (rank_set.recorded_ranks or 0) > (own := rank_set.ranks or 1):
             yield self.finding(
-                f"the run had {rank_set.recorded_ranks:,} ranks, and this set {rank_set.ranks:,}",
-                "ASTRA-sim simulates the smaller run",
+                f"the run had {rank_set.recorded_ranks:,} ranks, and this set {own:,}",
+                "" if rank_set.is_lone else "ASTRA-sim simulates the smaller run",
                 [Place(rank_set.title)],
                 self.RANKS,
                 doubts=ASTRA_SIM,
+                severity=Severity.NOTE if rank_set.is_lone else Severity.WARNING,
             )
 
 

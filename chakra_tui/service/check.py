@@ -187,18 +187,33 @@ def _judge_sets(
     unreadable: list[Unreadable] = []
     for index, (rank_set, assumptions) in enumerate(sets):
         stage = share(progress, index, len(sets))
-        tasks = [
-            (member, partial(_read_and_judge, member, assumptions, with_rules))
-            for member in rank_set.members
-        ]
         try:
-            ranks = workers.run(tasks, part(stage, 0, 0.8))
-            reports.append(judge_set(rank_set, assumptions, ranks, with_rules, part(stage, 0.8, 1)))
+            reports.append(_judge_set(rank_set, assumptions, with_rules, stage, workers))
         except TraceError as error:
             if len(unreadable) + 1 == len(sets):
                 raise
             unreadable.append(Unreadable(rank_set.title, str(error)))
     return reports, unreadable
+
+
+def _judge_set(
+    rank_set: RankSet,
+    assumptions: Assumptions,
+    with_rules: bool,
+    progress: Progress,
+    workers: Workers,
+) -> SetReport:
+    tasks = [(x, partial(_read_and_judge, x, assumptions, with_rules)) for x in rank_set.members]
+    ranks = workers.run(tasks, part(progress, 0, 0.8))
+    # Some profiles name their groups only on the kernels.
+    found = {name: members for each in ranks for name, members in each.recorded_groups.items()}
+    fuller = rank_set.with_recorded_groups(found)
+    if fuller is not rank_set and not rank_set.is_lone:
+        simulator = replace(assumptions.simulator, groups=fuller.groups)
+        return _judge_set(
+            fuller, replace(assumptions, simulator=simulator), with_rules, progress, workers
+        )
+    return judge_set(rank_set, assumptions, ranks, with_rules, part(progress, 0.8, 1))
 
 
 def _read_and_judge(

@@ -13,6 +13,7 @@ from chakra_tui.service.opening import only_set
 from chakra_tui.service.ranks import OpenRank, Scope
 from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.notices import Notice, notices_of
+from chakra_tui.trace.pytorch.communication import groups_in_use
 from chakra_tui.trace.rankset import Groups, RankSet
 from chakra_tui.writing.atomic import STDOUT, Outputs
 from chakra_tui.writing.dangling import warn_of_dangling
@@ -48,6 +49,7 @@ class ExportResult:
     written: list[str]
     notices: list[Notice]
     groups: str | None = None  # the one of them that holds the groups
+    is_converted_profile: bool = False
 
 
 def export(
@@ -67,12 +69,14 @@ def export(
     needs_rank = rank_set.is_profile and request.output != STDOUT and not family_of(request.output)
     is_a_run = form.is_for_simulator and (needs_rank or not rank_set.is_lone) and scope.rank is None
     notices: list[Notice] = []
+    recorded: dict[str, list[int]] = {}
 
     def selections() -> Iterator[Selection]:
         for index, rank in enumerate(ranks):
             stage = share(progress, index, len(ranks))
             opened = rank.open(part(stage, 0, 0.3))
             notices.extend(notices_of(opened.trace))
+            recorded.update(groups_in_use(opened.trace) if rank_set.is_profile else {})
             rows = _rows(opened, request, part(stage, 0.3, 0.35))
             selection = _selection(opened, rows, form, notices, part(stage, 0.35, 1))
             yield replace(selection, basis=request.basis)
@@ -80,9 +84,12 @@ def export(
     selected, groups = selections(), None
     try:
         with Outputs([rank_set]) as outputs:
+            if is_a_run and rank_set.is_profile:
+                outputs.make_folder(os.path.dirname(request.output) or os.curdir)
             write(outputs, selected, request.output, form, ranked=len(ranks) > 1 or is_a_run)
             if form.is_for_simulator:
-                groups = _write_formed_groups(outputs, rank_set.groups, request.output)
+                formed = rank_set.with_recorded_groups(recorded).groups
+                groups = _write_formed_groups(outputs, formed, request.output)
     except BrokenPipeError:
         if len(ranks) > 1 and not form.write_set:
             raise  # the other ranks' files are lost with it
@@ -92,7 +99,11 @@ def export(
         count = 1 + max(map(max, rank_set.groups.members.values()))
         words = f"{rank_set.title}: only rank 0 was written; --ranks {count} writes the whole run"
         notices.append(Notice(words, is_failure=False))
-    return ExportResult(outputs.paths, notices, groups)
+    is_converted = rank_set.is_profile and form.is_for_simulator and outputs.are_files
+    if is_converted and (whole := rank_set.recorded_ranks or 0) > len(ranks) and scope.rank is None:
+        words = f"{rank_set.title}: the run had {whole:,} ranks, of which these are {len(ranks):,}"
+        notices.append(Notice(words, is_failure=False))
+    return ExportResult(outputs.paths, notices, groups, is_converted)
 
 
 def export_rows(request: ExportRowsRequest, progress: Progress = silent) -> ExportResult:

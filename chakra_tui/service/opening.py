@@ -58,6 +58,10 @@ def find_sets(request: OpenRequest, progress: Progress = silent) -> list[RankSet
 
 
 def only_set(sets: Sequence[RankSet]) -> RankSet:
+    runs = [each for each in sets if each.is_profile and len(each.members) > 1]
+    if len(sets) > 1 and runs:
+        files = text.listing([each.path for each in runs[0].members], 4)
+        raise TraceError(f"{len(sets):,} profiles were found; name the files of one, as {files}")
     if len(sets) > 1:
         titles = text.listing([each.title for each in sets], _LISTED_SETS)
         raise TraceError(f"{len(sets):,} traces or sets were found; name one of {titles}")

@@ -16,6 +16,7 @@ _ADVICE = {
     Oddity.UNEVEN_GROUPS: "the last group is smaller",
     Oddity.SOLITARY_COLLECTIVES: "they are left out",
     Oddity.FOREIGN_HOST: "it is not used",
+    Oddity.SEVERAL_DEVICES: "they count as one in the totals, and a simulation runs them as one",
     Oddity.HOST_ALONE: "open it together with its Kineto trace",
 }
 

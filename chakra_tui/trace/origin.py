@@ -94,6 +94,7 @@ class Oddity(Enum):
     SOLITARY_COLLECTIVES = auto()
     FOREIGN_HOST = auto()
     HOST_ALONE = auto()
+    SEVERAL_DEVICES = auto()
 
 
 class Remark(NamedTuple):

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from chakra_tui.trace.source import FileIdentity, Source
 
@@ -99,6 +99,13 @@ class RankSet:
     @property
     def missing(self) -> list[int]:
         return sorted(set(range(self.ranks or 0)) - {member.rank for member in self.members})
+
+    def with_recorded_groups(self, found: Mapping[str, list[int]]) -> "RankSet":
+        """Those that reading a profile has shown. A groups file that was given stays as it is."""
+        known = self.groups or Groups(self.members[0].path, is_formed=True)
+        if not known.is_formed or found.keys() <= known.members.keys():
+            return self
+        return replace(self, groups=replace(known, members={**found, **known.members}))
 
     def expected_path(self, rank: int) -> str:
         return f"{self.prefix}.{rank}.et"

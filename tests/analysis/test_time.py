@@ -110,6 +110,21 @@ def test_collectives_match_by_sequence_number_where_the_windows_differ(tmp_path)
     assert [(x["ranks"], x["late_rank"]) for x in found] == [([0], None), ([0, 1], 0), ([1], None)]
 
 
+def test_a_profile_that_begins_one_collective_later_makes_no_stragglers(tmp_path):
+    for rank in range(2):
+        events = [p.all_reduce(1000 * x, 100 * x, x) for x in range(1 + rank, 6)]
+        p.saved(tmp_path / f"{rank}.json", p.kineto(events, rank))
+    found = chakra_tui.collectives(tmp_path)
+    assert [each["wait_micros"] for each in found["collectives"]] == [None, 0, 0, 0, 0]
+
+
+def test_idle_gaps_are_no_work(tmp_path):
+    path = p.saved(tmp_path / "a.json", p.kineto([p.op("a", 0, 10), p.op("b", 500, 10)]))
+    assert (
+        chakra_tui.stats(path)["duration_micros"] == chakra_tui.timeline(path)["cpu_micros"] == 20
+    )
+
+
 def test_no_rank_is_blamed_without_times_or_among_unlike_collectives(tmp_path):
     first = [collective(1, micros=0), collective(2, 1, micros=5)]
     second = [collective(1, micros=0), collective(2, 1, micros=9, comm_size=8)]

@@ -58,15 +58,15 @@ def test_a_step_keeps_its_times_calls_and_waits(profile):
     assert nodes["update"].attributes["inferred_deps"] == [collective.id]
     assert "update" in parents(nodes, "cudaStreamSynchronize")
     assert nodes["cudaStreamSynchronize"].duration_micros == 5
-    assert chakra_tui.check(profile)["findings"] == []
+    assert [each["variant"] for each in chakra_tui.check(profile)["findings"]] == ["ranks"]
 
 
 def test_an_export_replays_in_the_recorded_time_and_responds_to_the_network(profile, tmp_path):
-    [written] = chakra_tui.export(profile, tmp_path / "x.et")["written"]
-    assert written == str(tmp_path / "x.0.et")
+    [written] = chakra_tui.export(profile, tmp_path / "new/x.et")["written"]
+    assert written == str(tmp_path / "new/x.0.et")
     assert chakra_tui.timeline(written)["lanes"] == chakra_tui.timeline(profile)["lanes"]
     assert replayed(written) == [pytest.approx(1000, abs=10)]
-    slower = with_slower_network(tmp_path / "x.0.et", tmp_path / "slower.et", 5)
+    slower = with_slower_network(tmp_path / "new/x.0.et", tmp_path / "slower.et", 5)
     assert replayed(slower) == [pytest.approx(1000 + 4 * 300, abs=10)]
 
 
@@ -145,10 +145,18 @@ def test_two_cycles_of_one_run_are_two_sets(tmp_path):
     assert [each["rank"] for each in chakra_tui.check(tmp_path)["files"]] == [0, 1, 0, 1]
 
 
-@pytest.mark.parametrize("host", [p.host([("aten::mm", 2, TENSOR)], 9), p.host([("x", 2, TENSOR)])])
+@pytest.mark.parametrize(
+    "host",
+    [
+        p.host([("aten::mm", 2, TENSOR)], pid=9),
+        p.host([("x", 2, TENSOR)]),
+        p.host([("aten::mm", each, TENSOR) for each in range(2, 50)]),
+    ],
+    ids=["process", "names", "coverage"],
+)
 def test_a_host_trace_of_another_run_is_a_finding_and_is_not_used(profile, host):
     p.saved(profile.with_name("host.json"), host)
-    assert rules(chakra_tui.check(profile.parent)) == ["foreign-host-trace"]
+    assert rules(chakra_tui.check(profile.parent)) == ["foreign-host-trace", "not-recorded"]
     assert "cuda:0" not in by_name(profile.parent)["aten::mm"].inputs["values"]
 
 
@@ -187,6 +195,62 @@ def test_subgroups_get_numbers_and_a_file_that_the_simulator_takes(tmp_path):
     assert sorted(listed.values()) == [[0, 1], [0, 1, 2, 3], [2, 3]]
     result = chakra_tui.check(tmp_path / "x", groups=written[-1], consumer="astra-sim", strict=True)
     assert result["ok"] and chakra_tui.check(tmp_path / "in")["findings"] == []
+
+
+def test_groups_that_only_the_kernels_name_are_checked_and_written(tmp_path):
+    for rank in range(4):
+        group = {"Process__Group__Name": str(1 + rank // 2)}
+        events = [p.all_reduce(0, 9, 1, Process__Group__Ranks=f"[{rank & 2}, {rank | 1}]", **group)]
+        p.saved(tmp_path / f"in/{rank}.json", p.kineto(events, rank, 4, {}))
+    assert chakra_tui.check(tmp_path / "in")["findings"] == []
+    chakra_tui.export(tmp_path / "in", tmp_path / "x.et")
+    assert json.loads((tmp_path / "x.groups.json").read_text()) == {"1": [0, 1], "2": [2, 3]}
+
+
+def test_the_machines_of_a_run_stay_together_and_find_their_host_traces(tmp_path):
+    for rank in range(4):
+        for cycle in range(2):
+            name = f"in/{'zeta' if rank < 2 else 'alpha'}_{rank + 7}.{cycle}.json"
+            p.saved(tmp_path / name, p.kineto(p.step(), rank, 4))
+    assert [x["rank"] for x in chakra_tui.check(tmp_path / "in")["files"]] == [0, 1, 2, 3] * 2
+    for rank, name in enumerate(["zeta", "alpha"]):
+        p.saved(tmp_path / f"one/{name}_41.json", p.kineto(p.step(), rank))
+        p.saved(tmp_path / f"one/et.{rank}.json", p.host([("aten::mm", 2, [rank])]))
+    [mm] = chakra_tui.open(tmp_path / "one", rank=1).nodes("name=aten::mm")
+    assert mm.inputs["values"] == "[1]"
+
+
+def test_a_graph_keeps_the_waits_between_its_streams(tmp_path):
+    events = [p.call("cudaGraphLaunch", 0, 20, 1), p.kernel("a", 20, 1000, 1)]
+    events += [p.all_reduce(1021, 1000, 1), p.kernel("b", 2022, 1000, 1)]
+    assert replayed(p.saved(tmp_path / "a.json", p.kineto(events))) == [pytest.approx(3022, abs=5)]
+
+
+def test_a_synchronise_waits_for_what_its_stream_waits_for(tmp_path):
+    wait = {"wait_on_stream": p.NETWORK, "wait_on_cuda_event_record_corr_id": 3}
+    events = [
+        *(p.call("cudaLaunchKernel", 10 * x, 5, x) for x in (1, 2)),
+        *(
+            p.kernel("gemm", 15, 5, 1),
+            p.all_reduce(25, 2000, 2),
+            p.call("cudaEventRecord", 30, 1, 3),
+        ),
+        p.call("cudaStreamWaitEvent", 40, 1, 4),
+        p.kernel("Stream Wait Event", 40, 1, 4, cat="cuda_sync", **wait),
+        p.call("cudaStreamSynchronize", 50, 1980, 5),
+        p.kernel("Stream Sync", 50, 1980, 5, cat="cuda_sync"),
+    ]
+    assert (
+        by_name(p.saved(tmp_path / "a.json", p.kineto(events)))[
+            "cudaStreamSynchronize"
+        ].duration_micros
+        == 5
+    )
+
+
+def test_a_bare_inf_costs_no_kernel(tmp_path):
+    text = p.kineto([p.kernel("gemm", 0, 5, 1, blocks="?")]).replace('"?"', "inf")
+    assert "gemm" in by_name(p.saved(tmp_path / "a.json", text))
 
 
 def test_gloo_keeps_its_kinds_sizes_peers_and_tags(tmp_path):

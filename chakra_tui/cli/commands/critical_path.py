@@ -1,3 +1,4 @@
+import os
 from collections.abc import Iterator
 
 import click
@@ -60,5 +61,7 @@ def _lines(result: CriticalPathResult, with_slack: bool) -> Iterator[str]:
         ]
         yield from ("", *table(("largest contributors", "nodes", "time", "share"), largest), "")
         model = MODEL_TITLES[path.basis]
-        yield from wrapped(f"The critical path takes {wording.length_words(path)} ({model}).")
+        name = text.clip(os.path.basename(result.trace.path))
+        words = f"The critical path of {name} takes {wording.length_words(path)} ({model})."
+        yield from wrapped(words)
     yield from wrapped(wording.caveats(path))

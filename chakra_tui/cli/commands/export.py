@@ -1,9 +1,12 @@
+import os
+import shlex
+
 import click
 
 from chakra_tui import text
 from chakra_tui.analysis.basis import Basis
 from chakra_tui.cli import options as common
-from chakra_tui.cli.command import command
+from chakra_tui.cli.command import PROGRAM, command
 from chakra_tui.cli.options import OUTPUT, WORKERS, WholeNumber
 from chakra_tui.cli.terminal import (
     progress_bar,
@@ -56,4 +59,8 @@ def run(
         show_json(export_json(result))
     elif output != STDOUT:
         tell(text.safe(f"Wrote {written_files(result)}"))
+        if result.is_converted_profile:
+            groups = ["--groups", result.groups] if result.groups else []
+            words = ["check", os.path.dirname(output) or os.curdir, *groups, "--for", "astra-sim"]
+            tell(text.safe(f"To see whether it simulates: {PROGRAM} {shlex.join(words)}"))
     return int(warn(result.notices))

@@ -39,8 +39,10 @@ def run(inputs: OpenRequest, form: str) -> int:
 
 
 def _messages(found: Traffic) -> Iterator[str]:
+    if found.unaddressed:
+        yield f"Left out: {text.plural(found.unaddressed, 'send')} without a receiver."
     if not len(found.senders):
-        yield "No point-to-point messages."
+        yield f"No {'other ' * bool(found.unaddressed)}point-to-point messages."
         return
     step = math.ceil(found.ranks / _CELLS)
     grid = found.grid(0, 0, step, math.ceil(found.ranks / step))

@@ -2,6 +2,7 @@
 
 import glob
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -195,13 +196,22 @@ class _Finder:
             for run in runs_among([each for each in glimpses.values() if each.run.rank is not None])
         ]
         unranked = {path: each.member for path, each in glimpses.items() if each.run.rank is None}
-        sets = []
+        sets, prefixes = [], Counter[str]()
         for each in found + self._sets_by_name(unranked):
+            prefixes[each.prefix] += 1
+            turn = prefixes[each.prefix]
+            prefix = each.prefix if turn == 1 or each.is_lone else f"{each.prefix}-{turn}"
             runs = [glimpses[member.path].run for member in each.members]
             listed = {key: list(ranks) for run in runs for key, ranks in run.numbered().items()}
             groups = Groups(each.members[0].path, listed, is_formed=True) if listed else None
             sets.append(
-                replace(each, groups=groups, is_profile=True, recorded_ranks=runs[0].world_size)
+                replace(
+                    each,
+                    prefix=prefix,
+                    groups=groups,
+                    is_profile=True,
+                    recorded_ranks=runs[0].world_size,
+                )
             )
         return sets
 

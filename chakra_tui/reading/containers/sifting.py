@@ -46,9 +46,8 @@ class Sifting:
         refusals = self._refusals.values()
         hints = [str(each) for each in refusals if not isinstance(each, UnrelatedFileError)]
         if self.traces and self.profiles:
-            files = text.plural(len(self.profiles), "file")
-            first = self.profiles[0].member.path
-            hints.append(f"{first}: the PyTorch profiler's {files}; name them to have them read")
+            files = text.listing([each.member.path for each in self.profiles], 1)
+            hints.append(f"{files}: the PyTorch profiler's; name such files to have them read")
         return hints
 
     def _is_trace(self, member: Member) -> bool:

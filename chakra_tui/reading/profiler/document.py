@@ -25,6 +25,8 @@ _NAME = re.compile(
     r'\{[^{}]*?"name"\s*:\s*"(.*?)"\s*,\s*"(?:ctrl_deps|id|pid|rf_id|parent|cat|ph|tid|ts)"\s*:'
 )
 _UNESCAPED = re.compile(r'\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})|(["\\])')
+_NO_NUMBER = re.compile(r'(?<=": )-?(?:inf|nan)(?=\s*[,}])')
+_NEXT_ELEMENT = re.compile(r"\}\s*,\s*\{")
 # Stand-ins of the same length keep all later lines and columns true.
 _STAND_INS = {'"': "\x01", "\\": "\x02"}
 _RESTORED = {ord(stand_in): character for character, stand_in in _STAND_INS.items()}
@@ -125,7 +127,11 @@ class Document(Generic[T]):
         try:
             item = cursor.value(depth=2)
         except JsonSyntaxError as error:
-            item = self._with_mended_name(error) or self._next_sound(error, start)
+            item = (
+                self._with_mended_name(error)
+                or self._with_mended_numbers(error)
+                or self._next_sound(error, start)
+            )
         try:
             found = self._decode(msgspec.json.encode([item]))
         except _UNDECODED as error:
@@ -148,6 +154,16 @@ class Document(Generic[T]):
             item["name"] = str(item["name"]).translate(_RESTORED)
             fault = JsonSyntaxError(error.position, "a name has an unescaped quote or \\", False)
             self._note(fault, error.position, "nothing is lost", error.position)
+        return item
+
+    def _with_mended_numbers(self, error: JsonSyntaxError) -> Any:
+        ahead = self._cursor.ahead(_LONGEST_NAME)[:_LONGEST_NAME]
+        following = _NEXT_ELEMENT.search(ahead)
+        own = ahead[: following.start() + 1] if following else ahead
+        self._cursor.overwrite(_NO_NUMBER.sub(lambda found: "0".ljust(len(found[0])), own))
+        if item := self._cursor.value_if(self._is_element):
+            fault = JsonSyntaxError(error.position, "`inf` or `nan` is no JSON", False)
+            self._note(fault, error.position, "it is read as 0", error.position)
         return item
 
     def _next_sound(self, error: JsonSyntaxError, start: Position) -> Any:

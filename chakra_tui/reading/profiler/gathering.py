@@ -98,9 +98,11 @@ def paired(glimpses: Sequence[Glimpse]) -> list[Glimpse]:
     # Two machines can have one process id. A pair that no id joins gets a finding when it is read.
     keys: list[Callable[[Glimpse], Hashable]] = [
         lambda each: each.process and (each.process, _folder(each), _numbers(each)),
+        lambda each: each.process and (each.process, _numbers(each)),
+        lambda each: each.process and (each.process, _rank_in(each)),
         lambda each: each.process and (each.process, _folder(each)),
         lambda each: each.process,
-        lambda each: (_folder(each), _numbers(each)[-1:]),
+        lambda each: (_folder(each), _rank_in(each)),
         lambda each: (_folder(each),),
     ]
     for key in keys:
@@ -108,8 +110,10 @@ def paired(glimpses: Sequence[Glimpse]) -> list[Glimpse]:
         for value, theirs in _grouped(hosts, key).items():
             ours = free.get(value, []) if value else []
             # A process that is profiled several times writes as many of each.
-            if len(ours) == len(theirs) and (len(ours) == 1 or key is keys[1]):
-                for device, own in zip(ours, theirs, strict=True):
+            is_one_process = len({(each.run.rank, each.process) for each in ours}) == 1
+            if len(ours) == len(theirs) and is_one_process:
+                pairs = (sorted(some, key=_numbers) for some in (ours, theirs))
+                for device, own in zip(*pairs, strict=True):
                     device.member = replace(device.member, host=own.member)
                     if own.process == device.process:
                         device.run.groups = own.run.groups | device.run.groups
@@ -129,7 +133,9 @@ def _split(some: list[Glimpse]) -> list[list[Glimpse]]:
         return [some]
     for key in (_folder, _pattern):
         parts = list(_grouped(some, key).values())
-        if len(parts) > 1 and any(len({each.run.rank for each in part}) > 1 for part in parts):
+        ranks = [{each.run.rank for each in part} for part in parts]
+        # Parts with different ranks are the machines of one run.
+        if max(map(len, ranks)) > 1 and sum(map(len, ranks)) > len(set().union(*ranks)):
             return [run for part in parts for run in _split(part)]
     seen: Counter[int | None] = Counter()
 
@@ -163,6 +169,11 @@ def _grouped(
 
 def _folder(each: Glimpse) -> str:
     return os.path.dirname(each.member.path)
+
+
+def _rank_in(each: Glimpse) -> int | None:
+    """That which it states, or else the last number of its name."""
+    return next(reversed(_numbers(each)), None) if each.run.rank is None else each.run.rank
 
 
 def _pattern(each: Glimpse) -> str:

@@ -41,7 +41,7 @@ def join(events: Events, host: HostTrace) -> Join:
         )
         ours, theirs = operators[ours], recorded[theirs]
         agree = events.names[ours] == host_names[theirs]
-        if agree.sum() < max(_LEAST_AGREEMENT * len(agree), 1):
+        if agree.sum() < max(_LEAST_AGREEMENT * len(agree), min(len(operators), len(recorded)) / 2):
             words = f"only {agree.sum():,} of its {len(recorded):,} operators are in the profile"
             return Join(nodes, words)
         nodes[ours[agree]] = theirs[agree]

@@ -87,7 +87,10 @@ class Planner:
         kinds = np.concatenate([np.full(len(some), kind, np.int8) for kind, some, _ in parts])
         subjects = np.concatenate([some for _, some, _ in parts]).astype(np.int32)
         times = np.concatenate([when for _, _, when in parts])
-        order = np.argsort(times, kind="stable")
+        # The kernels of a graph are launched together, and come in the order in which they ran.
+        is_issued = np.isin(kinds, (_LAUNCHED, _UNLAUNCHED))
+        turns = np.where(is_issued, _LAUNCHED, kinds)
+        order = np.lexsort((np.where(is_issued, events.starts[subjects], 0), turns, times))
         return _Moments(kinds[order], subjects[order], times[order])
 
     def _self_times(self) -> Array:

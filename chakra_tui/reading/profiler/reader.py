@@ -117,6 +117,8 @@ def _of_kineto(source: Source, member: Member, progress: Progress) -> _Profile:
         else:
             host_nodes, run.groups = joined.nodes, _groups_in(host) | run.groups
     activity = Activity(events)
+    if len(devices := {events.track_table[track].owner for track in activity.streams}) > 1:
+        remarks += (Remark(Oddity.SEVERAL_DEVICES, f"its kernels run on {len(devices)} GPUs"),)
     progress(1.0)
     records = Records(activity, _ranked(run, member), host, host_nodes)
     plan = Planner(activity).plan(with_threads=True, with_groups=bool(run.groups))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chakra_tui.reading.profiler.activity import Activity, Stream
+from chakra_tui.reading.profiler.activity import Activity
 from chakra_tui.reading.profiler.events import COPY, WAIT_RECORD, Track
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.pytorch.communication import RECORD
@@ -18,6 +18,7 @@ from chakra_tui.trace.pytorch.communication import RECORD
 _STREAM_SKEW, _CPU_SKEW = 2_000, 10_000
 # A kernel that could have started this much sooner was held up by something.
 _HELD_UP = 30_000
+_MOST_PENDING = 32
 
 
 class Waits(NamedTuple):
@@ -60,11 +61,10 @@ class _WaitRecords:
         self._streams = {events.track_table[x]: stream for x, stream in activity.streams.items()}
         self.has_stream_waits = False
         self.explained: list[int] = []
-        pairs = [
-            pair
-            for each in np.flatnonzero(events.kinds == WAIT_RECORD).tolist()
-            for pair in self._of(each)
-        ]
+        self._pending: dict[Track, list[tuple[int, list[int]]]] = {}  # each wait's time and objects
+        records = np.flatnonzero(events.kinds == WAIT_RECORD)
+        records = records[np.argsort(events.starts[records], kind="stable")]
+        pairs = [pair for each in records.tolist() for pair in self._of(each)]
         waiters, awaited = np.array(pairs, np.int64).reshape(-1, 2).T
         self.waits = [Waits.of(waiters, awaited, False)]
 
@@ -73,28 +73,35 @@ class _WaitRecords:
             return -1
         return int(self._activity.calls_with(np.array([correlation]))[0])
 
-    def _last_before(self, stream: Stream | None, call: int) -> list[int]:
-        if stream is None or call < 0:
+    def _before(self, track: Track, call: int) -> list[int]:
+        """What a stream must finish to reach a call: its last kernel, and its waits since."""
+        if call < 0:
             return []
-        place = int(stream.last_launched(self._activity.events.starts[call]))
-        return [int(stream.events[place])] if place >= 0 else []
+        stream, moment = self._streams.get(track), self._activity.events.starts[call]
+        place = int(stream.last_launched(moment)) if stream else -1
+        found = [int(stream.events[place])] if stream and place >= 0 else []
+        for time, awaited in self._pending.get(track, [])[:-_MOST_PENDING:-1]:
+            if time <= moment and not (stream and place >= 0 and time < stream.issued[place]):
+                found += awaited
+        return list(dict.fromkeys(found))[:_MOST_PENDING]
 
     def _of(self, record: int) -> list[tuple[int, int]]:
         events = self._activity.events
         args, track = events.notes[record], events.track_table[events.tracks[record]]
         call, own = self._call(int(events.correlations[record])), self._streams.get(track)
-        other = self._streams.get(Track(track.owner, args.awaited_stream))
-        recorded = self._last_before(other, self._call(args.awaited_record))
+        other = Track(track.owner, args.awaited_stream)
+        recorded = self._before(other, self._call(args.awaited_record))
         if call < 0:
             return []
         if events.name(record) == "Stream Wait Event":
             self.has_stream_waits = True
+            self._pending.setdefault(track, []).append((events.starts[call], recorded))
             place = own.issued.searchsorted(events.starts[call]) if own else 0
             following = own.events[place : place + 1].tolist() if own else []
             return [(waiter, awaited) for waiter in following for awaited in recorded]
         if "Synchronize" not in events.name(call):
             return []
-        awaited = self._last_before(own, call) if events.name(record) == "Stream Sync" else recorded
+        awaited = self._before(track, call) if events.name(record) == "Stream Sync" else recorded
         self.explained += [call] * len(awaited)
         return [(call, each) for each in awaited]
 

@@ -139,3 +139,10 @@ def message_call(name: str, inputs: list[Literal]) -> Call | None:
         case "send" | "recv" as operation, [_, _, int(peer), int(tag)]:
             return Call(operation, peer_index=peer, tag=tag)
     return None
+
+
+def groups_in_use(trace: TraceModel) -> dict[str, list[int]]:
+    """The recorded groups that nodes name in `pg_name`, but for the simulator's default."""
+    names = {str(each) for each in trace.attributes["pg_name"].distinct()[0]} - {"0"}
+    recorded = process_groups(trace) if names else {}
+    return {name: list(recorded[name]) for name in sorted(names) if name in recorded}

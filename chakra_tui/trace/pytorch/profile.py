@@ -55,3 +55,11 @@ def micros_in(trace: TraceModel, name: str, progress: Progress = silent) -> Arra
     column = column.take(column.is_integer & (column.raw >= 0))
     found[column.rows] = column.raw
     return found
+
+
+def own_micros(trace: TraceModel, progress: Progress = silent) -> Array:
+    """By row, the duration; in a profile with the idle gaps given back to the calls around them."""
+    found = micros_in(trace, SELF, progress)
+    if len(idle := in_category(trace, Category.IDLE, progress)):
+        found[idle] = 0
+    return found

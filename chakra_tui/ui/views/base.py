@@ -118,6 +118,9 @@ class View(Container):
             pane.set_note("")
             pane.say(words)
 
+    def lacks_times(self, reason: str) -> None:
+        self.wait(f"{reason} M chooses another time model.")
+
     def compute(
         self,
         name: str,

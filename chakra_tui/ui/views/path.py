@@ -69,7 +69,7 @@ class PathView(View):
             return workspace.find_critical_path(self.stopped)
         path = critical.path
         if path.length is None:
-            return self.largest.say(path.statement)
+            return self.lacks_times(path.statement)
         self.largest.set_note(f"{MODEL_TITLES[path.basis]} · M changes")
         self.largest.show(partial(self._contributors, critical), 0)
 

@@ -89,7 +89,7 @@ class AllRanksView(AxisView):
     def _gathered(self, lanes: list[_RankLane], models: str, reason: str) -> None:
         self._lanes = lanes
         self.length = max([1, *(each.shift + (each.times.least_length or 0) for each in lanes)])
-        self.wait(reason)
+        self.lacks_times(reason)
         self.lanes.set_note(models if lanes else "")
         self.action_fit()
 
@@ -150,7 +150,7 @@ class RankSplitsView(View):
 
     def _show(self, splits: "list[_Split]", models: str, reason: str) -> None:
         if not splits:
-            return self.wait(reason)
+            return self.lacks_times(reason)
         longest = max(each.figures.length or 0 for each in splits)
 
         def layout(width: int) -> Listing:

@@ -18,7 +18,7 @@ from chakra_tui.ui.widgets.listing import Entry, Listing, paragraph
 from chakra_tui.ui.widgets.pane import Pane
 from chakra_tui.ui.widgets.table import Column, Table
 
-_WIDTHS = (3, 5, 0, 9, 9, 8, 8, 9, 5)
+_WIDTHS = (3, 5, 0, 9, 8, 7, 8, 8, 9)
 _INKS = (Ink.MUTED, *[Ink.PLAIN] * 5, Ink.WARNING, Ink.PLAIN, Ink.STRONG)
 _LISTED_RANKS = 8
 

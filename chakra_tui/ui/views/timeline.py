@@ -73,7 +73,7 @@ class TimelineView(AxisView):
     def _laid_out(self, drawn: _Drawn) -> None:
         schedule, bands = drawn.timeline.schedule, drawn.slices.bands
         if not schedule.is_known or not bands:
-            return self.wait("No node runs." if schedule.is_known else schedule.statement)
+            return self.lacks_times("No node runs." if schedule.is_known else schedule.statement)
         self.drawn, self.length = drawn, max(schedule.length, 1)
         self.label_width = min(max(len("exposed "), *(len(x.title) for x in bands)), _WIDEST_LABEL)
         self.action_fit()
