@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chakra_tui.analysis.basis import Basis
+from chakra_tui.analysis.basis import Basis, Model, Played
 from chakra_tui.analysis.paths import longest_chains, usable_edges
 from chakra_tui.analysis.schedule import (
     LANE_KINDS,
@@ -41,6 +41,7 @@ class CriticalPath:
     length: int | None = None
     untimed: list[LaneKind] = field(default_factory=list)  # for which it is only a lower bound
     rows: Array = field(default_factory=_none)
+    durations: Array = field(default_factory=_none)  # by row
     finishes: Array = field(default_factory=_none)  # by row
     slack: Array = field(default_factory=_none)  # by row
 
@@ -51,18 +52,23 @@ class CriticalPath:
 
 
 def critical_path(
-    trace: TraceModel, basis: Basis | None = None, progress: Progress = silent
+    trace: TraceModel, model: Model = None, progress: Progress = silent
 ) -> CriticalPath:
     """That of a replay follows the dependencies alone, and leaves out queueing for a slot."""
-    basis = basis or best_basis(trace, part(progress, 0, 0.1))
-    if not trace.durations.any():
+    model = model or best_basis(trace, part(progress, 0, 0.1))
+    basis = model.basis if isinstance(model, Played) else model
+    if not trace.durations.any() and not basis.needs_a_run:
         return CriticalPath(basis, "No node has a duration, so there is no critical path.")
     schedule = (
-        None if basis is Basis.REPLAY else schedule_of(trace, basis, part(progress, 0.1, 0.3))
+        None if basis is Basis.REPLAY else schedule_of(trace, model, part(progress, 0.1, 0.3))
     )
     if schedule and not schedule.is_known:
         return CriticalPath(basis, schedule.statement)
-    edges, order, statement = in_stream_order(trace, silent) if schedule else usable_edges(trace)
+    has_streams = basis in (Basis.RECORDED, Basis.STREAMS)
+    edges, order, statement = in_stream_order(trace, silent) if has_streams else usable_edges(trace)
+    durations = trace.durations
+    if schedule and basis.needs_a_run:
+        durations, statement = schedule.ends // 1000 - schedule.starts // 1000, schedule.statement
     if len(order) < len(trace):
         return CriticalPath(basis, "Data dependencies form a cycle, so there is no critical path.")
     weights = trace.durations
@@ -80,9 +86,10 @@ def critical_path(
     rows, bounds, targets = [before.index(length)], view(edges.bounds), view(edges.targets)
     while parents := targets[bounds[rows[-1]] : bounds[rows[-1] + 1]]:
         rows.append(max(parents, key=before.__getitem__))
-    untimed = [] if basis is Basis.RECORDED else untimed_work(trace)
+    untimed = untimed_work(trace) if basis in (Basis.STREAMS, Basis.REPLAY) else []
     untimed = [kind for kind in untimed if kind is not LaneKind.CPU]
-    return CriticalPath(basis, statement, length, untimed, np.array(rows[::-1]), finishes, slack)
+    path = np.array(rows[::-1])
+    return CriticalPath(basis, statement, length, untimed, path, durations, finishes, slack)
 
 
 def _recorded_weights(
@@ -90,7 +97,7 @@ def _recorded_weights(
 ) -> Array:
     """By row, how much later it ends than the last of its parents."""
     length, ends, least = schedule.length // 1000, schedule.ends // 1000, np.zeros(len(trace), int)
-    if profile.is_profile(trace):
+    if schedule.basis is Basis.RECORDED and profile.is_profile(trace):
         # A call's own time comes before that of its calls, which thus end no sooner than both.
         is_call = trace.on_cpu & (schedule.starts != NEVER)
         is_call[profile.in_category(trace, Category.SYNC)] = False
@@ -129,7 +136,7 @@ def contributors(
     if not len(rows):
         return []
     added = np.diff(path.finishes[rows], prepend=0)
-    own = np.minimum(added, trace.durations[rows].astype(added.dtype))
+    own = np.minimum(added, path.durations[rows].astype(added.dtype))
     names, kinds = scan.names(trace, progress), lane_kinds(trace, progress)
     kinds[profile.in_category(trace, Category.IDLE)] = -1
     heaviest_first = np.argsort(-own, kind="stable")

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from chakra_tui.analysis.calls import calls_of, working_micros
+from chakra_tui.analysis.basis import Model
+from chakra_tui.analysis.calls import calls_of
 from chakra_tui.analysis.schedule import LANE_KINDS, LaneKind, lane_kinds
+from chakra_tui.analysis.timeline import micros_under
 from chakra_tui.analysis.tree import ItemKind, Tree
 from chakra_tui.progress import Progress, silent
 from chakra_tui.schema.bulk import Array
@@ -39,13 +41,15 @@ class Flame:
         return LANE_KINDS[int(self.kinds[frame])]
 
 
-def flame_of(trace: TraceModel, of_cpu: bool, progress: Progress = silent) -> Flame:
+def flame_of(
+    trace: TraceModel, of_cpu: bool, model: Model = None, progress: Progress = silent
+) -> Flame:
     """A trace without a call tree has one level."""
     calls = calls_of(trace, progress) if has_sound_calls(trace) else None
     tree = calls.tree if calls else Tree.of(np.full(len(trace), -1))
     kinds, names = lane_kinds(trace, progress), scan.names(trace, progress)
     weights = np.zeros(len(tree))
-    weights[: len(trace)] = working_micros(trace, calls) * ((kinds == 0) == of_cpu)
+    weights[: len(trace)] = micros_under(trace, calls, model) * ((kinds == 0) == of_cpu)
     totals = tree.totals(weights)
 
     numbers = {"all": 0}

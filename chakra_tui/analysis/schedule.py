@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from chakra_tui import text
-from chakra_tui.analysis.basis import Basis
+from chakra_tui.analysis.basis import Basis, Model, Played
 from chakra_tui.analysis.paths import longest_chains, usable_edges
 from chakra_tui.consumers.astra.compiler import timers_only
 from chakra_tui.consumers.astra.configuration import Configuration
@@ -49,6 +49,7 @@ class Schedule:
     origin: int = 0  # in microseconds
     untimed: frozenset[LaneKind] = field(default_factory=frozenset)  # work without durations
     is_known: bool = True  # else it gives at most an order
+    is_whole: bool = True  # else the run stalled
 
     @cached_property
     def length(self) -> int:
@@ -57,8 +58,8 @@ class Schedule:
 
     @property
     def has_length(self) -> bool:
-        is_whole = self.basis is Basis.RECORDED or self.untimed <= {LaneKind.CPU}
-        return self.is_known and is_whole
+        is_timed = self.basis is Basis.RECORDED or self.untimed <= {LaneKind.CPU}
+        return self.is_known and self.is_whole and is_timed
 
 
 _known: WeakKeyDictionary[TraceModel, dict[Basis, Schedule]] = WeakKeyDictionary()
@@ -67,22 +68,31 @@ _known: WeakKeyDictionary[TraceModel, dict[Basis, Schedule]] = WeakKeyDictionary
 def supported(trace: TraceModel, progress: Progress = silent) -> list[Basis]:
     """The best first."""
     has_streams = streams_of(trace, progress).max(initial=-1) >= 0
-    offered = {Basis.RECORDED: trace.starts.any(), Basis.STREAMS: has_streams}
-    return [basis for basis in Basis if offered.get(basis, True)]
+    offered = {Basis.RECORDED: trace.starts.any(), Basis.STREAMS: has_streams, Basis.REPLAY: True}
+    return [basis for basis, is_offered in offered.items() if is_offered]
 
 
 def best_basis(trace: TraceModel, progress: Progress = silent) -> Basis:
     return Basis.RECORDED if trace.starts.any() else supported(trace, progress)[0]
 
 
-def schedule_of(
-    trace: TraceModel, basis: Basis | None = None, progress: Progress = silent
-) -> Schedule:
-    basis = basis or best_basis(trace, progress)
+def schedule_of(trace: TraceModel, model: Model = None, progress: Progress = silent) -> Schedule:
+    if isinstance(model, Played):
+        return _played(trace, model)
+    basis = model or best_basis(trace, progress)
     schedules = _known.setdefault(trace, {})
     if basis not in schedules:
         schedules[basis] = _make(trace, basis, progress)
     return schedules[basis]
+
+
+def _played(trace: TraceModel, run: Played) -> Schedule:
+    if run.times is None:
+        return _unknown(trace, run.basis, run.statement)
+    rows, begun, ended = run.times
+    starts, ends, kept = *np.full((2, len(trace)), NEVER), rows < len(trace)
+    starts[rows[kept]], ends[rows[kept]] = begun[kept], ended[kept]
+    return Schedule(run.basis, run.statement, starts, ends, is_whole=run.is_whole)
 
 
 def lane_kinds(trace: TraceModel, progress: Progress = silent) -> Array:

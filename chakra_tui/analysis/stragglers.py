@@ -7,11 +7,14 @@ is that of the rank which came last. No clocks need to agree for that.
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from chakra_tui.analysis import derived, stats
+from chakra_tui.analysis.basis import Model, Played
+from chakra_tui.analysis.schedule import NEVER, schedule_of
 from chakra_tui.analysis.traffic import DEFAULT_GROUP_NAME, listed_members, members_of
 from chakra_tui.progress import Progress, silent
 from chakra_tui.schema import messages as m
@@ -37,6 +40,7 @@ class Part(NamedTuple):
     micros: int
     sequence: int  # -1 if none is recorded
     start: int  # 0 if none is recorded
+    arrival: int | None = None  # in a run of the simulator, in nanoseconds
 
 
 @dataclass
@@ -48,7 +52,9 @@ class RankCollectives:
     world_size: int | None
 
 
-def rank_collectives(trace: TraceModel, rank: int, progress: Progress = silent) -> RankCollectives:
+def rank_collectives(
+    trace: TraceModel, rank: int, model: Model = None, progress: Progress = silent
+) -> RankCollectives:
     count, edges = len(trace), trace.graph.essential
     rows = np.flatnonzero((trace.types == m.COLL) & ~trace.on_cpu)
     places = trace.ids if is_from_pytorch(trace) else edges.places_in(edges.topological_order())
@@ -58,7 +64,17 @@ def rank_collectives(trace: TraceModel, rank: int, progress: Progress = silent) 
     if (trace.flags[rows] & HAS_IO).any():
         sequences = derived.column(trace, SEQUENCE, progress).dense(count, -1)
     kinds = trace.attributes["comm_type"].dense(count, -1)
-    columns = (trace.ids, kinds, trace.comm_sizes, trace.durations, sequences, trace.starts)
+    columns = [trace.ids, kinds, trace.comm_sizes, trace.durations, sequences, trace.starts]
+    if isinstance(model, Played):
+        run = schedule_of(trace, model)
+        rows = rows[run.starts[rows] != NEVER]
+        rows = rows[np.argsort(run.starts[rows], kind="stable")]
+        columns[3:] = (
+            -((run.starts - run.ends) // 1000),
+            sequences,
+            np.zeros(count, int),
+            run.starts,
+        )
     found = RankCollectives(
         rank, {}, {}, is_profile(trace) or not is_from_pytorch(trace), _world_size(trace)
     )
@@ -109,16 +125,26 @@ class Matched:
     def is_comparable(self) -> bool:
         return len(self.parts) > 1 and self.is_timed and self.agrees
 
+    @cached_property
+    def waits(self) -> list[int]:
+        """By part, for the last to come."""
+        if not self.is_comparable:
+            return []
+        arrivals = [each.arrival for each in self.parts if each.arrival is not None]
+        if arrivals:
+            last = max(arrivals)
+            return [(last - each) // 1000 for each in arrivals]
+        shortest = self.shortest or 0
+        return [each.micros - shortest for each in self.parts]
+
     @property
     def waiting(self) -> int | None:
         """Over all its ranks."""
-        if not self.is_comparable:
-            return None
-        return sum(each.micros for each in self.parts) - len(self.parts) * (self.shortest or 0)
+        return sum(self.waits) if self.waits else None
 
     @property
     def late(self) -> Part | None:
-        return min(self.parts, key=lambda each: each.micros) if self.waiting else None
+        return self.parts[self.waits.index(0)] if self.waiting else None
 
     @property
     def bus_bytes_per_second(self) -> int | None:
@@ -192,11 +218,12 @@ def waits_by_rank(collectives: Sequence[Matched]) -> list[RankWaits]:
     """The rank that kept the others waiting longest comes first."""
     late, caused, waited = Counter[int](), Counter[int](), Counter[int]()
     for each in collectives:
-        if last := each.late:
-            margin = _TOGETHER * ((each.longest or 0) - last.micros)
-            culprits = [part.rank for part in each.parts if part.micros - last.micros <= margin]
+        if each.waiting:
+            by_rank = {part.rank: wait for part, wait in zip(each.parts, each.waits, strict=True)}
+            margin = _TOGETHER * max(each.waits)
+            culprits = [rank for rank, wait in by_rank.items() if wait <= margin]
             late.update(culprits)
-            caused.update(dict.fromkeys(culprits, -(-(each.waiting or 0) // len(culprits))))
-            waited.update({part.rank: part.micros - last.micros for part in each.parts})
+            caused.update(dict.fromkeys(culprits, -(-each.waiting // len(culprits))))
+            waited.update(by_rank)
     found = [RankWaits(rank, late[rank], caused[rank], waited[rank]) for rank in sorted(waited)]
     return sorted(found, key=lambda each: -each.caused_micros)

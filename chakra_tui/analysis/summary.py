@@ -8,9 +8,9 @@ import numpy as np
 
 from chakra_tui import text
 from chakra_tui.analysis import stats
-from chakra_tui.analysis.basis import Basis
-from chakra_tui.analysis.calls import PHASES, Calls, calls_of, working_micros
-from chakra_tui.analysis.timeline import RankTimes, rank_times, timeline
+from chakra_tui.analysis.basis import Model, Played
+from chakra_tui.analysis.calls import PHASES, Calls, calls_of
+from chakra_tui.analysis.timeline import RankTimes, micros_under, rank_times, timeline
 from chakra_tui.progress import Progress, part, silent
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
@@ -82,11 +82,11 @@ class RankSummary:
 
 
 def summarise(
-    trace: TraceModel, rank: int, top: int, basis: Basis | None = None, progress: Progress = silent
+    trace: TraceModel, rank: int, top: int, model: Model = None, progress: Progress = silent
 ) -> RankSummary:
-    times = rank_times(timeline(trace, basis, part(progress, 0, 0.6)), rank)
+    times = rank_times(timeline(trace, model, part(progress, 0, 0.6)), rank)
     calls = calls_of(trace, part(progress, 0.6, 0.7)) if has_sound_calls(trace) else None
-    micros, on_cpu = working_micros(trace, calls), trace.on_cpu
+    micros, on_cpu = micros_under(trace, calls, model), trace.on_cpu
     is_compute = (trace.types == m.COMP) & ~on_cpu
     shares = [micros * mask for mask in (on_cpu, is_compute, trace.communicates & ~on_cpu)]
     steps = _steps(trace, calls, shares) if calls else []
@@ -102,11 +102,11 @@ def summarise(
         steps=steps,
         kernels=_kernels(trace, kernels, micros, top, part(progress, 0.7, 0.9)),
         kernels_are_on_cpu=kernels_are_on_cpu,
-        collectives=_collectives(trace, top, part(progress, 0.9, 1)),
-        messages=_messages(trace),
+        collectives=_collectives(trace, micros, top, part(progress, 0.9, 1)),
+        messages=_messages(trace, micros),
         has_untimed_communication=bool(trace.communicates.any() and not shares[2].any()),
         times=times,
-        caveats=list(_caveats(trace, calls, steps)),
+        caveats=list(_caveats(trace, calls, steps, isinstance(model, Played))),
     )
 
 
@@ -180,7 +180,9 @@ def _kernels(
     return kernels
 
 
-def _collectives(trace: TraceModel, top: int, progress: Progress) -> list[Collective]:
+def _collectives(
+    trace: TraceModel, micros: Array, top: int, progress: Progress
+) -> list[Collective]:
     """By bytes, for each kind in each group."""
     rows = np.flatnonzero((trace.types == m.COLL) & ~trace.on_cpu)
     kinds, kind_codes = stats.labelled(trace, "collective", progress)
@@ -188,7 +190,7 @@ def _collectives(trace: TraceModel, top: int, progress: Progress) -> list[Collec
     pairs = kind_codes[rows].astype(np.int64) * len(groups) + group_codes[rows]
     _, codes, counts = np.unique(pairs, return_inverse=True, return_counts=True)
     sizes = stats.sums(codes, trace.comm_sizes[rows], len(counts))
-    times = stats.sums(codes, trace.durations[rows], len(counts))
+    times = np.bincount(codes, micros[rows], len(counts))
     found = []
     for code in np.lexsort((-counts, -sizes.astype(np.float64)))[:top].tolist():
         row = _heaviest(rows[codes == code], trace.comm_sizes)
@@ -207,14 +209,14 @@ def _collectives(trace: TraceModel, top: int, progress: Progress) -> list[Collec
     return found
 
 
-def _messages(trace: TraceModel) -> list[Collective]:
+def _messages(trace: TraceModel, times: Array) -> list[Collective]:
     found, sizes = [], trace.comm_sizes
     for kind in (m.SEND, m.RECV):
         if len(rows := np.flatnonzero((trace.types == kind) & ~trace.on_cpu)):
             row, size, micros = (
                 _heaviest(rows, sizes),
                 sum(sizes[rows].tolist()),
-                sum(trace.durations[rows].tolist()),
+                int(times[rows].sum()),
             )
             found.append(
                 Collective(
@@ -231,7 +233,9 @@ def _messages(trace: TraceModel) -> list[Collective]:
     return found
 
 
-def _caveats(trace: TraceModel, calls: Calls | None, steps: list[Step]) -> Iterator[str]:
+def _caveats(
+    trace: TraceModel, calls: Calls | None, steps: list[Step], is_played: bool
+) -> Iterator[str]:
     if not trace.complete:
         yield "Only part of the file was read."
     for remark in trace.origin.remarks_on(Oddity.HOST_ALONE):
@@ -241,13 +245,13 @@ def _caveats(trace: TraceModel, calls: Calls | None, steps: list[Step]) -> Itera
     if trace.damage:
         yield "The file is damaged, and the totals lack what was lost."
     untimed = sum(step.work is None for step in steps)
-    if len(trace) and not trace.durations.any():
+    if len(trace) and not trace.durations.any() and not is_played:
         yield "No node has a duration, so there are no times."
     elif untimed:
         yield f"{untimed:,} of {len(steps):,} steps {'has' if untimed == 1 else 'have'} no timings."
     collectives = (trace.types == m.COLL) & ~trace.on_cpu
     count = np.count_nonzero(collectives)
-    if count and trace.durations.any() and not trace.durations[collectives].any():
+    if count and not is_played and trace.durations.any() and not trace.durations[collectives].any():
         yield "No collective has a duration."
     if sizeless := np.count_nonzero(collectives & (trace.comm_sizes == 0)):
         yield f"{sizeless:,} of {count:,} collectives {'has' if sizeless == 1 else 'have'} no size."

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chakra_tui.analysis.basis import Basis
-from chakra_tui.analysis.calls import calls_of
+from chakra_tui.analysis.basis import Basis, Model, Played
+from chakra_tui.analysis.calls import Calls, calls_of, working_micros
 from chakra_tui.analysis.schedule import (
     LANE_KINDS,
     NEVER,
@@ -121,13 +121,22 @@ class Timeline:
         return found._replace(gloo=within(self.gloo))
 
 
-def timeline(
-    trace: TraceModel, basis: Basis | None = None, progress: Progress = silent
-) -> Timeline:
-    schedule = schedule_of(trace, basis, part(progress, 0, 0.6))
+def timeline(trace: TraceModel, model: Model = None, progress: Progress = silent) -> Timeline:
+    schedule = schedule_of(trace, model, part(progress, 0, 0.6))
     lanes = list(_lanes(trace, schedule, part(progress, 0.6, 0.8)))
     gloo = busy_in(schedule, profile.in_category(trace, Category.GLOO))
     return Timeline(schedule, lanes, gloo, _steps(trace, schedule, part(progress, 0.8, 1)))
+
+
+def micros_under(trace: TraceModel, calls: Calls | None, model: Model) -> Array:
+    """Each row's own time: its duration, unless a run of the simulator has given it another."""
+    if not isinstance(model, Played) or model.times is None:
+        return working_micros(trace, calls)
+    schedule = schedule_of(trace, model)
+    lengths = schedule.ends - schedule.starts
+    micros = np.where(lengths > 1, lengths / 1000, 0)
+    micros[profile.in_category(trace, Category.IDLE)] = 0
+    return micros
 
 
 def busy_in(schedule: Schedule, rows: Array) -> Busy:
@@ -136,10 +145,10 @@ def busy_in(schedule: Schedule, rows: Array) -> Busy:
 
 
 def busy_by_label(
-    trace: TraceModel, basis: Basis | None, grouped: Table, progress: Progress = silent
+    trace: TraceModel, model: Model, grouped: Table, progress: Progress = silent
 ) -> dict[str, int]:
     """How long any node of each group runs. A group without durations is left out."""
-    schedule = schedule_of(trace, basis, progress)
+    schedule = schedule_of(trace, model, progress)
     counts = (grouped.codes >= 0) & (schedule.ends - schedule.starts > 1)
     counts[profile.in_category(trace, Category.IDLE)] = False
     rows = np.flatnonzero(counts)
@@ -192,7 +201,7 @@ def _steps(
     steps = calls.steps[schedule.starts[calls.steps] != NEVER]
     starts, ends = schedule.starts[steps], schedule.ends[steps]
     if len(steps) and not (schedule.basis is Basis.RECORDED and profile.is_profile(trace)):
-        timed_ends = np.where(trace.durations > 0, schedule.ends, NEVER)
+        timed_ends = np.where(schedule.ends - schedule.starts > 1, schedule.ends, NEVER)
         ends = np.maximum(calls.tree.greatest(timed_ends)[steps], starts)
         starts = np.maximum(starts, np.maximum.accumulate(np.append(0, ends[:-1])))
     names = map(trace.name, steps.tolist())

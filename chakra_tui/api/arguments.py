@@ -2,12 +2,19 @@
 
 import os
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypedDict, TypeVar
 
 from chakra_tui.analysis.basis import Basis
+from chakra_tui.consumers.feeder import DEFAULT_WINDOW
 from chakra_tui.errors import TraceError
 from chakra_tui.reading.containers.discover import ReadOptions
-from chakra_tui.service.opening import OpenRequest, find_sets
+from chakra_tui.service.opening import (
+    ConsumerSetup,
+    OpenRequest,
+    SimulatorRequest,
+    find_sets,
+    fitted,
+)
 from chakra_tui.trace.rankset import RankSet
 from chakra_tui.words import Word
 
@@ -21,10 +28,38 @@ def sets_of(
     groups: Path | None = None,
     schema: str | None = None,
     passes: int = 1,
+    setup: ConsumerSetup | None = None,
 ) -> list[RankSet]:
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
     options = ReadOptions(ranks, None if groups is None else os.fspath(groups), schema, passes)
-    return find_sets(OpenRequest([os.fspath(path) for path in listed], options))
+    return find_sets(
+        OpenRequest(
+            [os.fspath(path) for path in listed], fitted(options, setup.machine if setup else None)
+        )
+    )
+
+
+class Simulator(TypedDict, total=False):
+    """The keywords that describe a run of ASTRA-sim."""
+
+    system: Path | None
+    network: Path | None
+    memory: Path | None
+    congestion_aware: bool
+    rendezvous: bool
+    injection_scale: float
+    queues: int
+    log: Path | None
+
+
+def setup_of(
+    simulator: Simulator, window: int = DEFAULT_WINDOW, remote_memory: bool = False
+) -> ConsumerSetup:
+    given: dict[str, Any] = {
+        name: os.fspath(value) if isinstance(value, os.PathLike) else value
+        for name, value in simulator.items()
+    }
+    return SimulatorRequest(**given).applied_to(ConsumerSetup(window, remote_memory))
 
 
 def basis_of(time: str | None) -> Basis | None:

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chakra_tui.analysis.stats import SortBy
-from chakra_tui.api.arguments import Path, basis_of, sets_of, word_of
+from chakra_tui.api.arguments import Path, Simulator, basis_of, sets_of, setup_of, word_of
 from chakra_tui.consumers.feeder import DEFAULT_WINDOW
 from chakra_tui.present.check import check_json
 from chakra_tui.present.collectives import collectives_json
@@ -25,14 +25,18 @@ from chakra_tui.service import check as checking
 from chakra_tui.service import collectives as matching
 from chakra_tui.service import export as exporting
 from chakra_tui.service import fix as fixing
+from chakra_tui.service import simulation
 from chakra_tui.service import stats as counting
 from chakra_tui.service import summary as summing
 from chakra_tui.service import timeline as timing
 from chakra_tui.service import traffic as tracing
-from chakra_tui.service.opening import ConsumerSetup, only_set
+from chakra_tui.service.opening import only_set
 from chakra_tui.service.ranks import Scope
 from chakra_tui.service.workers import Workers
 from chakra_tui.trace.finding import Consumer
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 Paths = Path | Iterable[Path]
 
@@ -55,11 +59,13 @@ def check(
     schema: str | None = None,
     passes: int = 1,
     executor: Executor | None = None,
+    **simulator: "Unpack[Simulator]",
 ) -> dict[str, Any]:
     """Files, findings and verdicts. `executor`, such as a process pool, reads ranks in parallel."""
+    setup = setup_of(simulator, window, remote_memory)
     shown = checking.FindingFilter(_consumer(consumer), select, ignore, strict)
-    sets = sets_of(paths, ranks, groups, schema, passes)
-    request = checking.CheckRequest(sets, ConsumerSetup(window, remote_memory), shown)
+    sets = sets_of(paths, ranks, groups, schema, passes, setup)
+    request = checking.CheckRequest(sets, setup, shown)
     return check_json(checking.check(request, workers=Workers(executor)))
 
 
@@ -76,10 +82,11 @@ def summary(
     schema: str | None = None,
     passes: int = 1,
     executor: Executor | None = None,
+    **simulator: "Unpack[Simulator]",
 ) -> dict[str, Any]:
     """Verdicts, size and findings; and of one rank its steps, top kernels and collectives."""
-    sets = sets_of(paths, ranks, groups, schema, passes)
-    setup = ConsumerSetup(window, remote_memory)
+    setup = setup_of(simulator, window, remote_memory)
+    sets = sets_of(paths, ranks, groups, schema, passes, setup)
     request = summing.SummaryRequest(sets, rank, setup, top, basis_of(time))
     return summary_json(summing.summary(request, workers=Workers(executor)))
 
@@ -90,15 +97,19 @@ def dry_run(
     groups: Path | None = None,
     ranks: int | None = None,
     replay: bool = False,
+    sweep: bool = False,
     remote_memory: bool = False,
     schema: str | None = None,
     passes: int = 1,
     executor: Executor | None = None,
+    **simulator: "Unpack[Simulator]",
 ) -> dict[str, Any]:
-    """Whether ASTRA-sim finishes, stalls or aborts, and why."""
-    sets = sets_of(paths, ranks, groups, schema, passes)
-    request = checking.DryRunRequest(sets, ConsumerSetup(remote_memory=remote_memory), replay)
-    return dry_run_json(checking.dry_run(request, workers=Workers(executor)))
+    """Whether ASTRA-sim finishes, stalls or aborts, and why; with its files, also when."""
+    setup = setup_of(simulator, remote_memory=remote_memory)
+    sets = sets_of(paths, ranks, groups, schema, passes, setup)
+    request = checking.DryRunRequest(sets, setup, replay)
+    result = checking.dry_run(request, workers=Workers(executor))
+    return dry_run_json(result, simulation.sweep(result.worst) if sweep else ())
 
 
 def fix(
@@ -114,13 +125,13 @@ def fix(
     remote_memory: bool = False,
     schema: str | None = None,
     passes: int = 1,
+    **simulator: "Unpack[Simulator]",
 ) -> dict[str, Any]:
     """Write repaired copies into the folder `output`, and check them."""
+    setup = setup_of(simulator, window, remote_memory)
     given = {name: parse_assignment(name, value) for name, value in (set_missing or {}).items()}
     wishes = RepairWishes(_consumer(consumer), unsafe, given, window)
-    request = fixing.FixRequest(
-        sets_of(paths, ranks, groups, schema, passes), wishes, remote_memory
-    )
+    request = fixing.FixRequest(sets_of(paths, ranks, groups, schema, passes, setup), wishes, setup)
     return fix_json(fixing.fix(request, os.fspath(output)))
 
 
@@ -140,10 +151,12 @@ def stats(
     schema: str | None = None,
     passes: int = 1,
     executor: Executor | None = None,
+    **simulator: "Unpack[Simulator]",
 ) -> dict[str, Any]:
     """Counts, time and bytes by a field; with `attributes`, also the attribute census."""
-    sets = sets_of(paths, ranks, groups, schema, passes)
-    scope = Scope(sets, rank, where, ConsumerSetup(window, remote_memory))
+    setup = setup_of(simulator, window, remote_memory)
+    sets = sets_of(paths, ranks, groups, schema, passes, setup)
+    scope = Scope(sets, rank, where, setup)
     request = counting.StatsRequest(
         scope, by, word_of(SortBy, sort, "sort"), attributes, basis_of(time)
     )
@@ -154,28 +167,35 @@ def timeline(
     paths: Paths,
     *,
     time: str | None = None,
+    groups: Path | None = None,
     ranks: int | None = None,
     schema: str | None = None,
     passes: int = 1,
     executor: Executor | None = None,
+    **simulator: "Unpack[Simulator]",
 ) -> dict[str, Any]:
     """Compute, communication and their overlap, for each rank."""
-    rank_set = only_set(sets_of(paths, ranks, None, schema, passes))
-    request = timing.TimelineRequest(rank_set, basis_of(time))
+    setup = setup_of(simulator)
+    rank_set = only_set(sets_of(paths, ranks, groups, schema, passes, setup))
+    request = timing.TimelineRequest(rank_set, basis_of(time), setup)
     return timeline_json(timing.timeline(request, workers=Workers(executor)))
 
 
 def collectives(
     paths: Paths,
     *,
+    time: str | None = None,
     groups: Path | None = None,
     ranks: int | None = None,
     schema: str | None = None,
     passes: int = 1,
     executor: Executor | None = None,
+    **simulator: "Unpack[Simulator]",
 ) -> dict[str, Any]:
     """Each collective across its group: durations, waiting, bandwidth and the late rank."""
-    request = matching.CollectivesRequest(only_set(sets_of(paths, ranks, groups, schema, passes)))
+    setup = setup_of(simulator)
+    rank_set = only_set(sets_of(paths, ranks, groups, schema, passes, setup))
+    request = matching.CollectivesRequest(rank_set, basis_of(time), setup)
     return collectives_json(matching.collectives(request, workers=Workers(executor)))
 
 
@@ -209,10 +229,12 @@ def export(
     remote_memory: bool = False,
     schema: str | None = None,
     passes: int = 1,
+    **simulator: "Unpack[Simulator]",
 ) -> dict[str, Any]:
     """Write a trace in another format. The result's `written` lists the files."""
-    sets = sets_of(path, ranks, groups, schema, passes)
-    scope = Scope(sets, rank, where, ConsumerSetup(window, remote_memory))
+    setup = setup_of(simulator, window, remote_memory)
+    sets = sets_of(path, ranks, groups, schema, passes, setup)
+    scope = Scope(sets, rank, where, setup)
     request = exporting.ExportRequest(scope, os.fspath(output), to, around, depth, basis_of(time))
     return export_json(exporting.export(request))
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from chakra_tui.analysis import stats
+from chakra_tui.analysis.basis import Model
 from chakra_tui.analysis.paths import row_of
-from chakra_tui.api.arguments import Path, basis_of, sets_of
+from chakra_tui.analysis.timeline import rank_times, timeline
+from chakra_tui.api.arguments import Path, Simulator, basis_of, sets_of, setup_of
 from chakra_tui.consumers.feeder import DEFAULT_FEEDER, DEFAULT_WINDOW, feeder_named
 from chakra_tui.consumers.feeder.by_hand import HandFeeder
 from chakra_tui.consumers.feeder.run import Settings
@@ -24,12 +26,14 @@ from chakra_tui.service import diff as comparing
 from chakra_tui.service import paths
 from chakra_tui.service.feed import FeedRequest, feed
 from chakra_tui.service.opening import ConsumerSetup, only_set
-from chakra_tui.service.ranks import OpenRank, open_rank
-from chakra_tui.service.timeline import times_of
+from chakra_tui.service.ranks import OpenRank, Scope, models_of, open_rank, usual_basis
 from chakra_tui.trace import scan
 from chakra_tui.trace.model import HAS_OP_INFO, TraceModel
 from chakra_tui.trace.notices import notices_of
 from chakra_tui.writing.selection import Selection
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 @dataclass(frozen=True)
@@ -85,8 +89,13 @@ def _node(trace: TraceModel, row: int, message: Message) -> Node:
 class Trace:
     """An indexed trace, made by `open`. Nodes are read from the file on demand."""
 
-    def __init__(self, rank: OpenRank, alone: OpenRank) -> None:
-        self._rank, self._alone, self._model = rank, alone, rank.trace
+    def __init__(self, rank: OpenRank, alone: OpenRank, scope: Scope) -> None:
+        self._rank, self._alone, self._model, self._scope = rank, alone, rank.trace, scope
+
+    def _time_model(self, time: str | None) -> Model:
+        [rank_set], setup = self._scope.sets, self._scope.setup
+        basis = basis_of(time) or usual_basis(setup)
+        return models_of(rank_set, setup, basis)[self._rank.member.rank]
 
     def __len__(self) -> int:
         return len(self._model)
@@ -172,11 +181,12 @@ class Trace:
 
     def timeline(self, *, time: str | None = None) -> dict[str, Any]:
         """Compute, communication and their overlap, in all and by lane."""
-        return trace_times_json(times_of(basis_of(time), self._rank), notices_of(self._model))
+        times = rank_times(timeline(self._model, self._time_model(time)), self._rank.member.rank)
+        return trace_times_json(times, notices_of(self._model))
 
     def critical_path(self, *, slack: bool = False, time: str | None = None) -> dict[str, Any]:
         """The chain that decides the run's length; with `slack`, also every node's slack."""
-        return critical_path_json(paths.critical_path(self._model, basis_of(time)), slack)
+        return critical_path_json(paths.critical_path(self._model, self._time_model(time)), slack)
 
     def why(self, waiter: int, awaited: int) -> dict[str, Any]:
         """The shortest dependency path by which one node waits for another."""
@@ -197,16 +207,19 @@ def open(
     remote_memory: bool = False,
     schema: str | None = None,
     passes: int = 1,
+    **simulator: "Unpack[Simulator]",
 ) -> Trace:
     """Index a trace in any supported form; of a rank set, the given or first rank.
 
     Damage does not raise: it is skipped, and listed by `Trace.findings`. A query for findings
     gets those of the whole set, under `groups`, `window` and `remote_memory`.
     """
-    rank_set = only_set(sets_of(path, ranks, groups, schema, passes))
-    setup = ConsumerSetup(window, remote_memory)
+    setup = setup_of(simulator, window, remote_memory)
+    rank_set = only_set(sets_of(path, ranks, groups, schema, passes, setup))
     opened = open_rank(rank_set, rank, setup)
-    return Trace(opened, OpenRank.alone(opened.trace, setup) if rank_set.has_ranks else opened)
+    by_itself = ConsumerSetup(window, remote_memory)
+    alone = OpenRank.alone(opened.trace, by_itself) if rank_set.has_ranks else opened
+    return Trace(opened, alone, Scope([rank_set], setup=setup))
 
 
 def diff(

@@ -80,7 +80,7 @@ class _Program(Command):
 @place
 @common.reading()
 @ascii_only
-@common.consumer_setup
+@common.setup(with_log=True)
 @click.version_option(__version__, prog_name=PROGRAM, message="%(prog)s %(version)s")
 def run(
     paths: tuple[str, ...],

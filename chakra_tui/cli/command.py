@@ -5,6 +5,9 @@ from typing import Any
 
 import click
 
+from chakra_tui import text
+from chakra_tui.cli.simulator_flags import translated
+
 PROGRAM = "chakra-tui"
 # Set by the shell when it asks for completions.
 COMPLETION_VARIABLE = "_CHAKRA_TUI_COMPLETE"
@@ -26,6 +29,12 @@ class Command(click.Command):
                 formatter.write(f"  {PROGRAM} {example}\n")
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        flags = {flag for each in self.get_params(ctx) for flag in each.opts}
+        if "--system" in flags and not ctx.resilient_parsing:
+            warnings: list[str] = []
+            args = translated(args, flags, warnings)
+            for each in warnings:
+                click.echo(f"{PROGRAM}: warning: {text.safe(each)}", err=True)
         return super().parse_args(ctx, self._spelled_out(ctx, args))
 
     def _spelled_out(self, ctx: click.Context, words: list[str]) -> list[str]:

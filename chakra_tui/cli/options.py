@@ -1,7 +1,8 @@
 """The arguments and flags that several commands share."""
 
 from collections.abc import Callable, Iterable
-from functools import wraps
+from dataclasses import fields, replace
+from functools import partial, wraps
 from typing import Any
 
 import click
@@ -14,8 +15,16 @@ from chakra_tui.consumers.feeder import DEFAULT_WINDOW
 from chakra_tui.reading.containers.discover import ReadOptions
 from chakra_tui.reading.formats import SCHEMAS
 from chakra_tui.rules import RULES
-from chakra_tui.service.opening import ConsumerSetup, OpenRequest, find_sets, only_set
-from chakra_tui.service.ranks import Scope, open_rank
+from chakra_tui.service.opening import (
+    ConsumerSetup,
+    OpenRequest,
+    SimulatorRequest,
+    find_sets,
+    fitted,
+    member_of,
+    only_set,
+)
+from chakra_tui.service.ranks import Scope, open_rank, usual_basis
 from chakra_tui.service.workers import Workers
 from chakra_tui.trace.finding import Consumer
 from chakra_tui.trace.notices import Notice
@@ -115,7 +124,7 @@ def reading(*, groups: bool = True, ranks: bool = True) -> Decorator:
     return decorate
 
 
-def sets(*, groups: bool = True) -> Decorator:
+def sets() -> Decorator:
     """Any number of paths. The function gets `inputs`."""
 
     def decorate(function: Function) -> Function:
@@ -124,7 +133,7 @@ def sets(*, groups: bool = True) -> Decorator:
             return function(inputs=OpenRequest(paths, options), **rest)
 
         paths = click.argument("paths", nargs=-1, required=True, type=PATH, metavar="PATH...")
-        return _with(gathered, [paths, reading(groups=groups)])
+        return _with(gathered, [paths, reading()])
 
     return decorate
 
@@ -165,21 +174,89 @@ time_model = click.option(
     "basis",
     cls=Unshortened,
     type=WordChoice(Basis),
-    help="The time model; by default the best that the trace supports.",
+    help="The time model; by default the simulator's, if given, or the trace's best.",
 )
 consumer = click.option(
     "--for", "consumer", type=WordChoice(Consumer), help="Only this consumer matters."
 )
 
 
-def consumer_setup(function: Function) -> Function:
-    """The function gets `setup`."""
+def _simulator_flags(with_log: bool) -> list[Decorator]:
+    option = partial(click.option, cls=Unshortened)
+    file = partial(option, type=PATH, metavar="FILE")
+    log = file("--log", help="The simulator's output, or its log.log.")
+    return [
+        file(
+            "--system", help="ASTRA-sim's system file. Its own spellings of these flags work too."
+        ),
+        file("--network", help="Its network file, which gives the number of ranks."),
+        file("--memory", help="Its remote-memory file."),
+        option("--congestion-aware", is_flag=True, help="It is the congestion-aware program."),
+        option("--rendezvous", is_flag=True, help="It runs with the rendezvous protocol."),
+        option("--injection-scale", type=float, default=1.0, metavar="X", help="As it takes it."),
+        option(
+            "--num-queues-per-dim",
+            "queues",
+            type=WholeNumber(0),
+            default=1,
+            metavar="N",
+            help="Likewise.",
+        ),
+        *[log] * with_log,
+    ]
+
+
+def setup(*, with_window: bool = True, with_log: bool = False) -> Decorator:
+    """The function gets `setup`. Its `inputs` or `options` are fitted to the network."""
+
+    def decorate(function: Function) -> Function:
+        @wraps(function)
+        def gathered(remote_memory: bool, window: int = DEFAULT_WINDOW, **rest: Any) -> int:
+            given = {x.name: rest.pop(x.name) for x in fields(SimulatorRequest) if x.name in rest}
+            found = SimulatorRequest(**given).applied_to(ConsumerSetup(window, remote_memory))
+            if inputs := rest.get("inputs"):
+                rest["inputs"] = replace(inputs, options=fitted(inputs.options, found.machine))
+            if "options" in rest:
+                rest["options"] = fitted(rest["options"], found.machine)
+            return function(setup=found, **rest)
+
+        return _with(
+            gathered, [*[window] * with_window, remote_memory, *_simulator_flags(with_log)]
+        )
+
+    return decorate
+
+
+consumer_setup = setup()
+# For the commands that give times.
+timing_setup = setup(with_window=False, with_log=True)
+
+
+def one_timed_rank(function: Function) -> Function:
+    """As `one_trace`. The function also gets `model`."""
 
     @wraps(function)
-    def gathered(window: int, remote_memory: bool, **rest: Any) -> int:
-        return function(setup=ConsumerSetup(window, remote_memory), **rest)
+    def opened(
+        path: str,
+        rank: int | None,
+        options: ReadOptions,
+        setup: ConsumerSetup,
+        basis: Basis | None,
+        **rest: Any,
+    ) -> int:
+        rank_set = only_set(sets_in(OpenRequest([path], options)))
+        scope = Scope(
+            [rank_set], member_of(rank_set, rank).rank, None, setup, basis or usual_basis(setup)
+        )
+        with progress_bar("reading") as progress:
+            found = scope.ranks(progress, WORKERS)[0].open(progress)
+        return function(trace=found.trace, model=found.model, **rest)
 
-    return _with(gathered, [window, remote_memory])
+    path, which = (
+        click.argument("path", type=PATH),
+        rank("The rank of a set; by default its first."),
+    )
+    return _with(opened, [path, which, reading(), time_model, timing_setup])
 
 
 def scope(function: Function) -> Function:
@@ -196,7 +273,7 @@ def scope(function: Function) -> Function:
         return function(scope=Scope(sets_in(inputs), rank, where, setup), **rest)
 
     where = click.option("--where", metavar="QUERY", help="Only these nodes, as in 'duration>2ms'.")
-    return _with(gathered, [where, rank("Only this rank of a set."), sets(), consumer_setup])
+    return _with(gathered, [where, rank("Only this rank of a set."), sets(), setup(with_log=True)])
 
 
 def output_format(*others: str) -> Decorator:

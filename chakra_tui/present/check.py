@@ -1,6 +1,7 @@
 """A check: its verdict for each consumer, and its JSON."""
 
 from chakra_tui import text
+from chakra_tui.consumers.astra.accuracy import Accuracy
 from chakra_tui.consumers.roles import UPSTREAM_FEEDER
 from chakra_tui.present import Json, dry_run
 from chakra_tui.present.findings import finding_json
@@ -23,6 +24,8 @@ def verdicts(report: SetReport, only: Consumer | None = None) -> dict[Consumer, 
     if report.rank_set.is_sole_rank:
         words = both[Consumer.ASTRA_SIM]
         both[Consumer.ASTRA_SIM] = f"needs two ranks or more; judged alone, this one {words}"
+    if report.run.accuracy not in (None, Accuracy.EXACT):
+        both[Consumer.ASTRA_SIM] += f" (a {report.run.accuracy} prediction)"
     before = dry_run.conversion(report)
     return {
         consumer: before + words for consumer, words in both.items() if only in (None, consumer)
@@ -98,5 +101,6 @@ def _verdict_json(report: SetReport, consumer: Consumer, verdict: str) -> Json:
     result: Json = {"path": report.rank_set.title, "consumer": consumer.value, "verdict": verdict}
     if consumer is Consumer.ASTRA_SIM:
         result["outcome"] = report.run.outcome.value
+        result["accuracy"] = report.run.accuracy.value if report.run.accuracy else None
         result["assumes"] = dry_run.assumptions(report.run.configuration)
     return result

@@ -54,7 +54,9 @@ def caveats(collectives: Sequence[Matched]) -> Iterator[str]:
         yield f"{share(partial)} are seen on only some of their ranks; an absent one may be later."
     if differing := sum(not each.agrees for each in collectives):
         yield f"{share(differing)} differ in type or size between ranks, and are not compared."
-    if any(each.waiting for each in collectives):
+    if collectives and collectives[0].parts[0].arrival is not None:
+        yield "These are the simulator's times, in which a rank waits from its issue to the last."
+    elif any(each.waiting for each in collectives):
         yield "The rank with the shortest duration came last; the others waited for it."
 
 

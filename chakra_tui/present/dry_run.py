@@ -1,20 +1,27 @@
 """A dry run: its outcome, its causes and what it assumes."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from chakra_tui import text
+from chakra_tui.consumers.astra.accuracy import Accuracy
 from chakra_tui.consumers.astra.configuration import VERSION, Configuration
 from chakra_tui.consumers.astra.diagnosis import Chain, Link
 from chakra_tui.consumers.astra.dry_run import DryRun
+from chakra_tui.consumers.astra.machine import FlawKind
 from chakra_tui.consumers.astra.simulator import RunOutcome
+from chakra_tui.consumers.astra.timed import crashes_at_exit
 from chakra_tui.consumers.roles import SIMULATOR_FEEDER
-from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.present import Json
+from chakra_tui.present.machine import settings
 from chakra_tui.present.notices import notices_json
 from chakra_tui.rules.judging import SetReport, explanation_of
 from chakra_tui.service.check import DryRunResult
+
+if TYPE_CHECKING:
+    from chakra_tui.service.simulation import SweepPoint
 
 
 class NoteKind(Enum):
@@ -72,10 +79,35 @@ def notes(report: SetReport) -> Iterator[Note]:
     if run.falsely_finished:
         who = text.rank_list(run.falsely_finished)
         time, *other_times = run.falsely_finished.values()
-        when = f" at {time:,} ns" if run.configuration.replay and not other_times else ""
+        when = f" at {time:,} ns" if run.time_ns and not other_times else ""
         yield Note(f"It even prints `finished` for {who}{when}, with nodes left.")
     if run.race:
         yield Note(str(run.race), NoteKind.RACE)
+    machine = run.configuration.machine
+    if machine and report.rank_set.unread_ranks:
+        files = text.plural(report.rank_set.unread_ranks, "further file")
+        yield Note(f"The network has {machine.ranks:,} ranks, so the simulator ignores {files}.")
+    for flaw in machine.flaws if machine else ():
+        if flaw.kind in (FlawKind.UNDEFINED, FlawKind.SURPRISING):
+            yield Note(f"{flaw}; {flaw.effect}. {flaw.remedy}")
+    if run.done and crashes_at_exit(run.configuration, report.pairing.programs.values()):
+        yield Note(
+            "At exit it may crash with status 134 or 139, as a rank uses one algorithm in two "
+            "subgroups. That does not touch the result."
+        )
+
+
+def accuracy_words(run: DryRun) -> str:
+    """ "" without a configuration."""
+    meanings = {
+        Accuracy.EXACT: "exact" + (", to the nanosecond" if run.time_ns else ""),
+        Accuracy.CLOSE: "close, within 5%",
+        Accuracy.ROUGH: "rough",
+    }
+    if run.accuracy is None:
+        return ""
+    reasons = "; ".join(each.reason for each in run.doubts if each.accuracy is run.accuracy)
+    return f"This prediction is {meanings[run.accuracy]}{f': {reasons}' if reasons else ''}."
 
 
 def _memory(configuration: Configuration) -> str:
@@ -83,6 +115,11 @@ def _memory(configuration: Configuration) -> str:
 
 
 def assumptions(configuration: Configuration) -> str:
+    if machine := configuration.machine:
+        files = machine.files
+        given = text.listing([each for each in (files.system, files.network, files.memory) if each])
+        replay = ", in replay mode" if configuration.replay else ""
+        return f"ASTRA-sim {VERSION} with assertions on, configured by {given}{replay}"
     latency, bandwidth = configuration.network
     mode = f"a network delay of {latency:,} ns plus the size at {bandwidth:,} GB/s"
     if configuration.replay:
@@ -100,16 +137,37 @@ def assumptions(configuration: Configuration) -> str:
 def brief_assumptions(configuration: Configuration) -> str:
     ranks = "partners assumed" if configuration.ranks is None else f"{configuration.ranks:,} ranks"
     mode = "replay" if configuration.replay else "analytical network"
+    if machine := configuration.machine:
+        names = (os.path.basename(each) for each in (machine.files.system, machine.files.network))
+        return f"{VERSION}, {', '.join(names)}, {ranks}"
     return f"{VERSION}, {mode}, {ranks}, {_memory(configuration)}"
 
 
-def rank_rows(run: DryRun) -> list[tuple[str, str, str, str]]:
-    """Ranks, nodes done, nodes and time as text, with like ranks folded."""
-    alike: dict[tuple[str, str, str], list[int]] = {}
+class RankRow(NamedTuple):
+    """Ranks that fare alike."""
+
+    ranks: list[int]
+    done: int
+    nodes: int
+    time: int | None
+    exposed: int | None
+
+    def cells(self) -> tuple[str, ...]:
+        times = ("" if each is None else f"{each:,} ns" for each in (self.time, self.exposed))
+        names = text.clip(", ".join(text.spans(self.ranks)), 30)
+        return names, f"{self.done:,}", f"{self.nodes:,}", *times
+
+
+def rank_heading(run: DryRun) -> tuple[str, ...]:
+    return "ranks", "done", "nodes", "time" * bool(run.time_ns), "exposed" * bool(run.exposed_ns)
+
+
+def rank_rows(run: DryRun) -> list[RankRow]:
+    alike: dict[tuple[int, int, int | None, int | None], list[int]] = {}
     for rank, done in enumerate(run.done or ()):
-        time = f"{run.time_ns[rank]:,} ns" if run.time_ns else ""
-        alike.setdefault((f"{done:,}", f"{run.nodes[rank]:,}", time), []).append(rank)
-    return [(text.clip(", ".join(text.spans(r)), 30), *figures) for figures, r in alike.items()]
+        time, exposed = (each[rank] if each else None for each in (run.time_ns, run.exposed_ns))
+        alike.setdefault((done, run.nodes[rank], time, exposed), []).append(rank)
+    return [RankRow(ranks, *figures) for figures, ranks in alike.items()]
 
 
 def chain_title(chain: Chain) -> str:
@@ -119,7 +177,7 @@ def chain_title(chain: Chain) -> str:
 
 def chain_advice(chain: Chain) -> str:
     _, variant = explanation_of(chain.trouble)
-    return variant.advice_on("")
+    return chain.remedy or variant.advice_on("")
 
 
 def chain_lines(chain: Chain, limit: int) -> list[tuple[Link, str]]:
@@ -128,17 +186,23 @@ def chain_lines(chain: Chain, limit: int) -> list[tuple[Link, str]]:
     lines = [(first, str(first)), *((each, f"→ {each}") for each in rest)]
     if len(lines) > limit:
         lines[limit - 2 : -1] = [(lines[limit - 2][0], f"… {len(lines) - limit + 1:,} more")]
-    if chain.trouble is Trouble.DEADLOCK:
+    if chain.is_loop:
         start = chain.links[chain.loop_start]
         lines.append((start, f"→ back to rank {start.rank} node {start.place.node}"))
     return lines
 
 
-def dry_run_json(result: DryRunResult) -> Json:
+def dry_run_json(result: DryRunResult, sweep: "Sequence[SweepPoint]" = ()) -> Json:
     """The worst run; if there are several sets, all of them under `sets`."""
     found = _run_json(result.worst)
     if len(result.reports) > 1:
         found["sets"] = [_run_json(report) for report in result.reports]
+    if result.comparison:
+        from chakra_tui.present.log import log_json
+
+        found["log"] = log_json(result.comparison, result.worst.run)
+    if sweep:
+        found["sweep"] = [{"bandwidth_factor": x.factor, "time_ns": x.time_ns} for x in sweep]
     return found | notices_json(result.notices)
 
 
@@ -148,6 +212,10 @@ def _run_json(report: SetReport) -> Json:
         "outcome": run.outcome.value,
         "done": run.done,
         "time_ns": run.time_ns,
+        "exposed_ns": run.exposed_ns,
+        "accuracy": run.accuracy.value if run.accuracy else None,
+        "accuracy_reasons": [each.reason for each in run.doubts],
+        "settings": dict(settings(machine)) if (machine := run.configuration.machine) else None,
         "timing_dependent": run.race is not None,
         "path": run.path,
         "nodes": run.nodes,

@@ -18,11 +18,15 @@ MODEL_TITLES = {
     Basis.RECORDED: "recorded times",
     Basis.STREAMS: "streams estimate",
     Basis.REPLAY: "replay schedule",
+    Basis.SIMULATED: "simulated times",
+    Basis.LOGGED: "logged times",
 }
 MODEL_PURPOSES = {
     Basis.RECORDED: "the trace's own start times",
     Basis.STREAMS: "each stream in launch order",
     Basis.REPLAY: "as ASTRA-sim replays durations",
+    Basis.SIMULATED: "as ASTRA-sim would run it",
+    Basis.LOGGED: "the real run in the log",
 }
 SPLIT_HEADING = ("length", "compute", "comm", "exposed", "GPU idle")
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from chakra_tui.consumers.astra.configuration import Configuration
 from chakra_tui.consumers.astra.machine import Memory, MemoryKind
@@ -20,6 +20,10 @@ from chakra_tui.trace.finding import Consumer, Finding, Severity, for_consumer
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.notices import Notice, any_failure
 from chakra_tui.trace.rankset import Member, RankSet
+
+if TYPE_CHECKING:
+    from chakra_tui.consumers.astra.comparison import Comparison
+    from chakra_tui.consumers.astra.log import Log
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,11 @@ class DryRunRequest:
 class DryRunResult:
     reports: list[SetReport]  # without findings
     unreadable: list[Unreadable]
+    log: "Log | None" = None
+
+    @cached_property
+    def comparison(self) -> "Comparison | None":
+        return compared(self.worst, self.log) if self.log else None
 
     @property
     def worst(self) -> SetReport:
@@ -109,7 +118,15 @@ class DryRunResult:
 
     @property
     def fails(self) -> bool:
-        return self.worst.run.outcome is not RunOutcome.FINISHES or any_failure(self.notices)
+        logged = self.comparison and self.comparison.outcome
+        outcomes = {self.worst.run.outcome, logged or RunOutcome.FINISHES}
+        return outcomes != {RunOutcome.FINISHES} or any_failure(self.notices)
+
+
+def compared(report: SetReport, log: "Log") -> "Comparison":
+    from chakra_tui.consumers.astra.comparison import compare
+
+    return compare(log, report.run, report.pairing.programs)
 
 
 @dataclass(frozen=True)
@@ -137,7 +154,7 @@ def dry_run(
         (each, _assumptions(each, request.setup, request.replay, request.records_times))
         for each in request.sets
     ]
-    return DryRunResult(*_judge_sets(judged, False, progress, workers))
+    return DryRunResult(*_judge_sets(judged, False, progress, workers), request.setup.log)
 
 
 def check_so_far(trace: TraceModel) -> list[Finding]:

@@ -1,7 +1,8 @@
 """How long does each collective take on each rank, and who keeps the others waiting?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from chakra_tui.analysis.basis import Basis
 from chakra_tui.analysis.stragglers import (
     Matched,
     RankCollectives,
@@ -11,7 +12,8 @@ from chakra_tui.analysis.stragglers import (
     waits_by_rank,
 )
 from chakra_tui.progress import Progress, silent
-from chakra_tui.service.ranks import OpenRank, Scope, over_ranks
+from chakra_tui.service.opening import ConsumerSetup
+from chakra_tui.service.ranks import OpenRank, Scope, over_ranks, usual_basis
 from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.notices import Notice
 from chakra_tui.trace.rankset import RankSet
@@ -20,6 +22,8 @@ from chakra_tui.trace.rankset import RankSet
 @dataclass(frozen=True)
 class CollectivesRequest:
     rank_set: RankSet
+    basis: Basis | None = None  # only a run of the simulator changes the durations
+    setup: ConsumerSetup = field(default_factory=ConsumerSetup)
 
 
 @dataclass(frozen=True)
@@ -32,10 +36,12 @@ class CollectivesResult:
 def collectives(
     request: CollectivesRequest, progress: Progress = silent, workers: Workers = SERIAL
 ) -> CollectivesResult:
-    found = over_ranks(Scope([request.rank_set]).ranks(), _of_rank, progress, workers)
+    basis = request.basis or usual_basis(request.setup)
+    scope = Scope([request.rank_set], setup=request.setup, basis=basis)
+    found = over_ranks(scope.ranks(progress, workers), _of_rank, progress, workers)
     listed = list(matched(request.rank_set, found.results))
     return CollectivesResult(listed, waits_by_rank(listed), found.notices)
 
 
 def _of_rank(rank: OpenRank, progress: Progress) -> RankCollectives:
-    return rank_collectives(rank.trace, rank.member.rank, progress)
+    return rank_collectives(rank.trace, rank.member.rank, rank.model, progress)

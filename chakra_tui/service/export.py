@@ -10,7 +10,7 @@ from chakra_tui.progress import Progress, part, share, silent
 from chakra_tui.reading.containers.names import family_of, groups_path_for
 from chakra_tui.schema.bulk import Array
 from chakra_tui.service.opening import only_set
-from chakra_tui.service.ranks import OpenRank, Scope
+from chakra_tui.service.ranks import OpenRank, Scope, usual_basis
 from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.notices import Notice, notices_of
 from chakra_tui.trace.pytorch.communication import groups_in_use
@@ -41,7 +41,6 @@ class ExportRowsRequest:
     rank: OpenRank
     rows: Array
     output: str
-    basis: Basis | None = None
 
 
 @dataclass(frozen=True)
@@ -57,6 +56,8 @@ def export(
 ) -> ExportResult:
     scope, form = request.scope, format_for(request.output, request.to)
     rank_set = only_set(scope.sets)
+    if form.has_times:
+        scope = replace(scope, basis=request.basis or usual_basis(scope.setup))
     if form.marks_findings:
         checking, progress = part(progress, 0, 0.5), part(progress, 0.5, 1)
         ranks = scope.ranks(checking, workers, with_findings=True)
@@ -78,8 +79,7 @@ def export(
             notices.extend(notices_of(opened.trace))
             recorded.update(groups_in_use(opened.trace) if rank_set.is_profile else {})
             rows = _rows(opened, request, part(stage, 0.3, 0.35))
-            selection = _selection(opened, rows, form, notices, part(stage, 0.35, 1))
-            yield replace(selection, basis=request.basis)
+            yield _selection(opened, rows, form, notices, part(stage, 0.35, 1))
 
     selected, groups = selections(), None
     try:
@@ -110,9 +110,7 @@ def export_rows(request: ExportRowsRequest, progress: Progress = silent) -> Expo
     form, notices = format_for(request.output), notices_of(request.rank.trace)
     with Outputs([request.rank_set]) as outputs:
         selection = _selection(request.rank, request.rows, form, notices, progress)
-        write(
-            outputs, [replace(selection, basis=request.basis)], request.output, form, ranked=False
-        )
+        write(outputs, [selection], request.output, form, ranked=False)
     return ExportResult(outputs.paths, notices)
 
 
@@ -141,7 +139,9 @@ def _selection(
 ) -> Selection:
     findings = rank.findings(part(progress, 0, 0.1)) if form.marks_findings else ()
     writing = part(progress, 0.1, 1)
-    selection = Selection(rank.trace, rows, rank.member.rank, findings, writing, notices)
+    selection = Selection(
+        rank.trace, rows, rank.member.rank, findings, writing, notices, rank.model
+    )
     if form.lists_parents:
         warn_of_dangling(selection)
     return selection

@@ -28,7 +28,7 @@ from chakra_tui.writing.groups import groups_file
 class FixRequest:
     sets: Sequence[RankSet]
     wishes: RepairWishes = field(default_factory=RepairWishes)
-    remote_memory: bool = False
+    setup: ConsumerSetup = field(default_factory=ConsumerSetup)  # for checking the result
 
     @property
     def given_groups(self) -> Groups | None:
@@ -68,8 +68,7 @@ def fix(
         fixer.run(part(progress, 0, 0.7))
     groups = read_groups(fixer.groups_path) if fixer.groups_path else request.given_groups
     written = [replace(each, groups=each.groups or groups) for each in fixer.sets]
-    setup = ConsumerSetup(request.wishes.window, request.remote_memory)
-    recheck = CheckRequest(written, setup, FindingFilter(request.wishes.consumer))
+    recheck = CheckRequest(written, request.setup, FindingFilter(request.wishes.consumer))
     return FixResult(folder, fixer.changes, check(recheck, part(progress, 0.7, 1), workers))
 
 

@@ -1,8 +1,10 @@
 """From paths to rank sets, and from a rank to its trace."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from chakra_tui import text
 from chakra_tui.consumers.astra.machine import Machine, MachineFiles
@@ -14,6 +16,9 @@ from chakra_tui.reading.load import snapshots
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.notices import Notice
 from chakra_tui.trace.rankset import Member, RankSet
+
+if TYPE_CHECKING:
+    from chakra_tui.consumers.astra.log import Log
 
 _LISTED_SETS = 12
 
@@ -33,12 +38,54 @@ class ConsumerSetup:
     window: int = DEFAULT_WINDOW
     remote_memory: bool = False
     machine: Machine | None = None
+    log: "Log | None" = None  # of a real run
 
 
 def machine_of(files: MachineFiles) -> Machine:
     from chakra_tui.consumers.astra.files.reading import read_machine
 
     return read_machine(files)
+
+
+def log_of(path: str, progress: Progress = silent) -> "Log":
+    from chakra_tui.consumers.astra.log import read_log
+
+    return read_log(path, progress)
+
+
+def read_again(setup: ConsumerSetup, progress: Progress = silent) -> ConsumerSetup:
+    """With the simulator's files and its log as they are now. A pipe cannot be read twice."""
+    machine, log = setup.machine, setup.log
+    if machine and all(map(os.path.isfile, (machine.files.system, machine.files.network))):
+        machine = machine_of(machine.files)
+    if log and os.path.isfile(log.path):
+        log = log_of(log.path, progress)
+    return replace(setup, machine=machine, log=log)
+
+
+@dataclass(frozen=True)
+class SimulatorRequest:
+    """The simulator's files and flags, as a user gives them."""
+
+    system: str | None = None
+    network: str | None = None
+    memory: str | None = None
+    congestion_aware: bool = False
+    rendezvous: bool = False
+    injection_scale: float = 1.0
+    queues: int = 1
+    log: str | None = None
+
+    def applied_to(self, setup: ConsumerSetup) -> ConsumerSetup:
+        machine = None
+        if self.system is not None and self.network is not None:
+            if not 0 <= self.injection_scale < 1e12:
+                raise TraceError("the injection scale must be a number from 0 up")
+            flags = self.congestion_aware, self.rendezvous, self.injection_scale, self.queues
+            machine = machine_of(MachineFiles(self.system, self.network, self.memory, *flags))
+        elif replace(self, log=None) != SimulatorRequest():
+            raise TraceError("the simulator's configuration needs both a system and a network file")
+        return replace(setup, machine=machine, log=None if self.log is None else log_of(self.log))
 
 
 def fitted(options: ReadOptions, machine: Machine | None) -> ReadOptions:

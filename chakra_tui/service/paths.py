@@ -1,10 +1,10 @@
 """What lies on the critical path, why does one node wait for another, and what is next to it?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from chakra_tui.analysis import critical, paths
-from chakra_tui.analysis.basis import Basis
+from chakra_tui.analysis.basis import Model
 from chakra_tui.analysis.critical import Contributor, CriticalPath
 from chakra_tui.analysis.paths import NodeBrief, brief, row_of
 from chakra_tui.progress import Progress, part, silent
@@ -22,8 +22,14 @@ class CriticalPathResult:
 
     def steps(self) -> list[tuple[NodeBrief, int]]:
         """Each node on the path, with the time at which it ends."""
-        finishes = self.path.finishes
-        return [(brief(self.trace, row), int(finishes[row])) for row in self.path.rows.tolist()]
+        path = self.path
+        return [
+            (
+                replace(brief(self.trace, row), duration_micros=int(path.durations[row])),
+                int(path.finishes[row]),
+            )
+            for row in path.rows.tolist()
+        ]
 
     def slack(self) -> list[tuple[int, int]]:
         """Every node's id and slack; none where there is no path."""
@@ -31,9 +37,9 @@ class CriticalPathResult:
 
 
 def critical_path(
-    trace: TraceModel, basis: Basis | None = None, progress: Progress = silent
+    trace: TraceModel, model: Model = None, progress: Progress = silent
 ) -> CriticalPathResult:
-    path = critical.critical_path(trace, basis, part(progress, 0, 0.8))
+    path = critical.critical_path(trace, model, part(progress, 0, 0.8))
     contributors = critical.contributors(trace, path, part(progress, 0.8, 1))
     return CriticalPathResult(trace, path, contributors, notices_of(trace))
 

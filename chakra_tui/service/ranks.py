@@ -1,12 +1,13 @@
 """The ranks that a question is about, and the nodes that a query selects in each."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
 
+from chakra_tui.analysis.basis import Basis, Model
 from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, part, silent
 from chakra_tui.reading.load import load
@@ -25,8 +26,10 @@ FindingsOf = Callable[[TraceModel, Progress], Sequence[Finding]]
 class OpenRank:
     """A rank's trace. Its findings are those of its whole set, and are sought only when needed."""
 
-    def __init__(self, member: Member, trace: TraceModel, findings_of: FindingsOf) -> None:
-        self.member, self.trace, self._findings_of = member, trace, findings_of
+    def __init__(
+        self, member: Member, trace: TraceModel, findings_of: FindingsOf, model: Model = None
+    ) -> None:
+        self.member, self.trace, self._findings_of, self.model = member, trace, findings_of, model
         self._findings: Sequence[Finding] | None = None
 
     @staticmethod
@@ -64,9 +67,10 @@ class ChosenRank:
 
     member: Member
     findings_of: FindingsOf
+    model: Model = None
 
     def open(self, progress: Progress = silent) -> OpenRank:
-        return OpenRank(self.member, load(self.member, progress), self.findings_of)
+        return OpenRank(self.member, load(self.member, progress), self.findings_of, self.model)
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,7 @@ class Scope:
     rank: int | None = None
     where: str | None = None
     setup: ConsumerSetup = field(default_factory=ConsumerSetup)
+    basis: Basis | None = None
 
     def ranks(
         self, progress: Progress = silent, workers: Workers = SERIAL, with_findings: bool = False
@@ -89,16 +94,42 @@ class Scope:
         chosen = []
         for rank_set in self.sets:
             members = rank_set.members if self.rank is None else [member_of(rank_set, self.rank)]
+            models = models_of(rank_set, self.setup, self.basis, progress, workers)
             if len(rank_set.members) == 1:
-                chosen.append(_sole_rank(rank_set, self.setup))
+                chosen.append(
+                    replace(_sole_rank(rank_set, self.setup), model=models[members[0].rank])
+                )
                 continue
             known = {}
             if with_findings:
                 known = by_file(_of_set(rank_set, self.setup, progress, workers))
             chosen += [
-                ChosenRank(each, partial(_known, known.get(each.path, []))) for each in members
+                ChosenRank(each, partial(_known, known.get(each.path, [])), models[each.rank])
+                for each in members
             ]
         return chosen
+
+
+def usual_basis(setup: ConsumerSetup) -> Basis | None:
+    """Whoever gives the simulator's files or its log asks about that run."""
+    if setup.log and (setup.log.issues or not setup.machine):
+        return Basis.LOGGED
+    return Basis.SIMULATED if setup.machine else None
+
+
+def models_of(
+    rank_set: RankSet,
+    setup: ConsumerSetup,
+    basis: Basis | None,
+    progress: Progress = silent,
+    workers: Workers = SERIAL,
+) -> Mapping[int, Model]:
+    """By rank."""
+    if basis is None or not basis.needs_a_run:
+        return {each.rank: basis for each in rank_set.members}
+    from chakra_tui.service.simulation import played
+
+    return played(rank_set, setup, basis, progress, workers)
 
 
 def open_rank(

@@ -1,6 +1,6 @@
 """How many nodes, how much time and how many bytes, by any field?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 from chakra_tui.analysis.basis import Basis
@@ -33,8 +33,8 @@ class StatsResult:
 def stats(
     request: StatsRequest, progress: Progress = silent, workers: Workers = SERIAL
 ) -> StatsResult:
-    scope = request.scope
-    work = partial(_totals, request.by, scope.where, request.with_census, request.basis)
+    scope = replace(request.scope, basis=request.basis)
+    work = partial(_totals, request.by, scope.where, request.with_census)
     found = over_ranks(scope.ranks(progress, workers), work, progress, workers)
     summed = reduce(Totals.add, found.results)
     groups = summed.sorted_groups(request.sort)
@@ -45,15 +45,14 @@ def _totals(
     by: str,
     where: str | None,
     with_census: bool,
-    basis: Basis | None,
     rank: OpenRank,
     progress: Progress,
 ) -> Totals:
     mask = rank.mask(where, progress)
     found = totals(rank.trace, rank.member.rank, by, mask, with_census, progress)
-    if basis:
+    if rank.model:
         from chakra_tui.analysis.timeline import busy_by_label
 
         grouped = table(rank.trace, by, mask, progress, rank.member.rank)
-        found.busy.update(busy_by_label(rank.trace, basis, grouped, progress))
+        found.busy.update(busy_by_label(rank.trace, rank.model, grouped, progress))
     return found

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from chakra_tui.analysis.basis import Basis
+from chakra_tui.analysis.basis import Basis, Model
 from chakra_tui.analysis.summary import RankSummary, summarise
 from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, part, share, silent
@@ -11,6 +11,7 @@ from chakra_tui.reading.load import load
 from chakra_tui.rules.judging import SetReport
 from chakra_tui.service.check import CheckRequest, check, check_open_rank
 from chakra_tui.service.opening import ConsumerSetup, member_of
+from chakra_tui.service.ranks import usual_basis
 from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.notices import Notice
 from chakra_tui.trace.rankset import RankSet
@@ -74,5 +75,10 @@ def _of_set(
         if request.rank is None:
             member = next(rank.member for rank in report.ranks if not rank.error)
         trace = load(member, part(progress, 0.6, 0.7))
-    described = summarise(trace, member.rank, request.top, request.basis, part(progress, 0.7, 1))
+    model: Model = request.basis or usual_basis(request.setup)
+    if isinstance(model, Basis) and model.needs_a_run:
+        from chakra_tui.service.simulation import played_in
+
+        model = played_in(report, request.setup, model)[member.rank]
+    described = summarise(trace, member.rank, request.top, model, part(progress, 0.7, 1))
     return SetSummary(report, described)

@@ -1,13 +1,13 @@
 """Where does each rank's time go?"""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 
 from chakra_tui.analysis import timeline as times
 from chakra_tui.analysis.basis import Basis
 from chakra_tui.analysis.timeline import RankTimes
 from chakra_tui.progress import Progress, silent
-from chakra_tui.service.ranks import OpenRank, Scope, over_ranks
+from chakra_tui.service.opening import ConsumerSetup
+from chakra_tui.service.ranks import OpenRank, Scope, over_ranks, usual_basis
 from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.notices import Notice
 from chakra_tui.trace.rankset import RankSet
@@ -17,6 +17,7 @@ from chakra_tui.trace.rankset import RankSet
 class TimelineRequest:
     rank_set: RankSet
     basis: Basis | None = None  # by default the best that each rank supports
+    setup: ConsumerSetup = field(default_factory=ConsumerSetup)
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,11 @@ class TimelineResult:
 def timeline(
     request: TimelineRequest, progress: Progress = silent, workers: Workers = SERIAL
 ) -> TimelineResult:
-    work = partial(times_of, request.basis)
-    found = over_ranks(Scope([request.rank_set]).ranks(), work, progress, workers)
+    basis = request.basis or usual_basis(request.setup)
+    scope = Scope([request.rank_set], setup=request.setup, basis=basis)
+    found = over_ranks(scope.ranks(progress, workers), times_of, progress, workers)
     return TimelineResult(found.results, found.notices)
 
 
-def times_of(basis: Basis | None, rank: OpenRank, progress: Progress = silent) -> RankTimes:
-    return times.rank_times(times.timeline(rank.trace, basis, progress), rank.member.rank)
+def times_of(rank: OpenRank, progress: Progress = silent) -> RankTimes:
+    return times.rank_times(times.timeline(rank.trace, rank.model, progress), rank.member.rank)

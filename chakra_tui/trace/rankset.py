@@ -100,6 +100,12 @@ class RankSet:
     def missing(self) -> list[int]:
         return sorted(set(range(self.ranks or 0)) - {member.rank for member in self.members})
 
+    def of_size(self, ranks: int) -> "RankSet":
+        """As a simulator of so many ranks would open it."""
+        members = tuple(each for each in self.members if each.rank < ranks) or self.members[:1]
+        unread = self.unread_ranks + len(self.members) - len(members)
+        return replace(self, members=members, ranks=ranks, unread_ranks=unread)
+
     def with_recorded_groups(self, found: Mapping[str, list[int]]) -> "RankSet":
         """Those that reading a profile has shown. A groups file that was given stays as it is."""
         known = self.groups or Groups(self.members[0].path, is_formed=True)

@@ -183,6 +183,9 @@ class ChakraApp(App[None], inherit_bindings=False):
     async def _browse(self, address: Address, rank_set: RankSet) -> None:
         launch = self._launch
         setup = self.browser.workspace.setup if self.browser else launch.setup
+        setup = replace(setup, log=None) if self.browser else setup
+        if setup.machine and setup.machine.ranks not in (None, rank_set.ranks):
+            setup = replace(setup, machine=None)  # it was another run's
         self._close_screens()
         position = launch.position
         if position == Position():

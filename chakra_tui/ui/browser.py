@@ -9,7 +9,8 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from chakra_tui.errors import TraceError
-from chakra_tui.service.opening import Reading, with_groups_beside
+from chakra_tui.progress import Progress
+from chakra_tui.service.opening import ConsumerSetup, Reading, read_again, with_groups_beside
 from chakra_tui.trace.finding import Severity
 from chakra_tui.trace.rankset import RankSet
 from chakra_tui.ui import bookmarks, chrome, questions, targets, terminal
@@ -57,7 +58,11 @@ class Browser(Screen[None], inherit_bindings=False):
         key("apostrophe", "bookmarks", "List the bookmarks"),
         key("M", "time_model", "Choose the time model"),
         key("Y", "copy_command", "Copy the command that opens the app here"),
-        key("U", "use_groups", "Use the groups file that lies beside the traces"),
+        key(
+            "U",
+            "use_groups",
+            "Use the groups file, or the simulator's files, that lie beside the traces",
+        ),
         key("full_stop", "feed(1)", "Feeder: issue the next node"),
         key("comma", "feed(-1)", "Feeder: back to the node before"),
         key("z", "zoom", "Zoom the pane, or restore it", "zoom"),
@@ -112,7 +117,7 @@ class Browser(Screen[None], inherit_bindings=False):
         self._board.on_start = self._ticker.resume
         self.set_interval(1.0, self.check_file)
         self.bindings_updated_signal.subscribe(self, lambda _: self._footer.repaint())
-        for name in ("rank", "report", "findings"):
+        for name in ("rank", "report", "findings", "files_beside"):
             self.watch(workspace, name, self._draw_bars, init=False)
         if not workspace.address.is_stream:
             workspace.bookmarks = bookmarks.of_trace(workspace, workspace.environment.store.saved)
@@ -390,6 +395,10 @@ class Browser(Screen[None], inherit_bindings=False):
 
     def action_use_groups(self) -> None:
         workspace, old = self.workspace, self.workspace.rank_set
+        if workspace.files_beside and not old.groups_beside:
+            from chakra_tui.ui.simulator import use_files
+
+            return use_files(workspace, workspace.files_beside)
 
         def read(rank_set: RankSet) -> None:
             workspace.address = workspace.address.with_groups(old.groups_beside)
@@ -400,17 +409,25 @@ class Browser(Screen[None], inherit_bindings=False):
     def action_reload(self) -> None:
         workspace = self.workspace
 
-        def found(rank_set: RankSet) -> None:
-            node = self.position.node
+        address, old = workspace.address, workspace.setup
+
+        def find(progress: Progress) -> tuple[RankSet, ConsumerSetup]:
+            setup = read_again(old, progress)
+            if not address.can_be_reopened:
+                return workspace.rank_set, setup
+            ranks = (setup.machine.ranks if setup.machine else None) or address.options.ranks
+            return replace(address, options=replace(address.options, ranks=ranks)).find(
+                progress
+            ), setup
+
+        def found(result: tuple[RankSet, ConsumerSetup]) -> None:
+            node, (rank_set, workspace.setup) = self.position.node, result
             workspace.reopen(rank_set)
             if node is not None:
                 workspace.when_settled(partial(self._return_to, node, workspace.selection))
             self.check_file()
 
-        if workspace.address.can_be_reopened:
-            self._jobs.start("set", workspace.address.find, found, "reloading", holds_keys=True)
-        else:
-            found(workspace.rank_set)
+        self._jobs.start("set", find, found, "reloading", holds_keys=True)
 
     def _return_to(self, node: int, selection: Selection) -> None:
         """It may be in another row now. If the user has moved on, they stay there."""

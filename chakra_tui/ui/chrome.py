@@ -101,6 +101,10 @@ def offer_line(workspace: Workspace, file_change: str) -> BarLine | None:
         name = os.path.basename(rank_set.groups_beside)
         words = f" {name}, beside the traces, seems to list their groups."
         return BarLine([Spot([(words, Ink.PLAIN)], "U")], [hint("U", "uses it")], wraps=True)
+    if files := workspace.files_beside:
+        names = " and ".join(map(os.path.basename, (files.system, files.network)))
+        words = f" {names}, beside the traces, seem to be the simulator's."
+        return BarLine([Spot([(words, Ink.PLAIN)], "U")], [hint("U", "uses them")], wraps=True)
     return None
 
 

@@ -78,6 +78,7 @@ def export_question(workspace: Workspace, trace: TraceModel, exported: Exported)
         OpenRank.judged(workspace.rank.member, trace, workspace.findings),
         workspace.rank_set,
     )
+    rank.model = workspace.model
     suffixes = " ".join(each.suffixes[0] for each in OUTPUT_FORMATS.values())
     confirmed = set()
 
@@ -93,9 +94,7 @@ def export_question(workspace: Workspace, trace: TraceModel, exported: Exported)
 
         def write(progress: Progress) -> str:
             rows = exported.rows()
-            result = export_rows(
-                ExportRowsRequest(rank_set, rank, rows, path, workspace.basis), progress
-            )
+            result = export_rows(ExportRowsRequest(rank_set, rank, rows, path), progress)
             warnings = "".join(f" {each.text}." for each in result.notices)
             return f"Wrote {text.plural(len(rows), 'node')} to {path}.{warnings}"
 

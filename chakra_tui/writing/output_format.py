@@ -16,3 +16,4 @@ class OutputFormat:
     marks_findings: bool = False
     lists_parents: bool = False  # by their ids, whether or not they are written too
     is_for_simulator: bool = False  # which wants PREFIX.RANK for every rank, however alike or few
+    has_times: bool = False  # under a time model

@@ -64,7 +64,7 @@ def _micros(nanoseconds: int) -> int | float:
 
 def _events(selection: Selection) -> Iterator[dict[str, Any]]:
     trace, rank = selection.trace, selection.rank
-    laid_out = timeline(trace, selection.basis, part(selection.progress, 0, 0.1))
+    laid_out = timeline(trace, selection.model, part(selection.progress, 0, 0.1))
     times, name = laid_out.schedule, f"rank {rank}"
     if not times.is_known:
         name += " (no times: only the order)"
@@ -106,4 +106,6 @@ def _thread_name(rank: int, thread: int, lane: Lane, track: int) -> dict[str, An
     return {"ph": "M", "name": "thread_name", "pid": rank, "tid": thread, "args": {"name": name}}
 
 
-PERFETTO = OutputFormat(suffixes=(".perfetto.json", ".perfetto"), write_set=write_perfetto)
+PERFETTO = OutputFormat(
+    suffixes=(".perfetto.json", ".perfetto"), write_set=write_perfetto, has_times=True
+)

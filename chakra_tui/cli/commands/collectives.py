@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 import click
 
+from chakra_tui.analysis.basis import Basis
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
 from chakra_tui.cli.options import WORKERS, WholeNumber
@@ -9,16 +10,18 @@ from chakra_tui.cli.tables import table
 from chakra_tui.cli.terminal import progress_bar, show, show_json, warn, wrapped
 from chakra_tui.present import collectives as wording
 from chakra_tui.service.collectives import CollectivesRequest, CollectivesResult, collectives
-from chakra_tui.service.opening import OpenRequest, only_set
+from chakra_tui.service.opening import ConsumerSetup, OpenRequest, only_set
 
 
 @command("collectives", "collectives profile/", "collectives traces/ --format json")
 @common.sets()
 @click.option("--top", type=WholeNumber(1), default=20, metavar="N", help="Rows of text.")
+@common.time_model
+@common.timing_setup
 @common.output_format()
-def run(inputs: OpenRequest, top: int, form: str) -> int:
+def run(inputs: OpenRequest, top: int, basis: Basis | None, setup: ConsumerSetup, form: str) -> int:
     """Compare each collective across ranks, and name stragglers."""
-    request = CollectivesRequest(only_set(common.sets_in(inputs)))
+    request = CollectivesRequest(only_set(common.sets_in(inputs)), basis, setup)
     with progress_bar("reading") as progress:
         result = collectives(request, progress, WORKERS)
     if form == "json":

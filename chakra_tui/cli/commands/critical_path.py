@@ -4,7 +4,7 @@ from collections.abc import Iterator
 import click
 
 from chakra_tui import text
-from chakra_tui.analysis.basis import Basis
+from chakra_tui.analysis.basis import Model
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
 from chakra_tui.cli.tables import node_table, table
@@ -27,14 +27,13 @@ _LISTED = 10
 @command(
     "critical-path", "critical-path a.0.et", "critical-path traces/ --rank 3 --slack --format json"
 )
-@common.one_trace
+@common.one_timed_rank
 @click.option("--slack", is_flag=True, help="Also list every node's slack.")
-@common.time_model
 @common.output_format()
-def run(trace: TraceModel, slack: bool, basis: Basis | None, form: str) -> int:
+def run(trace: TraceModel, slack: bool, model: Model, form: str) -> int:
     """Show the chain that decides the run's length."""
     with progress_bar("searching") as progress:
-        result = critical_path(trace, basis, progress)
+        result = critical_path(trace, model, progress)
     if form == "json":
         show_json(wording.critical_path_json(result, slack))
     else:

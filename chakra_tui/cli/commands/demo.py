@@ -20,7 +20,7 @@ from chakra_tui.writing.atomic import Outputs
 @click.option("-o", "--output", type=OUTPUT, metavar="DIR", help="Write its files instead.")
 @place
 @ascii_only
-@common.consumer_setup
+@common.setup(with_log=True)
 def run(
     sample: str, output: str | None, ascii_only: bool, setup: ConsumerSetup, position: Position
 ) -> int:

@@ -4,7 +4,7 @@ import click
 
 from chakra_tui import text
 from chakra_tui.cli import options as common
-from chakra_tui.cli.command import command
+from chakra_tui.cli.command import Unshortened, command
 from chakra_tui.cli.options import WORKERS
 from chakra_tui.cli.tables import table
 from chakra_tui.cli.terminal import (
@@ -19,37 +19,51 @@ from chakra_tui.cli.terminal import (
     warn,
     wrapped,
 )
+from chakra_tui.consumers.astra.comparison import Comparison
+from chakra_tui.consumers.astra.dry_run import DryRun
 from chakra_tui.consumers.astra.simulator import RunOutcome
 from chakra_tui.present import dry_run as wording
+from chakra_tui.present import log
+from chakra_tui.present.machine import settings, sweep_rows
 from chakra_tui.rules.judging import SetReport
+from chakra_tui.service import simulation
 from chakra_tui.service.check import DryRunRequest, dry_run
-from chakra_tui.service.opening import ConsumerSetup, OpenRequest
+from chakra_tui.service.opening import ConsumerSetup, OpenRequest, only_set
 from chakra_tui.trace.notices import Notice
 
-_SHOWN_ROWS, _SHOWN_CHAINS = 20, 5
+_SHOWN_ROWS, _SHOWN_CHAINS, _SHOWN_NODES = 20, 5, 8
 
 
 @command(
-    "dry-run", "dry-run traces/ --groups groups.json", "dry-run traces/train --ranks 8 --replay"
+    "dry-run",
+    "dry-run traces/ --groups groups.json",
+    "dry-run traces/ --system system.json --network network.yml --sweep",
+    "dry-run traces/ --log log/log.log",
+    "dry-run --workload-configuration=traces/train --system-configuration=system.json ...",
 )
 @common.sets()
 @click.option("--replay", is_flag=True, help="Replay mode: every node is a timer.")
-@common.remote_memory
+@click.option(
+    "--sweep", cls=Unshortened, is_flag=True, help="Also time it at 1/4 to 4 times the bandwidth."
+)
+@common.timing_setup
 @common.output_format()
-def run(inputs: OpenRequest, replay: bool, remote_memory: bool, form: str) -> int:
-    """Predict whether ASTRA-sim finishes, stalls or aborts."""
-    request = DryRunRequest(
-        common.sets_in(inputs), ConsumerSetup(remote_memory=remote_memory), replay
-    )
+def run(inputs: OpenRequest, replay: bool, sweep: bool, setup: ConsumerSetup, form: str) -> int:
+    """Predict whether ASTRA-sim finishes, when, and if not, why."""
+    sets = common.sets_in(inputs)
+    request = DryRunRequest([only_set(sets)] if setup.log or sweep else sets, setup, replay)
     with progress_bar("simulating") as progress:
         result = dry_run(request, progress, WORKERS)
+        points = simulation.sweep(result.worst, progress=progress) if sweep else []
     if form == "json":
-        show_json(wording.dry_run_json(result))
+        show_json(wording.dry_run_json(result, points))
     else:
         for index, report in enumerate(result.reports):
-            if index:
-                show([""])
-            show(_lines(report))
+            show([*[""] * bool(index), *_lines(report)])
+        if points:
+            show(["", *table(("bandwidth", "time", "change"), sweep_rows(points))])
+        if result.comparison:
+            show(_log_lines(result.comparison, result.worst.run))
     warn([*result.notices, *(Notice(each.reason) for each in result.unreadable)])
     return 2 if result.unreadable else int(result.fails)
 
@@ -61,13 +75,13 @@ def _lines(report: SetReport) -> Iterator[str]:
         yield paint(line, style)
     if result.symptom:
         yield f"Its message contains: {result.symptom}"
+    yield from wrapped(wording.accuracy_words(result), "", "  ")
     for note in wording.notes(report):
         label = "warning: " if note.kind is wording.NoteKind.RACE else ""
         yield from wrapped(note.text, label, "  ")
     if rows := wording.rank_rows(result):
         yield ""
-        heading = ("ranks", "done", "nodes", "time" if result.time_ns else "")
-        yield from table(heading, rows[:_SHOWN_ROWS])
+        yield from table(wording.rank_heading(result), [x.cells() for x in rows[:_SHOWN_ROWS]])
         if len(rows) > _SHOWN_ROWS:
             yield f"and {len(rows) - _SHOWN_ROWS:,} more; see --format json"
     for chain in result.chains[:_SHOWN_CHAINS]:
@@ -80,5 +94,20 @@ def _lines(report: SetReport) -> Iterator[str]:
     if (more := len(result.chains) - _SHOWN_CHAINS) > 0:
         yield f"\nand {text.plural(more, 'more cause')}; see --format json"
     yield ""
+    machine = result.configuration.machine
+    for title, words in settings(machine) if machine else ():
+        yield from wrapped(words, f"{title:<14}", " " * 14)
     for line in wrapped(f"Assumes {wording.assumptions(result.configuration)}."):
         yield paint(line, DIM)
+
+
+def _log_lines(found: Comparison, run: DryRun) -> Iterator[str]:
+    yield ""
+    yield from (paint(line, BOLD) for line in wrapped(log.summary(found), "", "  "))
+    named = [each for each in found.nodes if each.place.node is not None]
+    for each in named[:_SHOWN_NODES]:
+        yield from wrapped(str(each), "  ", "      ")
+    if len(named) > _SHOWN_NODES:
+        yield f"  and {len(named) - _SHOWN_NODES:,} more; see --format json"
+    for note in log.notes(found, run):
+        yield from wrapped(note, "", "  ")

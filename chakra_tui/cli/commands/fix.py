@@ -53,7 +53,7 @@ def run(
 ) -> int:
     """Write repaired copies."""
     wishes = RepairWishes(consumer, unsafe, dict(map(_assignment, assignments)), setup.window)
-    request = FixRequest(common.sets_in(inputs), wishes, setup.remote_memory)
+    request = FixRequest(common.sets_in(inputs), wishes, setup)
     with progress_bar("fixing") as progress:
         result = fix(request, output, progress, WORKERS)
     if form == "json":

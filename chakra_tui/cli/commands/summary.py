@@ -25,7 +25,7 @@ from chakra_tui.service.summary import DEFAULT_TOP, SetSummary, SummaryRequest, 
     metavar="N",
     help="How many kernels and collectives to list.",
 )
-@common.consumer_setup
+@common.setup(with_log=True)
 @common.time_model
 @common.output_format("markdown")
 def run(

@@ -18,19 +18,22 @@ from chakra_tui.cli.terminal import (
     wrapped,
 )
 from chakra_tui.present import timeline as wording
-from chakra_tui.service.opening import OpenRequest, only_set
+from chakra_tui.service.opening import ConsumerSetup, OpenRequest, only_set
 from chakra_tui.service.timeline import TimelineRequest, TimelineResult, timeline
 
 _LISTED_STEPS = 20
 
 
-@command("timeline", "timeline profile/", "timeline traces/ --time replay --format json")
-@common.sets(groups=False)
+@command(
+    "timeline", "timeline profile/", "timeline traces/ --system system.json --network network.yml"
+)
+@common.sets()
 @common.time_model
+@common.timing_setup
 @common.output_format()
-def run(inputs: OpenRequest, basis: Basis | None, form: str) -> int:
+def run(inputs: OpenRequest, basis: Basis | None, setup: ConsumerSetup, form: str) -> int:
     """Show compute, communication and their overlap."""
-    request = TimelineRequest(only_set(common.sets_in(inputs)), basis)
+    request = TimelineRequest(only_set(common.sets_in(inputs)), basis, setup)
     with progress_bar("scheduling") as progress:
         result = timeline(request, progress, WORKERS)
     if form == "json":

@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from chakra_tui.analysis.basis import Basis
+from chakra_tui.analysis.basis import Basis, Model, Played
+from chakra_tui.consumers.astra.machine import MachineFiles
 from chakra_tui.progress import Progress
 from chakra_tui.service.opening import ConsumerSetup, Reading
 from chakra_tui.service.workers import Workers
@@ -70,11 +71,28 @@ def check_set(
     return check(CheckRequest([rank_set], setup), progress, workers).reports[0]
 
 
-def critical(trace: TraceModel, basis: Basis | None, progress: Progress) -> Critical:
+def critical(trace: TraceModel, model: Model, progress: Progress) -> Critical:
     from chakra_tui.service.paths import critical_path
 
-    found = critical_path(trace, basis, progress)
+    found = critical_path(trace, model, progress)
     return Critical(found.path, found.path.mask(len(trace)), found.contributors)
+
+
+def play(
+    report: "SetReport", setup: ConsumerSetup, basis: Basis, progress: Progress
+) -> dict[int, Played]:
+    from chakra_tui.service.simulation import played_in
+
+    if setup.machine if basis is Basis.SIMULATED else setup.log:
+        return played_in(report, setup, basis, progress)
+    words = "This needs the simulator's files or its log; c and L in the Run view take them."
+    return {each.rank: Played(basis, words) for each in report.rank_set.members}
+
+
+def configuration_beside(rank_set: RankSet, progress: Progress) -> MachineFiles | None:
+    from chakra_tui.consumers.astra.files.reading import files_beside
+
+    return files_beside(rank_set.prefix)
 
 
 def stamp_of(path: str) -> Stamp | None:

@@ -1,6 +1,6 @@
 """What is open and selected. Views watch its reactive attributes, and never each other."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 from textual.reactive import var
 from textual.widget import Widget
 
-from chakra_tui.analysis.basis import Basis
+from chakra_tui.analysis.basis import Basis, Model, Played
+from chakra_tui.consumers.astra.machine import MachineFiles
 from chakra_tui.errors import QueryError, TraceError
 from chakra_tui.progress import Progress
 from chakra_tui.schema.bulk import Array
 from chakra_tui.service.opening import ConsumerSetup, Reading
+from chakra_tui.service.ranks import usual_basis
 from chakra_tui.trace.finding import Finding, severities_by_row
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.rankset import Member, RankSet
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
 
 # Work on so few is over before anyone would notice a key waiting for it.
 QUICK_NODES = 20_000
+_PENDING = Played(Basis.SIMULATED, "Waiting for the simulation.")
 _SNAPSHOT_SECONDS, _FIRST_PAINT_SECONDS = 0.25, 0.1
 
 
@@ -49,8 +52,19 @@ class Workspace(Widget):
     findings: var[Sequence[Finding]] = var((), init=False, always_update=True)
     is_filtering: var[bool] = var(False, init=False)
     bookmarks: var[tuple[Bookmark, ...]] = var((), init=False)
-    basis: var[Basis | None] = var(None, init=False)  # None for the best that the trace supports
-    WATCHED = ("rank", "selection", "report", "findings", "is_filtering", "bookmarks", "basis")
+    basis: var[Basis | None] = var(None, init=False)  # None for the usual one
+    played: var[Mapping[int, Played] | None] = var(None, init=False)  # if that needs a run
+    files_beside: var[MachineFiles | None] = var(None, init=False)
+    WATCHED = (
+        "rank",
+        "selection",
+        "report",
+        "findings",
+        "is_filtering",
+        "bookmarks",
+        "basis",
+        "played",
+    )
 
     def __init__(
         self, environment: Environment, rank_set: RankSet, address: Address, setup: ConsumerSetup
@@ -87,6 +101,13 @@ class Workspace(Widget):
     @property
     def filter(self) -> Matches | None:
         return self.rank.matches if self.is_filtering else None
+
+    @property
+    def model(self) -> Model:
+        basis = self.basis or usual_basis(self.setup)
+        if basis is None or not basis.needs_a_run:
+            return basis
+        return (self.played or {}).get(self.rank.member.rank, _PENDING)
 
     def member_for(self, rank: int | None) -> Member | None:
         if rank is None:
@@ -221,6 +242,7 @@ class Workspace(Widget):
         self._set_jobs.cancel_all()
         self.report = None
         self._publish(())
+        self._play()
         if len(rank_set.members) > 1:
             self.rank_jobs.cancel("check")
             self._check_set_once()
@@ -232,12 +254,17 @@ class Workspace(Widget):
         rank = self.rank.member.rank
         self.rank_set = rank_set
         self._set_jobs.cancel_all()
-        self.report = None
+        self.report, self.played = None, None
         self.open(self.member_for(rank) or rank_set.members[0])
 
     def _reported(self, report: "SetReport") -> None:
         self._publish(report.findings)
         self.report = report
+        if self.basis or usual_basis(self.setup):
+            self._play()
+        if not (self.setup.machine or self.rank_set.is_lone or self.address.sample):
+            beside = partial(loading.configuration_beside, self.rank_set)
+            self._set_jobs.start("beside", beside, partial(setattr, self, "files_beside"))
 
     def _publish(self, findings: Sequence[Finding]) -> None:
         self.findings, trace = findings, self.rank.trace
@@ -281,8 +308,21 @@ class Workspace(Widget):
         self.rank = replace(self.rank, feeding=feeding)
 
     def use_basis(self, basis: Basis | None) -> None:
+        self.basis = basis
+        self._play()
+
+    def _use_played(self, played: Mapping[int, Played] | None) -> None:
         self.rank_jobs.cancel("critical")
-        self.rank, self.basis = replace(self.rank, critical=None), basis
+        self.rank, self.played = replace(self.rank, critical=None), played
+
+    def _play(self) -> None:
+        """Whenever the time model, or the run that it rests on, has changed."""
+        basis = self.basis or usual_basis(self.setup)
+        self._set_jobs.cancel("play")
+        self._use_played(None)
+        if self.report and basis and basis.needs_a_run:
+            play = partial(loading.play, self.report, self.setup, basis)
+            self._set_jobs.start("play", play, self._use_played, "simulating")
 
     def find_critical_path(self, stopped: Callable[[], object] | None = None) -> None:
         trace = self.rank.settled
@@ -294,7 +334,7 @@ class Workspace(Widget):
 
         self.rank_jobs.start(
             "critical",
-            partial(loading.critical, trace, self.basis),
+            partial(loading.critical, trace, self.model),
             found,
             "finding the critical path",
             stopped=stopped,

@@ -1,36 +1,61 @@
-"""The ASTRA-sim dry run: its verdict, and the chain of waits behind a stall."""
+"""The ASTRA-sim dry run: its verdict and times, its log, and what other settings would buy."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
-from chakra_tui.consumers.astra.simulator import RunOutcome
-from chakra_tui.present import dry_run as wording
+from chakra_tui.consumers.astra.comparison import Comparison
+from chakra_tui.consumers.astra.dry_run import DryRun
+from chakra_tui.consumers.astra.machine import Machine
+from chakra_tui.errors import TraceError
+from chakra_tui.present.dry_run import RankRow, rank_rows
+from chakra_tui.progress import Progress
 from chakra_tui.rules.judging import SetReport
-from chakra_tui.service.check import DryRunRequest, dry_run
+from chakra_tui.service.check import DryRunRequest, compared, dry_run
+from chakra_tui.service.simulation import BANDWIDTH_FACTORS, SweepPoint, sweep
+from chakra_tui.ui import simulator
 from chakra_tui.ui.keys import key
 from chakra_tui.ui.state.environment import WORKERS
 from chakra_tui.ui.state.workspace import Workspace
-from chakra_tui.ui.targets import ToPlace
-from chakra_tui.ui.themes import Ink
+from chakra_tui.ui.views import run_content as content
 from chakra_tui.ui.views.base import View
-from chakra_tui.ui.widgets.listing import Entry, Listing, line, paragraph, wrapped
+from chakra_tui.ui.widgets.listing import Listing
 from chakra_tui.ui.widgets.pane import Pane
 
-_SHOWN_CHAINS, _SHOWN_LINKS = 50, 200
-_RANK_ROW = "{:<20}{:>12}{:>12}{:>22}"
+_CHANGES = ("bandwidth", "latency", "algorithm", "peak")
+
+
+class _Shown(NamedTuple):
+    report: SetReport
+    rows: list[RankRow]
+    comparison: Comparison | None
 
 
 class DryRunView(View):
     HELP = (
         "What ASTRA-sim will do with these files. For a stall, each line of a chain waits for the "
-        "next, and the last is the root cause. Enter goes to that node, on its rank."
+        "next, and the last is the root cause. Enter goes to that node, on its rank. A changed "
+        "setting holds for every view, and never touches the simulator's files."
     )
-    BINDINGS = [key("M", "toggle_memory", "Assume remote memory, or none", "memory")]
+    BINDINGS = [
+        key("b", "bandwidth", "Try another bandwidth", "bandwidth"),
+        key("l", "latency", "Try another latency", "latency"),
+        key("a", "algorithm", "Try another algorithm", "algorithm"),
+        key("P", "peak", "Try another peak performance", "peak"),
+        key("u", "restore", "Go back to the settings of the files"),
+        key("c", "configure", "Give the simulator's system and network files", "files"),
+        key("L", "log", "Read the simulator's log", "log"),
+        key("A", "toggle_memory", "Assume remote memory, or none"),
+    ]
 
     def __init__(self, workspace: Workspace, page: str) -> None:
         super().__init__(workspace, page)
         self.result = self.pane(Pane(id="run"))
         self._replays = False
+        # The run under the files' own settings, and the machine that was made of them.
+        self._before: DryRun | None = None
+        self._changed: Machine | None = None
 
     def tabs(self) -> tuple[list[str], int]:
         return ["Normal mode", "Replay mode"], int(self._replays)
@@ -47,55 +72,89 @@ class DryRunView(View):
         self.wait("Waiting for the ranks to be checked.")
 
     def rebuild(self) -> None:
-        workspace = self.workspace
-        self.jobs.cancel("replay")
-        if workspace.report and self._replays:
-            request = DryRunRequest([workspace.rank_set], workspace.setup, replay=True)
-            self.wait("Replaying…")
-            self.compute(
-                "replay",
-                lambda progress: dry_run(request, progress, WORKERS).worst,
-                self._show,
-                "replaying",
+        workspace, replays = self.workspace, self._replays
+        checked, setup = workspace.report, workspace.setup
+        request = DryRunRequest([workspace.rank_set], setup, replay=True)
+        self.jobs.cancel("run", "sweep")
+        if checked is None:
+            return
+
+        def run(progress: Progress) -> _Shown:
+            report = dry_run(request, progress, WORKERS).worst if replays else checked
+            comparison = compared(report, setup.log) if setup.log else None
+            return _Shown(report, rank_rows(report.run), comparison)
+
+        self.wait("Replaying…" if replays else "")
+        self.compute("run", run, self._show, "replaying" * replays)
+
+    def _show(self, shown: _Shown) -> None:
+        run = shown.report.run
+        self.result.show(partial(self._listing, shown, ()), 0)
+        self.refresh_bindings()
+        if run.length_ns and run.configuration.machine and not run.configuration.replay:
+            self.jobs.start(
+                "sweep",
+                partial(sweep, shown.report, BANDWIDTH_FACTORS),
+                lambda points: self.result.show(partial(self._listing, shown, points)),
+                "trying other bandwidths",
             )
-        elif workspace.report:
-            self._show(workspace.report)
 
-    def _show(self, report: SetReport) -> None:
-        self.result.show(partial(self._listing, report), 0)
+    def _listing(self, shown: _Shown, points: Sequence[SweepPoint], width: int) -> Listing:
+        report, rows, comparison = shown
+        before = self._before if self._is_changed and not self._replays else None
+        items = list(content.verdict(report, before, width))
+        items += content.logged(comparison, report.run, width) if comparison else ()
+        items += [*content.causes(report.run, width), *content.ranks(report.run, rows, width)]
+        return Listing.of(
+            [*items, *content.plot(points, width), *content.assumed(report.run, width)]
+        )
 
-    def _listing(self, report: SetReport, width: int) -> Listing:
-        run = report.run
-        ink = Ink.GOOD if run.outcome is RunOutcome.FINISHES else Ink.ERROR
-        like = Entry(link=ToPlace(run.chains[0].links[-1].place) if run.chains else None)
-        items = paragraph(f"ASTRA-sim {wording.summary(run)}", width, ink, 0, like)
-        if run.symptom:
-            items += paragraph(f"Its message contains: {run.symptom}", width)
-        for words, kind in wording.notes(report):
-            if kind is not wording.NoteKind.UNUSED_GROUPS:
-                items += paragraph(words, width, Ink.WARNING)
-        for chain in run.chains[:_SHOWN_CHAINS]:
-            items.append(line())
-            if run.outcome is RunOutcome.STALLS:
-                items += paragraph(wording.chain_title(chain), width, Ink.STRONG)
-                for link, words in wording.chain_lines(chain, _SHOWN_LINKS):
-                    items += wrapped(
-                        [(words, Ink.PLAIN)], width, 4, 2, Entry(link=ToPlace(link.place))
-                    )
-            items += wrapped([("Fix: ", Ink.GOOD), (wording.chain_advice(chain), Ink.PLAIN)], width)
-        if rows := wording.rank_rows(run):
-            heading = _RANK_ROW.format("ranks", "done", "nodes", "time" if self._replays else "")
-            items += [
-                line(),
-                line(heading, Ink.MUTED),
-                *(line(_RANK_ROW.format(*row)) for row in rows),
-            ]
-        assumed = paragraph(f"Assumes {wording.assumptions(run.configuration)}.", width, Ink.MUTED)
-        return Listing.of([*items, line(), *assumed])
+    @property
+    def _is_changed(self) -> bool:
+        return self._changed is not None and self._changed is self.workspace.setup.machine
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action in _CHANGES:
+            return self.workspace.setup.machine is not None
+        return super().check_action(action, parameters)
+
+    @property
+    def _machine(self) -> Machine:
+        machine = self.workspace.setup.machine
+        if machine is None or machine.refusal:
+            raise TraceError("Mend the simulator's files first; R reads them again.")
+        return machine
+
+    def _change(self, machine: Machine) -> None:
+        if not self._is_changed:
+            self._before = self.workspace.report.run if self.workspace.report else None
+        self._changed = machine
+        simulator.use_machine(self.workspace, machine)
+
+    def action_bandwidth(self) -> None:
+        self.ask(simulator.bandwidth_question(self._machine, self._change))
+
+    def action_latency(self) -> None:
+        self.ask(simulator.latency_question(self._machine, self._change))
+
+    def action_peak(self) -> None:
+        self.ask(simulator.peak_question(self._machine, self._change))
+
+    def action_algorithm(self) -> None:
+        self.app.push_screen(simulator.algorithm_chooser(self._machine, self._change))
+
+    def action_restore(self) -> None:
+        if self._is_changed:
+            simulator.use_files(self.workspace, self._machine.files)
+
+    def action_configure(self) -> None:
+        self.ask(simulator.files_question(self.workspace))
+
+    def action_log(self) -> None:
+        self.ask(simulator.log_question(self.workspace))
 
     def action_toggle_memory(self) -> None:
-        workspace = self.workspace
-        workspace.reconsider(
-            workspace.rank_set,
-            replace(workspace.setup, remote_memory=not workspace.setup.remote_memory),
+        setup = self.workspace.setup
+        self.workspace.reconsider(
+            self.workspace.rank_set, replace(setup, remote_memory=not setup.remote_memory)
         )

@@ -72,7 +72,7 @@ class FixView(View):
         return FixRequest(
             [self.workspace.rank_set],
             replace(self._wishes, window=setup.window),
-            setup.remote_memory,
+            setup,
         )
 
     def inputs(self) -> tuple[object, ...]:

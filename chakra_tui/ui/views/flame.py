@@ -99,6 +99,9 @@ class FlameView(View):
     def compose(self) -> Iterator[Widget]:
         yield from (self.frames, self.details)
 
+    def inputs(self) -> tuple[object, ...]:
+        return *super().inputs(), self.workspace.model
+
     def forget(self) -> None:
         self.flame, self._levels = None, []
         self.details.say("")
@@ -121,7 +124,7 @@ class FlameView(View):
             self._draw()
 
         def start(of_cpu: bool) -> None:
-            work = partial(flame_of, trace, of_cpu)
+            work = partial(flame_of, trace, of_cpu, self.workspace.model)
             self.compute("flame", work, partial(merged, of_cpu), "merging calls")
 
         start(bool(self._of_cpu))

@@ -77,7 +77,7 @@ class OverviewView(View):
         return bool(contents[pane])
 
     def inputs(self) -> tuple[object, ...]:
-        return *super().inputs(), self.workspace.basis
+        return *super().inputs(), self.workspace.model
 
     def forget(self) -> None:
         self.summary = None
@@ -90,7 +90,7 @@ class OverviewView(View):
         if rank.settled is not None:
             self.compute(
                 "summary",
-                partial(summarise, rank.settled, rank.member.rank, _TOP, self.workspace.basis),
+                partial(summarise, rank.settled, rank.member.rank, _TOP, self.workspace.model),
                 self._show,
                 "summing up",
             )

@@ -49,7 +49,7 @@ class PathView(View):
         return pane is self.largest or self._has_asked
 
     def inputs(self) -> tuple[object, ...]:
-        return *super().inputs(), self.workspace.rank.critical, self.workspace.basis
+        return *super().inputs(), self.workspace.rank.critical, self.workspace.model
 
     def forget(self) -> None:
         self._has_asked = False
@@ -76,7 +76,7 @@ class PathView(View):
         def entry(width: int, index: int) -> Entry:
             row = int(path.rows[index])
             times = _TIMES.format(
-                *(text.duration(int(each[row])) for each in (trace.durations, path.finishes))
+                *(text.duration(int(each[row])) for each in (path.durations, path.finishes))
             )
             return node_entry(workspace.rank, trace, row, width - 20)._replace(
                 right=[(times, Ink.PLAIN)]

@@ -7,6 +7,7 @@ from chakra_tui import text
 from chakra_tui.analysis.basis import Basis
 from chakra_tui.analysis.schedule import LaneKind
 from chakra_tui.analysis.timeline import Figures, RankTimes
+from chakra_tui.errors import TraceError
 from chakra_tui.present.timeline import MODEL_TITLES, busy_glyphs, length_words
 from chakra_tui.progress import Progress
 from chakra_tui.service.timeline import TimelineRequest, timeline
@@ -27,7 +28,10 @@ _SHORT_KINDS = {LaneKind.CPU: "cpu", LaneKind.COMPUTE: "gpu", LaneKind.COMMUNICA
 
 def _timed_ranks(request: TimelineRequest, progress: Progress) -> tuple[list[RankTimes], str]:
     """With the reason, if there are none."""
-    ranks = timeline(request, progress, WORKERS).ranks
+    try:
+        ranks = timeline(request, progress, WORKERS).ranks
+    except TraceError as error:
+        return [], f"{error}."
     known = any(each.least_length is not None for each in ranks)
     return [x for x in ranks if x.least_length], "No node runs." if known else ranks[0].statement
 
@@ -83,7 +87,12 @@ class AllRanksView(AxisView):
     def rebuild(self) -> None:
         if self.workspace.report:
             self.wait("Scheduling all ranks…")
-            work = partial(_lanes, TimelineRequest(self.workspace.rank_set, self.workspace.basis))
+            work = partial(
+                _lanes,
+                TimelineRequest(
+                    self.workspace.rank_set, self.workspace.basis, self.workspace.setup
+                ),
+            )
             self.compute("timelines", work, lambda x: self._gathered(*x), "scheduling all ranks")
 
     def _gathered(self, lanes: list[_RankLane], models: str, reason: str) -> None:
@@ -138,7 +147,9 @@ class RankSplitsView(View):
         self.wait(_WAITING)
 
     def rebuild(self) -> None:
-        request = TimelineRequest(self.workspace.rank_set, self.workspace.basis)
+        request = TimelineRequest(
+            self.workspace.rank_set, self.workspace.basis, self.workspace.setup
+        )
 
         def gather(progress: Progress) -> tuple[list[_Split], str, str]:
             ranks, reason = _timed_ranks(request, progress)

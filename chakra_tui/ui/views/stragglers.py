@@ -39,14 +39,15 @@ class StragglersView(View):
         return pane is self.table or bool(self._orders)
 
     def inputs(self) -> tuple[object, ...]:
-        return (self.workspace.report,)
+        return self.workspace.report, self.workspace.basis
 
     def forget(self) -> None:
         self._orders = []
         self.wait("Waiting for the ranks to be checked.")
 
     def rebuild(self) -> None:
-        request = CollectivesRequest(self.workspace.rank_set)
+        workspace = self.workspace
+        request = CollectivesRequest(workspace.rank_set, workspace.basis, workspace.setup)
 
         def match(progress: Progress) -> tuple[CollectivesResult, list[Matched], list[str]]:
             result = collectives(request, progress, WORKERS)
@@ -55,7 +56,13 @@ class StragglersView(View):
 
         if self.workspace.report:
             self.wait("Matching collectives…")
-            self.compute("stragglers", match, lambda x: self._show(*x), "matching collectives")
+            self.compute(
+                "stragglers",
+                match,
+                lambda x: self._show(*x),
+                "matching collectives",
+                lambda error: self.lacks_times(f"{error}."),
+            )
 
     def _show(self, result: CollectivesResult, worst: list[Matched], caveats: list[str]) -> None:
         if worst:

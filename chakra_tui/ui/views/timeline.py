@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chakra_tui import text
-from chakra_tui.analysis.basis import Basis
+from chakra_tui.analysis.basis import Model
 from chakra_tui.analysis.slices import MAX_DEPTH, Band, Slices, slices_of
 from chakra_tui.analysis.timeline import Timeline, timeline
 from chakra_tui.present.timeline import MODEL_TITLES, elapsed, length_words
@@ -30,8 +30,8 @@ class _Drawn(NamedTuple):
     slices: Slices
 
 
-def _lay_out(trace: TraceModel, basis: Basis | None, progress: Progress) -> _Drawn:
-    times = timeline(trace, basis, part(progress, 0, 0.7))
+def _lay_out(trace: TraceModel, model: Model, progress: Progress) -> _Drawn:
+    times = timeline(trace, model, part(progress, 0, 0.7))
     times.figures, times.exposed  # noqa: B018
     return _Drawn(trace, times, slices_of(trace, times, part(progress, 0.7, 1)))
 
@@ -58,7 +58,7 @@ class TimelineView(AxisView):
         self._selection = Inputs()
 
     def inputs(self) -> tuple[object, ...]:
-        return *super().inputs(), self.workspace.basis
+        return *super().inputs(), self.workspace.model
 
     def forget(self) -> None:
         self.drawn, self._shown, self.lane = None, [], 0
@@ -67,7 +67,7 @@ class TimelineView(AxisView):
     def rebuild(self) -> None:
         if (trace := self.workspace.rank.settled) is not None:
             self.wait("Scheduling…")
-            work = partial(_lay_out, trace, self.workspace.basis)
+            work = partial(_lay_out, trace, self.workspace.model)
             self.compute("timeline", work, self._laid_out, "scheduling")
 
     def _laid_out(self, drawn: _Drawn) -> None:

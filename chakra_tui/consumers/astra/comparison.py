@@ -1,0 +1,126 @@
+"""What a log says of a run, and whether the prediction says the same."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from chakra_tui import text
+from chakra_tui.consumers.astra.accuracy import Accuracy
+from chakra_tui.consumers.astra.diagnosis import Link, link
+from chakra_tui.consumers.astra.dry_run import DryRun
+from chakra_tui.consumers.astra.log import Log
+from chakra_tui.consumers.astra.program import Program
+from chakra_tui.consumers.astra.simulator import RunOutcome
+from chakra_tui.trace.finding import Place
+from chakra_tui.trace.rankset import MAX_RANKS
+
+_TOLERANCES = {Accuracy.EXACT: 0.0, Accuracy.CLOSE: 0.05}
+
+
+@dataclass
+class Comparison:
+    log: Log
+    ranks: list[int]
+    outcome: RunOutcome | None  # None if the log ends too soon to tell
+    nodes: list[Link]  # that it names: with errors, and unreleased
+    disagreements: list[str]
+
+    @property
+    def agrees(self) -> bool | None:
+        return not self.disagreements if self.outcome or self.disagreements else None
+
+    def reported(self, column: int) -> list[int | None] | None:
+        """By rank its time, or with column 1 its exposed communication."""
+        finishes = self.log.finishes
+        return (
+            [finishes[x][column] if x in finishes else None for x in self.ranks]
+            if finishes
+            else None
+        )
+
+
+def compare(log: Log, run: DryRun, programs: Mapping[int, Program]) -> Comparison:
+    named = (*programs, *log.finishes, *log.held, *log.issues)
+    ranks = list(range(min(max(run.configuration.ranks or 0, max(named) + 1), MAX_RANKS)))
+    outcome = _outcome(log, run, programs, ranks)
+    nodes = list(_nodes(log, programs))
+    return Comparison(log, ranks, outcome, nodes, list(_disagreements(log, run, programs, outcome)))
+
+
+def done_in(log: Log, rank: int) -> int:
+    return len(set(log.callbacks.get(rank, ())[::2]))
+
+
+def _outcome(
+    log: Log, run: DryRun, programs: Mapping[int, Program], ranks: list[int]
+) -> RunOutcome | None:
+    if log.fatal:
+        return RunOutcome.ABORTS
+    if log.finishes.keys() >= set(ranks):
+        # A rank says so even with nodes left behind a cycle.
+        has_all_events = log.has_start and log.issues
+        leaves_nodes = run.falsely_finished
+        if has_all_events:
+            leaves_nodes = {x: 0 for x, each in programs.items() if done_in(log, x) < len(each)}
+        return RunOutcome.STALLS if leaves_nodes else RunOutcome.FINISHES
+    if log.held or log.errors or (log.has_exit and log.has_start):
+        return RunOutcome.STALLS
+    # The rest fits more than one ending: a crash without a message, or a log without its start.
+    fitting = RunOutcome.STALLS if log.has_exit else RunOutcome.ABORTS
+    return fitting if run.outcome is fitting else None
+
+
+def _nodes(log: Log, programs: Mapping[int, Program]) -> Iterator[Link]:
+    def linked(rank: int | None, node_id: int | None, words: str) -> Link:
+        if node_id is None:
+            return Link(rank, Place(log.path), words)
+        holders = [x for x, ids in log.held.items() if node_id in ids]
+        candidates = [rank] if rank is not None else holders or list(programs)
+        for program in (programs[each] for each in candidates if each in programs):
+            if (node := node_of(program, node_id)) is not None:
+                # Where the log names no rank, the place is on the first that has the node.
+                return link(program, node, words)._replace(rank=rank)
+        return Link(rank, Place(log.path, node_id), f"{words} (no such node is in the traces)")
+
+    for error in log.errors:
+        words = error.message if error.node is None else f"raised: {error.message}"
+        yield linked(error.rank, error.node, words)
+    for rank, ids in log.held.items():
+        yield from (linked(rank, each, "was never released") for each in ids)
+
+
+def node_of(program: Program, node_id: int) -> int | None:
+    node = int(program.ids.searchsorted(np.uint64(node_id % 2**64)))
+    return node if node < len(program) and program.ids[node] == node_id else None
+
+
+def _disagreements(
+    log: Log, run: DryRun, programs: Mapping[int, Program], outcome: RunOutcome | None
+) -> Iterator[str]:
+    if outcome not in (None, run.outcome):
+        yield f"In the log the run {outcome}; by the prediction it {run.outcome}."
+        return
+    if strangers := sorted((log.finishes.keys() | log.held.keys()) - programs.keys()):
+        yield f"The log has {text.rank_list(strangers)}, which the set lacks."
+    if run.done is None:
+        return
+    predicted = dict(zip(programs, run.done, strict=True))
+    finishing = {x for x in programs if predicted[x] == len(programs[x])} | set(
+        run.falsely_finished
+    )
+    if run.configuration.machine:
+        times = dict(zip(programs, run.time_ns or (), strict=False))
+        finishing = {rank for rank, time in times.items() if time is not None}
+    if unexpected := sorted(log.finishes.keys() & programs.keys() - finishing):
+        yield f"In the log {text.rank_list(unexpected)} finished, against the prediction."
+    if log.has_start and log.has_exit and (silent := sorted(finishing - log.finishes.keys())):
+        yield f"In the log {text.rank_list(silent)} never finished, against the prediction."
+    if others := [x for x, ids in log.held.items() if not set(ids) <= set(run.held.get(x, ()))]:
+        yield f"On {text.rank_list(others)}, other nodes were never released than predicted."
+    tolerance = 0.0 if run.configuration.replay else _TOLERANCES.get(run.accuracy or Accuracy.ROUGH)
+    for rank, time in zip(programs, run.time_ns or (), strict=False):
+        real = log.finishes[rank][0] if rank in log.finishes else None
+        if tolerance is not None and time and real and abs(time - real) > tolerance * real:
+            yield f"In the log rank {rank} takes {real:,} ns; the prediction is {time:,} ns."
+            return

@@ -1,0 +1,160 @@
+"""Reads what the simulator printed, or its log.log: of several runs, the last."""
+
+import re
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from chakra_tui.errors import TraceError, naming
+from chakra_tui.progress import Progress, silent
+from chakra_tui.reading.decoding import TextInput, spelled_out
+from chakra_tui.reading.load import open_source
+from chakra_tui.trace.rankset import Member
+
+_LONGEST_LINE, _MOST_ERRORS = 1 << 16, 200
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_LOGGED = re.compile(r"\[\d{4}-\d\d-\d\d [\d:.]+\] \[([\w:]+)\] \[(\w+)\] (.*)")
+_EVENT = re.compile(r"(issue|callback),sys->id=(\d{1,9}), tick=(\d{1,20}), node->id=(\d{1,20}),")
+_FINISHED = re.compile(
+    r"sys\[(\d{1,9})\] finished, (\d{1,20}) cycles(?:, exposed communication (\d{1,20}) )?"
+)
+_UNRELEASED = re.compile(r"Hardware Resource sys\.id=(\d{1,9}) has unreleased")
+_HELD = re.compile(r"(?:CPU|GPU comp|GPU comm) node id: (\d{1,20})")
+_SWALLOWED = "a callable is removed before call"
+_HARMLESS = "Only GPU and COMM"
+_NODE = re.compile(r"node (?:ID )?\{?(\d{1,20})")
+_FATAL = re.compile(
+    r"what\(\):\s*(.*)|(Assertion `.*)|\[Error\] (.*)|((?:Unsupported memory type|Unable to open"
+    r"|Remote memory access|Segmentation fault|Floating point exception|Error parsing options).*)"
+)
+_AT_EXIT = re.compile(r"free\(\)|double free|corrupted|munmap_chunk|malloc_consolidate|Aborted")
+
+
+class LoggedError(NamedTuple):
+    message: str
+    is_fatal: bool
+    rank: int | None  # known only where the line before it issued that node
+    node: int | None
+
+
+@dataclass
+class Log:
+    path: str
+    has_start: bool = False
+    has_exit: bool = False
+    crashed_at_exit: bool = False
+    finishes: dict[int, tuple[int, int | None]] = field(default_factory=dict)  # time and exposed
+    held: dict[int, list[int]] = field(default_factory=dict)  # by rank, its unreleased ids
+    errors: list[LoggedError] = field(default_factory=list)
+    # By rank: ids and ticks in turn.
+    issues: dict[int, "array[int]"] = field(default_factory=dict)
+    callbacks: dict[int, "array[int]"] = field(default_factory=dict)
+    earlier_runs: int = 0
+
+    @property
+    def fatal(self) -> LoggedError | None:
+        return None if self.has_exit else next((x for x in self.errors if x.is_fatal), None)
+
+
+def read_log(path: str, progress: Progress = silent) -> Log:
+    reader = _Reader(path)
+    with naming(path):
+        for line in _lines(TextInput(open_source(Member(path), progress)), progress):
+            reader.read(_COLOUR.sub("", line) if "\x1b" in line else line)
+    if not reader.has_understood and reader.has_text:
+        raise TraceError(f"{path}: no line of it is one that ASTRA-sim writes")
+    return reader.log
+
+
+def _lines(decoded: TextInput, progress: Progress) -> Iterator[str]:
+    rest = ""
+    for chunk in decoded.chunks():
+        progress(decoded.fraction)
+        *lines, rest = (rest + chunk).replace("\r", "\n").split("\n")
+        rest = rest[-_LONGEST_LINE:]
+        yield from lines
+    # A number at the very end may have lost digits.
+    yield rest.rstrip("0123456789")
+
+
+class _Reader:
+    def __init__(self, path: str) -> None:
+        self.log = Log(path)
+        self.has_understood = self.has_text = False
+        self._is_under_way = False
+        self._tick, self._holder = 0, -1
+        self._latest: tuple[int, int] | None = None  # the rank and node of the last event
+
+    def _begin_run(self) -> None:
+        self.log = Log(self.log.path, earlier_runs=self.log.earlier_runs + 1)
+        self._is_under_way, self._tick, self._holder, self._latest = False, 0, -1, None
+
+    def read(self, line: str) -> None:
+        self.has_text |= bool(line.strip())
+        logged = _LOGGED.search(line)
+        if logged and self.log.has_exit:
+            self._begin_run()
+        is_known = self._read_event(line) or self._read_report(logged[3] if logged else line)
+        if not is_known and logged and logged[2] in ("critical", "error"):
+            self._note_error(logged[3].strip("# "), is_fatal=True)
+            self._is_under_way = True
+        if fatal := _FATAL.search(line):
+            self.log.crashed_at_exit |= self.log.has_exit
+            self._note_error(next(filter(None, fatal.groups()), "an exception"), is_fatal=True)
+        elif self.log.has_exit and _AT_EXIT.search(line):
+            self.log.crashed_at_exit = True
+        self.has_understood |= bool(is_known or logged or fatal)
+
+    def _read_event(self, line: str) -> bool:
+        if not (event := _EVENT.search(line)):
+            return False
+        rank, tick, node = int(event[2]), min(int(event[3]), 2**62), int(event[4]) % 2**64
+        if tick < self._tick < 2**62:
+            self._begin_run()
+        events = self.log.issues if event[1] == "issue" else self.log.callbacks
+        events.setdefault(rank, array("Q")).extend((node, tick))
+        self._is_under_way, self._tick, self._latest = True, tick, (rank, node)
+        return True
+
+    def _read_report(self, words: str) -> bool:
+        if "ring of node" in words:
+            if self._is_under_way:
+                self._begin_run()
+            self.log.has_start = True
+            return True
+        if finished := _FINISHED.search(words):
+            if (rank := int(finished[1])) in self.log.finishes and int(
+                finished[2]
+            ) <= self.log.finishes[rank][0]:
+                self._begin_run()
+            self.log.finishes[rank] = int(finished[2]), int(finished[3]) if finished[3] else None
+        elif unreleased := _UNRELEASED.search(words):
+            self._holder = int(unreleased[1])
+            self.log.held[self._holder] = []
+        elif "node id:" in words:
+            if (held := _HELD.search(words)) and self._holder >= 0:
+                self.log.held[self._holder].append(int(held[1]))
+        elif _SWALLOWED in words:
+            if _HARMLESS not in words:
+                self._note_error(words.partition(_SWALLOWED)[2], is_fatal=False)
+        elif words.strip() == "Exiting":
+            self.log.has_exit = True
+            self.log.errors = [each for each in self.log.errors if not each.is_fatal]
+        else:
+            # The start of a line that was cut off.
+            return words.startswith(("!!!", "GPU", "CPU", "warning!"))
+        self._is_under_way = True
+        return True
+
+    def _note_error(self, message: str, is_fatal: bool) -> None:
+        named = _NODE.search(message)
+        node = int(named[1]) if named else None
+        rank = self._latest[0] if self._latest and node in (None, self._latest[1]) else None
+        if node is None and self._latest and not is_fatal:
+            node = self._latest[1]
+        error = LoggedError(
+            spelled_out(message.strip()[:400]), is_fatal, rank if node else None, node
+        )
+        if error not in self.log.errors and len(self.log.errors) < _MOST_ERRORS:
+            self.log.errors.append(error)

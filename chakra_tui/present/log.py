@@ -1,0 +1,56 @@
+"""The simulator's log beside the prediction."""
+
+from collections.abc import Iterator
+
+from chakra_tui import text
+from chakra_tui.consumers.astra.comparison import Comparison, done_in
+from chakra_tui.consumers.astra.dry_run import DryRun
+from chakra_tui.consumers.astra.simulator import RunOutcome
+from chakra_tui.present import Json
+
+
+def summary(found: Comparison) -> str:
+    log, finished = found.log, sorted(found.log.finishes)
+    if found.outcome is RunOutcome.FINISHES:
+        time = max(each for each, _ in log.finishes.values())
+        return f"In the log the run finishes on all {len(finished):,} ranks, at {time:,} ns."
+    who = f"{text.rank_list(finished)} finished" if finished else "no rank finished"
+    if found.outcome is RunOutcome.ABORTS:
+        why = f": {log.fatal.message}" if log.fatal else ", as it ends without a word"
+        return f"In the log the run aborts{why}."
+    if found.outcome is RunOutcome.STALLS:
+        return f"In the log the run stalls: {who}."
+    if log.has_exit:
+        return f"The log lacks its start, and in what is there {who}."
+    return f"The log ends early, and so far {who}. The run goes on, was cut off or has crashed."
+
+
+def notes(found: Comparison, run: DryRun) -> Iterator[str]:
+    log = found.log
+    if log.earlier_runs:
+        yield f"It holds {text.plural(log.earlier_runs + 1, 'run')}; this is the last."
+    if log.crashed_at_exit:
+        yield "The crash after `Exiting` is the simulator's own, and does not touch the result."
+    if found.agrees:
+        yield "The prediction agrees" + (", and gives the cause." if run.chains else ".")
+    if found.disagreements:
+        yield f"The log and the prediction disagree. {' '.join(found.disagreements)}"
+        if run.configuration.machine:
+            yield "Check that the log is of these traces, files and flags."
+        else:
+            yield "The prediction assumed a configuration. Give the run's own system and network."
+
+
+def log_json(found: Comparison, run: DryRun) -> Json:
+    log = found.log
+    return {
+        "outcome": found.outcome.value if found.outcome else None,
+        "time_ns": found.reported(0),
+        "exposed_ns": found.reported(1),
+        "done": [done_in(log, rank) for rank in found.ranks] if log.issues else None,
+        "agrees": found.agrees,
+        "disagreements": found.disagreements,
+        "summary": summary(found),
+        "notes": list(notes(found, run)),
+        "nodes": [{"rank": x.rank, "node": x.place.node, "text": x.text} for x in found.nodes],
+    }

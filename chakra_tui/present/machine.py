@@ -1,0 +1,55 @@
+"""The simulator's settings in force, and a sweep of its bandwidth."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from chakra_tui import text
+from chakra_tui.consumers.astra.machine import Machine, MemoryKind
+from chakra_tui.schema.messages import collective_name
+
+if TYPE_CHECKING:
+    from chakra_tui.service.simulation import SweepPoint
+
+
+def settings(machine: Machine) -> Iterator[tuple[str, str]]:
+    """Each with its title."""
+    files, system = machine.files, machine.system
+    if machine.refusal:
+        return
+    for index, (topology, ranks, bandwidth, latency) in enumerate(machine.dimensions, 1):
+        title = f"dimension {index}" if len(machine.dimensions) > 1 else "network"
+        yield title, f"{topology} of {ranks:,}, {bandwidth:,g} GiB/s, {latency:,g} ns"
+    if system.replays:
+        yield "mode", "replay, in which every node is a timer"
+        return
+    by_list: dict[str, list[str]] = {}
+    for kind, algorithms in system.algorithms.items():
+        names = "custom" if kind in system.custom else ", ".join(map(str, algorithms)) or "none"
+        by_list.setdefault(names, []).append(collective_name(kind).lower().replace("_", "-"))
+    lists = [x if len(by_list) == 1 else f"{x} for {text.listing(y)}" for x, y in by_list.items()]
+    yield "algorithms", "; ".join(lists)
+    yield "chunks", f"{system.splits:,}, {system.active_chunks:,} at once"
+    rates = f"{system.peak_performance:,g} TFLOP/s, {system.local_bandwidth:,g} GB/s"
+    yield "compute", f"roofline at {rates}" if system.has_roofline else "the nodes' durations"
+    if machine.memory.kind is not MemoryKind.NONE:
+        yield "remote memory", str(machine.memory.kind or "undefined")
+    flags = {
+        "congestion-aware": files.congestion_aware,
+        "rendezvous": files.rendezvous,
+        "memory tracking": system.tracks_memory,
+    }
+    if any(flags.values()):
+        yield "also", ", ".join(name for name, is_on in flags.items() if is_on)
+
+
+def change_words(time: int | None, before: int | None) -> str:
+    return f"{time / before - 1:+.1%}" if time and before and time != before else ""
+
+
+def sweep_rows(points: "Sequence[SweepPoint]") -> list[tuple[str, str, str]]:
+    """The factor, the time, and its change."""
+    usual = next((each.time_ns for each in points if each.factor == 1), None)
+    return [
+        (f"×{factor:g}", text.duration(time / 1000) if time else "-", change_words(time, usual))
+        for factor, time in points
+    ]

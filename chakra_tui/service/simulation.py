@@ -1,0 +1,117 @@
+"""Runs of the simulator as time models, and what other settings would buy."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from chakra_tui.analysis.basis import Basis, Played
+from chakra_tui.consumers.astra.dry_run import DryRun, predict
+from chakra_tui.consumers.astra.log import Log
+from chakra_tui.consumers.astra.program import Program
+from chakra_tui.consumers.astra.simulator import RunOutcome
+from chakra_tui.errors import TraceError
+from chakra_tui.progress import Progress, share, silent
+from chakra_tui.rules.judging import SetReport
+from chakra_tui.schema.bulk import Array
+from chakra_tui.service.check import DryRunRequest, dry_run
+from chakra_tui.service.opening import ConsumerSetup
+from chakra_tui.service.workers import SERIAL, Workers
+from chakra_tui.trace.rankset import RankSet
+
+BANDWIDTH_FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)
+NEEDS = {
+    Basis.SIMULATED: "simulated times need the simulator's files: --system and --network",
+    Basis.LOGGED: "logged times need the simulator's log: --log",
+}
+
+
+def played(
+    rank_set: RankSet,
+    setup: ConsumerSetup,
+    basis: Basis,
+    progress: Progress = silent,
+    workers: Workers = SERIAL,
+) -> dict[int, Played]:
+    """By rank."""
+    _require(setup, basis)
+    request = DryRunRequest([rank_set], setup, records_times=True)
+    return played_in(dry_run(request, progress, workers).worst, setup, basis, progress)
+
+
+def played_in(
+    report: SetReport, setup: ConsumerSetup, basis: Basis, progress: Progress = silent
+) -> dict[int, Played]:
+    _require(setup, basis)
+    programs, run = report.pairing.programs, report.run
+    if basis is Basis.LOGGED and setup.log:
+        found = {rank: _logged(setup.log, each) for rank, each in programs.items()}
+    else:
+        if not run.configuration.records_times:
+            recording = replace(run.configuration, records_times=True)
+            run = predict(report.rank_set, recording, report.pairing, report.unusable, progress)
+        found = _simulated(run, programs)
+    unread = Played(basis, "This rank cannot be read.")
+    return {each.rank: found.get(each.rank, unread) for each in report.rank_set.members}
+
+
+def _require(setup: ConsumerSetup, basis: Basis) -> None:
+    if not (setup.machine if basis is Basis.SIMULATED else setup.log):
+        raise TraceError(NEEDS[basis])
+
+
+def _ran(program: Program, starts: Array, ends: Array) -> tuple[Array, Array, Array]:
+    done = (starts >= 0) & (ends >= 0) & (program.rows >= 0)
+    return program.rows[done], starts[done], ends[done]
+
+
+def _simulated(run: DryRun, programs: Mapping[int, Program]) -> dict[int, Played]:
+    if run.outcome is RunOutcome.ABORTS:
+        words = f"ASTRA-sim aborts, so there are no times: {run.chains[0].links[-1]}."
+        return dict.fromkeys(programs, Played(Basis.SIMULATED, words))
+    words = f"As ASTRA-sim would run it ({run.accuracy}); communication includes waiting for peers."
+    is_whole = run.outcome is RunOutcome.FINISHES
+    words += "" if is_whole else " The run stalls; what never completes is left out."
+    return {
+        rank: Played(Basis.SIMULATED, words, _ran(program, *run.node_times[rank]), is_whole)
+        for rank, program in programs.items()
+    }
+
+
+def _logged(log: Log, program: Program) -> Played:
+    if program.rank not in log.issues or not len(program):
+        words = (
+            'The log has no issue lines for this rank; they need `"trace-enabled": 1` and log.log.'
+        )
+        return Played(Basis.LOGGED, words)
+    columns = []
+    for events in (log.issues, log.callbacks):
+        ids, ticks = np.array(events.get(program.rank, ()), np.uint64).reshape(-1, 2).T
+        nodes = np.minimum(program.ids.searchsorted(ids), len(program) - 1)
+        is_known, column = program.ids[nodes] == ids, np.full(len(program), -1)
+        column[nodes[is_known]] = ticks[is_known]
+        columns.append(column)
+    is_whole = program.rank in log.finishes
+    words = "The run in the log." + ("" if is_whole else " What did not complete is left out.")
+    return Played(Basis.LOGGED, words, _ran(program, *columns), is_whole)
+
+
+class SweepPoint(NamedTuple):
+    factor: float  # of every dimension's bandwidth
+    time_ns: int | None  # None unless the run finishes
+
+
+def sweep(
+    report: SetReport, factors: Sequence[float] = BANDWIDTH_FACTORS, progress: Progress = silent
+) -> list[SweepPoint]:
+    machine, points = report.run.configuration.machine, []
+    if machine is None:
+        raise TraceError(NEEDS[Basis.SIMULATED])
+    for index, factor in enumerate(factors):
+        run, stage = report.run, share(progress, index, len(factors))
+        if factor != 1:
+            varied = replace(run.configuration, machine=machine.with_bandwidth_times(factor))
+            run = predict(report.rank_set, varied, report.pairing, report.unusable, stage)
+        points.append(SweepPoint(factor, run.length_ns))
+    return points
