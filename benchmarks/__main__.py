@@ -16,6 +16,7 @@ SECTIONS = {
         processes.scaling,
         processes.feeders,
         processes.ranks,
+        processes.simulation,
         profiles.profile,
         profiles.conversion,
         interaction.launch,

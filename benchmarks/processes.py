@@ -162,6 +162,22 @@ def ranks(options):
         yield f"{count:,}", f"{one:.1f} s", f"{two:.1f} s", f"{one / two:.2f}", f"{memory:,.0f} MB"
 
 
+def simulation(options):
+    yield "ranks of 10,000 nodes", "`check`", "timed `dry-run`", "ratio", "memory, all processes"
+    for count in (104, 1024):
+        folder = shapes.rank_set(options.data / f"ranks-{count}", count)
+        system, network = shapes.ring_configuration(options.data, count)
+        given = [folder, "--groups", folder / "groups.json"]
+        timed = [*APP, "dry-run", *given, "--system", system, "--network", network]
+        rounds = [
+            (once([*APP, "check", *given]), _peak_of_all_processes(timed))
+            for _ in range(options.repeats)
+        ]
+        plain, run = (statistics.median(pair[side].seconds for pair in rounds) for side in (0, 1))
+        memory = f"{max(pair[1].megabytes for pair in rounds):,.0f} MB"
+        yield f"{count:,}", f"{plain:.1f} s", f"{run:.1f} s", f"{run / plain:.2f}", memory
+
+
 def feeders(options):
     yield "`feed` of a million synthetic nodes", "`window`", "`batch`", "`v3`"
     path = _file(options, "synthetic", shapes.synthetic, MILLION)

@@ -171,3 +171,20 @@ def rank_set(folder, ranks, count=10_000):
     }
     (folder / "groups.json").write_text(json.dumps(groups))
     return folder
+
+
+def ring_configuration(folder, ranks):
+    """The paths of a system and a network file."""
+    kinds = ("all-reduce", "all-gather", "reduce-scatter", "all-to-all")
+    settings = {f"{kind}-implementation": ["ring"] for kind in kinds} | {
+        "scheduling-policy": "LIFO",
+        "collective-optimization": "baseline",
+        "preferred-dataset-splits": 4,
+        "local-mem-bw": 1600,
+    }
+    system, network = folder / "ring.json", folder / f"ring-{ranks}.yml"
+    system.write_text(json.dumps(settings))
+    network.write_text(
+        f"topology: [Ring]\nnpus_count: [{ranks}]\nbandwidth: [50]\nlatency: [500]\n"
+    )
+    return system, network

@@ -15,6 +15,7 @@ from chakra_tui.trace.source import Spool
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
 FAULTS = CASES / "faults"
+CONFIGURED = CASES / "astra-config"
 CORPUS = Path(os.environ.get("CHAKRA_CORPUS", ROOT.parent / "shared" / "corpus"))
 HEADER = wire.frame(m.Header(version="0.0.4").SerializeToString())
 HOSTILE_NAMES = [
@@ -158,3 +159,11 @@ def acyclic_nodes(draw, most=25):
             node(id, *draw(earlier), ctrl=draw(earlier)[:1], micros=draw(st.integers(1, 50)))
         )
     return draw(st.one_of(st.just(nodes), st.permutations(nodes)))
+
+
+def configured(name):
+    """A recorded run's rank prefix, and the keywords that give its files."""
+    folder = CONFIGURED / name
+    names = {"system": "system.json", "network": "network.yml", "memory": "memory.json"}
+    names |= {"groups": "groups.json"} if (folder / "groups.json").exists() else {}
+    return folder / "trace", {keyword: folder / file for keyword, file in names.items()}

@@ -83,7 +83,7 @@ def read_profile(data):
     if trace.origin.form.is_profile:
         chakra_tui.reading.profiler.gathering.glimpse(spooled(device), member, False, silent)
     OpenRank.alone(trace).findings()
-    for basis in Basis:
+    for basis in (Basis.RECORDED, Basis.STREAMS, Basis.REPLAY):
         slices_of(trace, timeline(trace, basis))
         contributors(trace, critical_path(trace, basis))
     rank_collectives(trace, 0)

@@ -1,4 +1,4 @@
-"""Regenerates screenshots/ from the real app, on the built-in samples."""
+"""Regenerates screenshots/ from the real app, on our own traces."""
 
 import asyncio
 import os
@@ -7,11 +7,13 @@ import tempfile
 from pathlib import Path
 
 from chakra_tui import demo
+from chakra_tui.service.opening import OpenRequest, find_sets
 from chakra_tui.ui.app import ChakraApp, Launch
 from chakra_tui.ui.state.store import FOLDER_VARIABLE
 from tools import svg
 from tools.driving import settle, strips_of
 
+ROOT = Path(__file__).resolve().parent.parent
 SMALL, MEDIUM, LARGE = (80, 24), (100, 28), (140, 38)
 # By file name: sample, size and keys.
 SHOTS = {
@@ -28,6 +30,7 @@ SHOTS = {
     "graph": ("sound", SMALL, ": 2 0 enter D"),
     "traffic": ("sound", SMALL, "5 T"),
     "flame": ("sound", (119, 24), "4 t j j"),
+    "run": ("step-dp2-tp2-pp2", (100, 26), "U U 6 b x 2 enter"),
     "diff": ("deadlock", (100, 24), "8 c 2 enter"),
 }
 # The tour of the three jobs: keys, caption and seconds.
@@ -45,11 +48,20 @@ TOUR = [
 ]
 
 
+def launch(name):
+    """A sample, or else one of the recorded runs."""
+    if name in demo.SAMPLES:
+        return Launch([demo.rank_set(name)], sample=name)
+    os.chdir(ROOT / "tests" / "cases" / "astra-config" / name)
+    request = OpenRequest(["."])
+    return Launch(find_sets(request), request)
+
+
 async def capture(sample, size, steps):
     """The screen after each step's keys, and its background."""
     with tempfile.TemporaryDirectory() as folder:
         os.environ[FOLDER_VARIABLE] = folder
-        app, screens = ChakraApp(Launch([demo.rank_set(sample)], sample=sample)), []
+        app, screens = ChakraApp(launch(sample)), []
         async with app.run_test(size=size) as pilot:
             await settle(pilot)
             for keys in steps:
@@ -61,9 +73,7 @@ async def capture(sample, size, steps):
 
 
 def main():
-    folder = Path(
-        sys.argv[1] if len(sys.argv) > 1 else Path(__file__).parent.parent / "screenshots"
-    )
+    folder = Path(sys.argv[1] if len(sys.argv) > 1 else ROOT / "screenshots").resolve()
     os.environ["COLORTERM"] = "truecolor"
     os.environ.pop("NO_COLOR", None)
     for name, (sample, size, keys) in SHOTS.items():

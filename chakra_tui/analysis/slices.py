@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from chakra_tui.analysis.basis import Basis
 from chakra_tui.analysis.calls import calls_of
 from chakra_tui.analysis.schedule import LANE_KINDS, NEVER, LaneKind, lane_kinds
 from chakra_tui.analysis.timeline import Lane, Timeline
 from chakra_tui.analysis.tree import Tree
 from chakra_tui.progress import Progress, silent
 from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.messages import RECV
 from chakra_tui.trace import scan
 from chakra_tui.trace.intervals import Busy
 from chakra_tui.trace.model import TraceModel
@@ -72,8 +74,13 @@ def slices_of(trace: TraceModel, timeline: Timeline, progress: Progress = silent
         rows = np.concatenate([lane.rows for lane in lanes])
         rows = rows[is_slice[rows]]
         kind = LANE_KINDS[np.bincount(kinds[rows], minlength=1).argmax()]
+        # The simulator lets receives wait beside other communication, which they would hide.
+        is_apart = (trace.types[rows] == RECV) & (schedule.basis in (Basis.SIMULATED, Basis.LOGGED))
+        rows, receives = rows[~is_apart], rows[is_apart]
         for level, depth in enumerate(np.unique(depths[rows]).tolist()):
             bands.append(band(title, kind, level, rows[depths[rows] == depth]))
+        if len(receives):
+            bands.append(band("receives", LaneKind.COMMUNICATION, 0, receives))
     band_of, place_of = np.full(count, -1, np.int32), np.zeros(count, np.int32)
     for index, each in enumerate(bands):
         band_of[each.rows], place_of[each.rows] = index, np.arange(len(each.rows))

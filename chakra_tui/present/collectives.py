@@ -55,7 +55,7 @@ def caveats(collectives: Sequence[Matched]) -> Iterator[str]:
     if differing := sum(not each.agrees for each in collectives):
         yield f"{share(differing)} differ in type or size between ranks, and are not compared."
     if collectives and collectives[0].parts[0].arrival is not None:
-        yield "These are the simulator's times, in which a rank waits from its issue to the last."
+        yield "These are the simulator's times. They include each rank's wait for the last to come."
     elif any(each.waiting for each in collectives):
         yield "The rank with the shortest duration came last; the others waited for it."
 

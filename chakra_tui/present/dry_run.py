@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -170,9 +171,20 @@ def rank_rows(run: DryRun) -> list[RankRow]:
     return [RankRow(ranks, *figures) for figures, ranks in alike.items()]
 
 
+def distinct_chains(run: DryRun) -> list[Chain]:
+    """Ranks that stall on their own copy of one node are told once."""
+    distinct: dict[object, Chain] = {}
+    for index, chain in enumerate(run.chains):
+        is_local = len({each.rank for each in chain.links}) == 1
+        key = tuple((x.place.node, x.text) for x in chain.links) if is_local else index
+        first = distinct.setdefault(key, replace(chain, ranks=[]))
+        first.ranks += chain.ranks
+    return list(distinct.values())
+
+
 def chain_title(chain: Chain) -> str:
     rule, _ = explanation_of(chain.trouble)
-    return f"{rule.name}, which stalls {text.rank_list(chain.ranks)}"
+    return f"{rule.name}, which stalls {text.rank_list(sorted(chain.ranks))}"
 
 
 def chain_advice(chain: Chain) -> str:

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 from chakra_tui import text
 from chakra_tui.consumers.astra.comparison import Comparison, done_in
+from chakra_tui.consumers.astra.diagnosis import Link
 from chakra_tui.consumers.astra.dry_run import DryRun
 from chakra_tui.consumers.astra.simulator import RunOutcome
 from chakra_tui.present import Json
+from chakra_tui.trace.finding import Place
 
 
 def summary(found: Comparison) -> str:
@@ -19,10 +21,25 @@ def summary(found: Comparison) -> str:
         why = f": {log.fatal.message}" if log.fatal else ", as it ends without a word"
         return f"In the log the run aborts{why}."
     if found.outcome is RunOutcome.STALLS:
-        return f"In the log the run stalls: {who}."
+        where = "" if log.has_start else "in the part given, "
+        return f"In the log the run stalls: {where}{who}."
     if log.has_exit:
         return f"The log lacks its start, and in what is there {who}."
     return f"The log ends early, and so far {who}. The run goes on, was cut off or has crashed."
+
+
+def node_lines(found: Comparison) -> list[tuple[Place, str]]:
+    """What the log says of nodes, once for all the ranks of which it says so."""
+    alike: dict[tuple[int, str], list[Link]] = {}
+    for each in found.nodes:
+        if each.place.node is not None:
+            alike.setdefault((each.place.node, each.text), []).append(each)
+    lines = []
+    for (node, words), links in alike.items():
+        ranks = sorted({each.rank for each in links if each.rank is not None})
+        where = f" of {text.rank_list(ranks)}" if ranks else ""
+        lines.append((links[0].place, f"node {node}{where} {words}"))
+    return lines
 
 
 def notes(found: Comparison, run: DryRun) -> Iterator[str]:

@@ -24,7 +24,11 @@ def settings(machine: Machine) -> Iterator[tuple[str, str]]:
         return
     by_list: dict[str, list[str]] = {}
     for kind, algorithms in system.algorithms.items():
-        names = "custom" if kind in system.custom else ", ".join(map(str, algorithms)) or "none"
+        names = " then ".join(map(str, algorithms)) or "none"
+        if len(set(algorithms)) == 1 and len(algorithms) == len(machine.dimensions):
+            names = str(algorithms[0])
+        if kind in system.custom:
+            names = "custom"
         by_list.setdefault(names, []).append(collective_name(kind).lower().replace("_", "-"))
     lists = [x if len(by_list) == 1 else f"{x} for {text.listing(y)}" for x, y in by_list.items()]
     yield "algorithms", "; ".join(lists)

@@ -170,8 +170,9 @@ class UnsupportedNode(Rule):
     )
     MEMORY = Variant(
         "memory",
-        "Configure remote memory in the simulator, and say so with `check --remote-memory`; or "
-        "make the node a COMP_NODE.",
+        "Give the simulator a memory file with a `memory-type` that has memory; where no such "
+        "file is given here, assume one with `check --remote-memory`. Or make the node a "
+        "COMP_NODE.",
         (Trouble.MEMORY_NODE,),
     )
     INVALID = Variant(

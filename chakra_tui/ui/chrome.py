@@ -103,7 +103,7 @@ def offer_line(workspace: Workspace, file_change: str) -> BarLine | None:
         return BarLine([Spot([(words, Ink.PLAIN)], "U")], [hint("U", "uses it")], wraps=True)
     if files := workspace.files_beside:
         names = " and ".join(map(os.path.basename, (files.system, files.network)))
-        words = f" {names}, beside the traces, seem to be the simulator's."
+        words = f" {names}, found here, can configure the run."
         return BarLine([Spot([(words, Ink.PLAIN)], "U")], [hint("U", "uses them")], wraps=True)
     return None
 

@@ -64,7 +64,8 @@ def test_public_signatures(release):
         by_position = [each for each in then if each[1] != "KEYWORD_ONLY"]
         assert now[: len(by_position)] == by_position, name
         assert all(each in now for each in then), name
-        assert all(default is not None for *_, default in (x for x in now if x not in then)), name
+        added = [each for each in now if each not in then and each[1] != "VAR_KEYWORD"]
+        assert all(default is not None for *_, default in added), name
 
 
 @each_release

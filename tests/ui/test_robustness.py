@@ -71,7 +71,7 @@ async def test_hidden_views_forget_the_rank_that_was_left(browse, tmp_path):
 
 async def test_reloading_keeps_every_setting(browse, sample):
     async with browse(sample("sound")) as user:
-        await user.press("U > 6 M 3")
+        await user.press("U > 6 A 3")
         await user.enter("=", "64")
         await user.enter("&", "type=COLL")
         await user.press("t")

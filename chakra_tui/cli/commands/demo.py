@@ -29,7 +29,10 @@ def run(
     One rank with several faults, eight ranks with a deadlock, or eight sound ones.
     """
     if output is None:
-        return browse([demo.rank_set(sample)], OpenRequest(()), setup, position, ascii_only, sample)
+        rank_set, machine = demo.rank_set(sample), setup.machine
+        if machine and machine.ranks and not rank_set.is_lone:
+            rank_set = rank_set.of_size(machine.ranks)
+        return browse([rank_set], OpenRequest(()), setup, position, ascii_only, sample)
     with Outputs([]) as outputs:
         outputs.make_folder(output)
         for name, content in demo.files(sample).items():

@@ -84,14 +84,15 @@ def _lines(report: SetReport) -> Iterator[str]:
         yield from table(wording.rank_heading(result), [x.cells() for x in rows[:_SHOWN_ROWS]])
         if len(rows) > _SHOWN_ROWS:
             yield f"and {len(rows) - _SHOWN_ROWS:,} more; see --format json"
-    for chain in result.chains[:_SHOWN_CHAINS]:
+    chains = wording.distinct_chains(result)
+    for chain in chains[:_SHOWN_CHAINS]:
         yield ""
         if result.outcome is RunOutcome.STALLS:
             yield paint(f"{wording.chain_title(chain)}:", BOLD)
             for _, words in wording.chain_lines(chain, _SHOWN_ROWS):
                 yield from wrapped(words, "  ", "      ")
         yield from wrapped(wording.chain_advice(chain), "  fix: ", "       ")
-    if (more := len(result.chains) - _SHOWN_CHAINS) > 0:
+    if (more := len(chains) - _SHOWN_CHAINS) > 0:
         yield f"\nand {text.plural(more, 'more cause')}; see --format json"
     yield ""
     machine = result.configuration.machine
@@ -104,9 +105,9 @@ def _lines(report: SetReport) -> Iterator[str]:
 def _log_lines(found: Comparison, run: DryRun) -> Iterator[str]:
     yield ""
     yield from (paint(line, BOLD) for line in wrapped(log.summary(found), "", "  "))
-    named = [each for each in found.nodes if each.place.node is not None]
-    for each in named[:_SHOWN_NODES]:
-        yield from wrapped(str(each), "  ", "      ")
+    named = log.node_lines(found)
+    for _, words in named[:_SHOWN_NODES]:
+        yield from wrapped(words, "  ", "      ")
     if len(named) > _SHOWN_NODES:
         yield f"  and {len(named) - _SHOWN_NODES:,} more; see --format json"
     for note in log.notes(found, run):

@@ -44,12 +44,12 @@ def logged(found: Comparison, run: DryRun, width: int) -> Iterator[Item]:
     yield from (line(), *paragraph(log.summary(found), width, Ink.STRONG))
     for note in log.notes(found, run):
         yield from paragraph(note, width, Ink.WARNING if found.disagreements else Ink.MUTED)
-    for each in [each for each in found.nodes if each.place.node is not None][:_SHOWN_LINKS]:
-        yield from wrapped([(str(each), Ink.PLAIN)], width, 4, 2, Entry(link=ToPlace(each.place)))
+    for place, words in log.node_lines(found)[:_SHOWN_LINKS]:
+        yield from wrapped([(words, Ink.PLAIN)], width, 4, 2, Entry(link=ToPlace(place)))
 
 
 def causes(run: DryRun, width: int) -> Iterator[Item]:
-    for chain in run.chains[:_SHOWN_CHAINS]:
+    for chain in wording.distinct_chains(run)[:_SHOWN_CHAINS]:
         yield line()
         if run.outcome is RunOutcome.STALLS:
             yield from paragraph(wording.chain_title(chain), width, Ink.STRONG)

@@ -41,7 +41,8 @@ def read_network(path: str, is_congestion_aware: bool) -> tuple[tuple[Dimension,
         fault = (
             f"`topology` has {len(dimensions)} dimensions; the congestion-aware program takes one"
         )
-        file.refuse("topology", fault, "Use the congestion-unaware program, or one.", "1-dim")
+        remedy = "Use the congestion-unaware program, or a network of one dimension."
+        file.refuse("topology", fault, remedy, "1-dim")
     return dimensions, file.flaws
 
 

@@ -1,0 +1,165 @@
+"""Predictions under the simulator's own files, against its recorded runs and logs."""
+
+import json
+import shutil
+
+import pytest
+
+import chakra_tui
+from tests.support import CONFIGURED, configured
+
+RUNS = {each["set"]: each for each in json.loads((CONFIGURED / "expected.json").read_text())}
+ROUGH = {
+    "aware-send-two-hops",
+    "dims-three-one-late",
+    "halving-six-ranks",
+    "ring-coincidence",
+    "roofline-zero-ops",
+    "step-pp2-tp2-aware",
+}
+LOGS = sorted([*CONFIGURED.glob("*/log.txt"), *CONFIGURED.glob("*/debug.log")])
+
+
+def command_line(name):
+    """The simulator's, with `dry-run` in place of its name."""
+    folder, run = CONFIGURED / name, RUNS[name]
+    groups = folder / "groups.json"
+    return [
+        "dry-run",
+        f"--workload-configuration={folder / 'trace'}",
+        f"--system-configuration={folder / 'system.json'}",
+        *("--network-configuration", folder / "network.yml"),
+        f"--remote-memory-configuration={folder / 'memory.json'}",
+        f"--comm-group-configuration={groups if groups.exists() else 'empty'}",
+        *run["flags"],
+        *["--congestion-aware"] * (run["backend"] == "congestion-aware"),
+    ]
+
+
+def read(cli, name, log):
+    return cli(*command_line(name), "--log", log, "--format", "json").json["log"]
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_recorded_run(cli, name):
+    result, real = cli(*command_line(name), "--format", "json"), RUNS[name]
+    found = result.json
+    assert found["accuracy"] == ("rough" if name in ROUGH else "exact")
+    assert bool(found["accuracy_reasons"]) == (name in ROUGH)
+    assert (found["outcome"], found["done"]) == (real["outcome"], real["done"])
+    assert result.status == (real["outcome"] != "finishes")
+    if name not in ROUGH:
+        assert (found["time_ns"], found["exposed_ns"]) == (real["time_ns"], real["exposed_ns"])
+
+
+@pytest.mark.parametrize("path", LOGS, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_recorded_log(cli, path):
+    found, real = read(cli, path.parent.name, path), RUNS[path.parent.name]
+    for key in ("outcome", "time_ns", "exposed_ns"):
+        assert found[key] == real[key]
+    assert found["agrees"] is True
+    assert found["done"] == (real["done"] if path.name == "debug.log" else None)
+
+
+def test_of_an_appended_log_the_last_run_counts(cli, tmp_path):
+    names = ("roofline-no-ops-late", "ring-four-types", "ring-late-rank")
+    log = tmp_path / "log.log"
+    log.write_bytes(b"".join((CONFIGURED / each / "log.txt").read_bytes() for each in names))
+    found = read(cli, names[-1], log)
+    assert (found["time_ns"], found["nodes"]) == (RUNS[names[-1]]["time_ns"], [])
+    assert "It holds 3 runs; this is the last." in found["notes"]
+
+
+def test_a_log_that_is_cut_anywhere_gives_no_wrong_time(cli, tmp_path):
+    whole, log = (CONFIGURED / "ring-late-rank/log.txt").read_bytes(), tmp_path / "log.txt"
+    real, first = RUNS["ring-late-rank"]["time_ns"], whole.index(b"finished")
+    for end in range(first, first + 60):
+        log.write_bytes(whole[:end])
+        found = read(cli, "ring-late-rank", log)
+        assert found["outcome"] is None and found["disagreements"] == []
+        assert all(x in (None, y) for x, y in zip(found["time_ns"] or real, real, strict=True))
+
+
+def test_the_end_of_a_stalled_log_leads_to_the_cause(cli, tmp_path):
+    name, log = "roofline-no-ops-late", tmp_path / "tail.txt"
+    log.write_text("".join((CONFIGURED / name / "log.txt").read_text().splitlines(True)[-6:]))
+    words = " ".join(cli(*command_line(name), "--log", log).out.split())
+    assert "unfit-node, which stalls ranks 0 and 1: rank 0 node 2 has no integer `num_ops`" in words
+    assert "stalls: in the part given, no rank finished" in words
+    assert "was never released The prediction agrees, and gives the cause." in words
+
+
+def test_the_log_of_another_run_disagrees(cli):
+    found = read(cli, "ring-four-types", CONFIGURED / "roofline-no-ops-late/log.txt")
+    assert found["agrees"] is False
+    assert found["disagreements"] == ["In the log the run stalls; by the prediction it finishes."]
+
+
+def test_a_file_that_is_no_log_is_refused(cli):
+    result = cli(*command_line("one-ring"), "--log", CONFIGURED / "one-ring/system.json")
+    assert result.status == 2 and "system.json: no line of it" in result.err
+
+
+def test_logged_and_simulated_timelines_agree():
+    log = next(each for each in LOGS if each.name == "debug.log" and "step-" in each.parent.name)
+    path, files = configured(log.parent.name)
+    simulated, logged = (
+        chakra_tui.timeline(path, time=each, log=log, **files) for each in ("simulated", "logged")
+    )
+    lengths = [
+        [round(each["length_micros"] * 1000) for each in x["ranks"]] for x in (simulated, logged)
+    ]
+    assert lengths == [RUNS[log.parent.name]["time_ns"]] * 2
+
+
+def test_a_sweep_gives_what_an_edited_network_file_gives(tmp_path):
+    path, files = configured("ring-late-rank")
+    found = chakra_tui.dry_run(path, sweep=True, **files)
+    swept = {each["bandwidth_factor"]: each["time_ns"] for each in found["sweep"]}
+    faster = tmp_path / "network.yml"
+    faster.write_text(files["network"].read_text().replace("[ 50 ]", "[ 100 ]"))
+    again = chakra_tui.dry_run(path, **files | {"network": faster})
+    assert swept[2] == max(again["time_ns"]) < swept[1] == max(found["time_ns"])
+
+
+def test_simulated_times_need_the_files(cli):
+    result = cli("timeline", CONFIGURED / "one-ring", "--time", "simulated")
+    assert result.status == 2 and "--system and --network" in result.err
+
+
+@pytest.mark.parametrize(
+    ("name", "rule", "words"),
+    [
+        ("system-no-splits", "bad-setting", "preferred-dataset-splits"),
+        ("system-trailing-comma", "bad-setting", "column"),
+        ("system-algorithm-unknown", "bad-setting", "-implementation"),
+        ("system-unknown-keys", "bad-setting", "ignores"),
+        ("roofline-false", "bad-setting", "roofline-enabled"),
+        ("network-topology-lower-case", "bad-setting", "Ring"),
+        ("network-more-ranks", "rank-count", "npus_count"),
+        ("network-fewer-ranks", "rank-count", "ignores the other files"),
+        ("halving-all-to-all", "unfit-algorithm", "all-to-all-implementation"),
+        ("tree-six-ranks", "unfit-algorithm", "power of two"),
+        ("roofline-no-ops-late", "unfit-node", "num_ops"),
+        ("system-track-memory-no-inputs", "unfit-node", "inputs"),
+    ],
+)
+def test_check_names_the_setting(name, rule, words):
+    path, files = configured(name)
+    found = chakra_tui.check(path, select=[rule], **files)["findings"]
+    assert any(words in f"{each['message']} {each['fix']}" for each in found), found
+
+
+def test_a_misspelt_key_gets_the_nearest_real_one(tmp_path):
+    path, files = configured("one-ring")
+    system = shutil.copy(files["system"], tmp_path / "system.json")
+    system.write_text(system.read_text().replace("endpoint-delay", "endpoint_dealy"))
+    found = chakra_tui.check(path, select=["bad-setting"], **files | {"system": system})
+    assert ["endpoint-delay" in each["fix"] for each in found["findings"]] == [True]
+
+
+def test_a_separate_false_switches_rendezvous_on_as_in_the_simulator(cli):
+    line = [x for x in command_line("rendezvous-both-send-first") if "--rendezvous" not in str(x)]
+    assert cli(*line, "--rendezvous-protocol=false").status == 0
+    result = cli(*line, "--rendezvous-protocol", "false")
+    assert result.status == 1 and "switches it on" in result.err
