@@ -112,6 +112,9 @@ def _make(trace: TraceModel, basis: Basis, progress: Progress) -> Schedule:
     if not found.is_known:
         return found
     untimed, statement = untimed_work(trace, progress), found.statement
+    if basis is not Basis.RECORDED:
+        running = lane_kinds(trace, progress)[found.starts != NEVER]
+        untimed = [kind for kind in untimed if (running == LANE_KINDS.index(kind)).any()]
     if left_out := np.count_nonzero(found.starts == NEVER):
         why = "have no start time" if basis is Basis.RECORDED else "never run"
         statement += f" Left out: {left_out:,} that {why}."

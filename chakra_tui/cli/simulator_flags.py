@@ -3,11 +3,11 @@
 from collections.abc import Container, Iterator
 
 _WORKLOAD, _GROUPS = "--workload-configuration", "--comm-group-configuration"
-_RENDEZVOUS = "--rendezvous-protocol"
+_MEMORY, _RENDEZVOUS = "--remote-memory-configuration", "--rendezvous-protocol"
 _OURS = {
     "--system-configuration": "--system",
     "--network-configuration": "--network",
-    "--remote-memory-configuration": "--memory",
+    _MEMORY: "--memory",
     _GROUPS: "--groups",
 }
 _WITHOUT_EFFECT = ("--comm-scale", "--compute-scale", "--logging-folder", "--logging-configuration")
@@ -17,6 +17,8 @@ _OFF = ("false", "f", "0")
 def translated(words: list[str], known: Container[str], warnings: list[str]) -> list[str]:
     """The simulator passes over flags that it does not know, and so does its stand-in."""
     stands_in = any(word.partition("=")[0] == _WORKLOAD for word in words)
+    if stands_in and not any(word.partition("=")[0] in (_MEMORY, "--memory") for word in words):
+        warnings.append(f"the simulator exits at once without {_MEMORY}; none is assumed here")
     return list(_translate(list(reversed(words)), known, stands_in, warnings))
 
 

@@ -15,7 +15,7 @@ _ARGUMENTS = "\0"
 
 def short_name(name: str, width: int) -> str:
     if len(name) <= width:
-        return name
+        return text.clip(name, width)
     if name.startswith(_AUTOGRAD):
         return "autograd: " + short_name(name.removeprefix(_AUTOGRAD), width - len("autograd: "))
     if _SIGNATURE.search(whole := name[:_LONGEST]) and (bare := _without_brackets(whole)):

@@ -165,6 +165,6 @@ class UnfitNode(_NodesAgainstSettings):
     explains = (Trouble.UNFIT_FOR_SETTING,)
     INSTANT = Variant(
         "instant",
-        "Give the first node more work, or the remote memory a latency, so that it takes 1 ns.",
+        "Give the first node more work, or the network or memory a latency, so that it takes 1 ns.",
         (Trouble.INSTANT_START,),
     )

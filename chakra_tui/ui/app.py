@@ -131,9 +131,11 @@ class ChakraApp(App[None], inherit_bindings=False):
         if isinstance(event, events.AppBlur | events.AppFocus):
             return  # they would take the focus from its pane, and repaint it
         is_input = isinstance(event, events.Key | events.MouseDown | events.MouseUp | events.Paste)
-        if is_input and not event.is_forwarded and self.screen_stack:
+        if isinstance(event, events.InputEvent | events.Paste) and not self.screen_stack:
+            return  # the app is closing
+        if is_input and not event.is_forwarded:
             await ordering.settle(self, self.board)
-            if self.return_code is not None:
+            if self.return_code is not None or not self.screen_stack:
                 return  # it came after the key that quits
             if self.browser and not isinstance(event, events.MouseUp):
                 self.browser.clear_notice()

@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 import chakra_tui
-from tests.support import CONFIGURED, configured
+from chakra_tui.schema import messages as m
+from tests.support import CONFIGURED, collective, configured, node, write
 
 RUNS = {each["set"]: each for each in json.loads((CONFIGURED / "expected.json").read_text())}
 ROUGH = {
@@ -163,3 +164,76 @@ def test_a_separate_false_switches_rendezvous_on_as_in_the_simulator(cli):
     assert cli(*line, "--rendezvous-protocol=false").status == 0
     result = cli(*line, "--rendezvous-protocol", "false")
     assert result.status == 1 and "switches it on" in result.err
+
+
+@pytest.mark.parametrize("first", ["ring-late-rank", "system-policy-lower-case"])
+@pytest.mark.parametrize("last", ["system-trailing-comma", "system-algorithm-unknown"])
+def test_an_appended_run_that_aborts_at_its_start_is_the_last(cli, tmp_path, first, last):
+    log = tmp_path / "log.txt"
+    log.write_bytes(b"".join((CONFIGURED / x / "log.txt").read_bytes() for x in (first, last)))
+    found, alone = read(cli, last, log), read(cli, last, CONFIGURED / last / "log.txt")
+    assert (found["outcome"], found["summary"]) == ("aborts", alone["summary"])
+
+
+def test_the_stand_in_names_a_flag_that_the_simulator_requires(cli):
+    line = [each for each in command_line("one-ring") if "--remote-memory" not in str(each)]
+    assert "exits at once without --remote-memory-configuration" in cli(*line).err
+
+
+@pytest.fixture
+def predict(tmp_path):
+    """Four ranks at 50 GiB/s, with one chunk. `nodes` gives those of a rank."""
+
+    def run(nodes, counts=(4,), topology="Ring", latency=500, settings=(), **keywords):
+        for rank in range(4):
+            write(tmp_path / f"t.{rank}.et", nodes(rank))
+        system = json.loads((CONFIGURED / "ring-late-rank/system.json").read_text())
+        system |= {key: ["ring"] * len(counts) for key in system if key.endswith("implementation")}
+        system |= {"preferred-dataset-splits": 1, **dict(settings)}
+        network = {"topology": topology, "bandwidth": 50, "latency": latency}
+        network = {key: [value] * len(counts) for key, value in network.items()}
+        files = {"system": tmp_path / "system.json", "network": tmp_path / "network.yml"}
+        files["system"].write_text(json.dumps(system))
+        files["network"].write_text(json.dumps(network | {"npus_count": counts}))
+        return chakra_tui.dry_run(tmp_path / "t", **files, **keywords)
+
+    return run
+
+
+def gather_late_on_rank_0(rank):
+    first = node(1, micros=1 if rank else 3)
+    return [first, collective(2, 1, comm_type=m.ALL_GATHER, comm_size=4096)]
+
+
+def test_a_late_rank_holds_up_its_own_rows_first(predict):
+    assert predict(gather_late_on_rank_0, (2, 2))["time_ns"] == [3040, 3692, 3616, 4268]
+
+
+def test_under_rendezvous_a_late_rank_does_not_make_all_as_late(predict):
+    times = predict(gather_late_on_rank_0, rendezvous=True)["time_ns"]
+    assert times[:2] == [6724, 6072]
+
+
+def test_a_first_collective_that_takes_no_time_aborts(predict):
+    found = predict(
+        lambda _: [collective(1, comm_size=8)], latency=0, settings={"endpoint-delay": 0}
+    )
+    assert (found["outcome"], found["message"]) == ("aborts", "> current_time")
+
+
+def test_trees_side_by_side_are_each_the_first(predict):
+    trees = {"all-reduce-implementation": ["doubleBinaryTree"]}
+    assert (
+        predict(lambda _: [collective(1)], (2, 2), "Switch", settings=trees)["accuracy"] == "exact"
+    )
+
+
+def test_a_group_that_repeats_a_member_is_rough(predict, tmp_path):
+    (groups := tmp_path / "groups.json").write_text('{"1": [0, 1, 1]}')
+    found = predict(lambda x: [collective(1, pg_name="1") if x < 2 else node(1)], groups=groups)
+    assert found["accuracy"] == "rough"
+
+
+def test_an_absent_custom_collective_is_named(predict):
+    found = predict(lambda _: [node(1)], settings={"all-reduce-implementation-custom": ["absent"]})
+    assert any("absent.0.et" in each for each in found["notes"])

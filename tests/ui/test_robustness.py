@@ -31,6 +31,7 @@ async def test_quitting_while_another_trace_opens(browse, tmp_path):
         app.exit()
         await app.on_open(Open(workspace.address, workspace.rank_set))
         await app.on_event(events.Key("6", "6"))
+    await app.on_event(events.Key("escape", None))
     assert app.return_code == 0
 
 

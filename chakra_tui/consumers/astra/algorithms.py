@@ -7,6 +7,8 @@ from heapq import heappop, heappush
 from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
+
 from chakra_tui.consumers.astra.accuracy import Doubt
 from chakra_tui.consumers.astra.links import READY_BYTES, Links, Route
 from chakra_tui.consumers.astra.machine import Machine, Method, Topology
@@ -39,13 +41,15 @@ class Algorithms:
         is_ring = len(shape.phases) == 1 and methods == {Method.RING}
         if self._machine.files.rendezvous and (is_late or methods != {Method.RING}):
             self._doubts.add(Doubt.RENDEZVOUS)
-            starts = [last] * len(starts)
+            starts = starts if is_ring else [last] * len(starts)
         if is_late and not is_ring:
             self._doubts.add(
                 Doubt.THREE_DIMENSIONS if len(shape.dimensions) > 2 else Doubt.LATE_RANKS
             )
         if Method.TREE in methods and (is_late or shape.chunks > 1 or len(shape.phases) > 1):
             self._doubts.add(Doubt.TREE)
+        if len(shape.phases) > 1 and is_late and shape.chunks == 1:
+            return self._phase_by_phase(shape, members, starts)
         if len(shape.phases) > 1:
             return [last + self._through_dimensions(shape)] * len(members)
         exchange = _Exchange(shape.phases[0], members, shape.endpoint_delay)
@@ -55,6 +59,18 @@ class Algorithms:
         if not is_even and (not is_ring or self._machine.files.rendezvous):
             self._doubts.add(Doubt.UNEVEN_LINKS)
         return ends
+
+    def _phase_by_phase(self, shape: Shape, members: Members, starts: Sequence[int]) -> list[int]:
+        """A single chunk waits for no other, so each row of each dimension goes at its own pace."""
+        times = dict(zip(members, starts, strict=True))
+        for phase in shape.phases:
+            stride = 1 if phase.dimension == ACROSS else self.links.strides[phase.dimension]
+            for first in (each for each in members if each // stride % phase.ranks == 0):
+                row = tuple(range(first, first + stride * phase.ranks, stride))
+                exchange = _Exchange(phase, row, shape.endpoint_delay)
+                ends = self._waves(exchange, [times[each] for each in row], 1)
+                times.update(zip(row, ends, strict=True))
+        return list(times.values())
 
     def _pipeline(self, shape: Shape) -> int:
         """Each dimension serves so many phases at once, first come first served."""
@@ -116,6 +132,9 @@ class Algorithms:
         count, steps, routes = len(members), waves * phase.ring_steps, self._ring_routes(members)
         delays = {route: self._message(route, phase.message) for route in set(routes)}
         fixed = waves * (delay + (count - 1) * self._reduction(phase.message) * phase.reduces)
+        if self._machine.files.rendezvous and min(starts) != max(starts):
+            ends = self._handshakes(routes, phase.message, starts, steps)
+            return [each + steps * delay + fixed for each in ends]
         along = list(accumulate(delays[route] for route in routes))
         leads = [start - way for start, way in zip(starts, along, strict=True)]
         from_here = list(accumulate(reversed(leads), max))[::-1]
@@ -128,6 +147,20 @@ class Algorithms:
                 lead = max(lead, up_to_here[first - 1] - (laps + 1) * along[-1])
             ends.append(lead + along[index] + steps * delay + fixed)
         return ends
+
+    def _handshakes(
+        self, routes: list[Route], size: int, starts: Sequence[int], steps: int
+    ) -> list[int]:
+        """Under rendezvous a message leaves once its sender is ready and its receiver was heard."""
+        ready, data = (
+            np.array([self.links.delay(each, sent) for each in routes], float)
+            for sent in (READY_BYTES, size)
+        )
+        before = times = np.array(starts, float)
+        played = min(steps, 2 * len(routes))
+        for _ in range(played):
+            before, times = times, np.maximum(np.roll(times, 1), times + ready) + data
+        return list(map(int, times + (steps - played) * (times.max() - before.max())))
 
     def _from_peers(self, members: Members) -> list[frozenset[Route]]:
         def routes(member: int) -> frozenset[Route]:

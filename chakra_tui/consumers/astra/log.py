@@ -28,6 +28,7 @@ _FATAL = re.compile(
     r"what\(\):\s*(.*)|(Assertion `.*)|\[Error\] (.*)|((?:Unsupported memory type|Unable to open"
     r"|Remote memory access|Segmentation fault|Floating point exception|Error parsing options).*)"
 )
+_CRASH = re.compile("Segmentation fault|Floating point exception")
 _AT_EXIT = re.compile(r"free\(\)|double free|corrupted|munmap_chunk|malloc_consolidate|Aborted")
 
 
@@ -84,6 +85,7 @@ class _Reader:
         self.has_understood = self.has_text = False
         self._is_under_way = False
         self._tick, self._holder = 0, -1
+        self._last_moment: str | None = None
         self._latest: tuple[int, int] | None = None  # the rank and node of the last event
 
     def _begin_run(self) -> None:
@@ -93,18 +95,28 @@ class _Reader:
     def read(self, line: str) -> None:
         self.has_text |= bool(line.strip())
         logged = _LOGGED.search(line)
-        if logged and self.log.has_exit:
+        fatal = _FATAL.search(line)
+        is_refusal = bool(fatal) and not _CRASH.search(line)
+        if (logged or is_refusal) and self.log.has_exit:
             self._begin_run()
         is_known = self._read_event(line) or self._read_report(logged[3] if logged else line)
         if not is_known and logged and logged[2] in ("critical", "error"):
-            self._note_error(logged[3].strip("# "), is_fatal=True)
-            self._is_under_way = True
-        if fatal := _FATAL.search(line):
+            self._end_with(logged[3].strip("# "), moment=logged[0].partition(".")[0])
+        elif fatal and is_refusal:
+            self._end_with(next(filter(None, fatal.groups()), "an exception"))
+        elif fatal:
             self.log.crashed_at_exit |= self.log.has_exit
-            self._note_error(next(filter(None, fatal.groups()), "an exception"), is_fatal=True)
+            self._note_error(fatal[0], is_fatal=True)
         elif self.log.has_exit and _AT_EXIT.search(line):
             self.log.crashed_at_exit = True
         self.has_understood |= bool(is_known or logged or fatal)
+
+    def _end_with(self, message: str, moment: str | None = None) -> None:
+        """A run ends once, though perhaps in several lines of one second."""
+        if self.log.fatal and (moment is None or moment != self._last_moment):
+            self._begin_run()
+        self._note_error(message, is_fatal=True)
+        self._is_under_way, self._last_moment = True, moment
 
     def _read_event(self, line: str) -> bool:
         if not (event := _EVENT.search(line)):
@@ -154,7 +166,7 @@ class _Reader:
         if node is None and self._latest and not is_fatal:
             node = self._latest[1]
         error = LoggedError(
-            spelled_out(message.strip()[:400]), is_fatal, rank if node else None, node
+            spelled_out(message.strip()[:400]), is_fatal, None if node is None else rank, node
         )
         if error not in self.log.errors and len(self.log.errors) < _MOST_ERRORS:
             self.log.errors.append(error)

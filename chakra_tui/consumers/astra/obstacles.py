@@ -165,6 +165,6 @@ def of_tracking(machine: Machine, trace: TraceModel) -> Iterator[tuple[Array, Ob
     written, repeats = set[str](), np.zeros(len(trace), bool)
     for index in np.flatnonzero(column.kinds == values.STRING + 1).tolist():
         tensors = column.value(index)[::2]
-        repeats[column.rows[index]] = not written.isdisjoint(tensors)
+        repeats[column.rows[index]] = len(set(tensors) - written) < len(tensors)
         written.update(tensors)
-    yield repeats, obstacle(p.FATAL, "writes a tensor that another node has written", "assertion")
+    yield repeats, obstacle(p.FATAL, "writes a tensor that is written already", "assertion")

@@ -39,7 +39,9 @@ class TimedSimulation(Simulation):
         super().__init__(programs, configuration)
         self._machine, self._algorithms = machine, Algorithms(machine, self.doubts)
         self._links = self._algorithms.links
-        self._listed = {n: tuple(each) for n, each in configuration.listed_groups().items()}
+        listed = configuration.listed_groups()
+        self._listed = {number: tuple(dict.fromkeys(each)) for number, each in listed.items()}
+        self._repeating = {n for n, each in listed.items() if len(each) > len(self._listed[n])}
         self._involved = {
             each.rank: view(each.comms.dimensions)
             for each in programs
@@ -49,7 +51,7 @@ class TimedSimulation(Simulation):
         self._ends = lru_cache(1 << 12)(self._algorithms.ends)
         self._delay = lru_cache(1 << 16)(self._message_delay)
         self._memory_free: dict[int, int] = defaultdict(int)
-        self._has_run_tree = False
+        self._first_tree: tuple[int, ...] | None = None
         # Under rendezvous, by ranks and tag: the sends that wait, and when receivers were heard.
         self._waiting_sends: dict[tuple[int, int, int], deque[int]] = defaultdict(deque)
         self._heard: dict[tuple[int, int, int], deque[int]] = defaultdict(deque)
@@ -90,6 +92,8 @@ class TimedSimulation(Simulation):
     def _transfer(self, rank: Rank, node: int, action: int, start: int) -> None:
         index = rank.comm[node]
         delay = self._delay(rank.number, rank.peers[index], rank.sizes[index]) * (action == p.SEND)
+        if action == p.SEND and not start + delay:
+            raise Abort(rank.number, node, _INSTANT)
         self._pair_message(rank, node, action, start + delay)
 
     def _meet(self, rank: Rank, node: int, action: int) -> None:
@@ -130,6 +134,8 @@ class TimedSimulation(Simulation):
         index = rank.comm[node]
         group, kind, size = rank.peers[index], rank.collectives[index], rank.sizes[index]
         shape = self._shape(kind, size, group, self._involved[rank.number][index])
+        if group in self._repeating:
+            self.doubts.add(Doubt.UNDEFINED)
         # Messages pair by the number of their chunk, which the default group counts wrongly.
         count = rank.collective_count if group == p.DEFAULT_GROUP else rank.group_counts[group]
         rank.collective_count += shape.chunks
@@ -154,7 +160,7 @@ class TimedSimulation(Simulation):
             return
         if any(self.ranks[number].jammed_by is not None for number in gathering.arrived):
             return
-        self._note_doubts(shapes[0])
+        self._note_doubts(key, shapes[0])
         starts = tuple(gathering.starts[number] - self._now for number in gathering.members)
         if min(starts) and self._blocks_itself(shapes[0]):
             self.doubts.add(Doubt.THREE_DIMENSIONS)
@@ -163,6 +169,8 @@ class TimedSimulation(Simulation):
         self._last_quorum = key, self.gatherings.pop(key)
         ends = max(self._ends(each, tuple(gathering.members), starts) for each in shapes)
         for number, end in sorted(zip(gathering.members, ends, strict=True)):
+            if not self._now + end:
+                raise Abort(number, gathering.arrived[number], _INSTANT)
             self._schedule(self._now + max(end, 0), self.ranks[number], gathering.arrived[number])
 
     def _coincide(self, shapes: list[Shape]) -> bool:
@@ -179,7 +187,7 @@ class TimedSimulation(Simulation):
         goes_back = len(shape.phases) > len(shape.dimensions) > 2
         return goes_back and shape.chunks > self._machine.system.active_chunks
 
-    def _note_doubts(self, shape: Shape) -> None:
+    def _note_doubts(self, key: tuple[int, ...], shape: Shape) -> None:
         system, phase = self._machine.system, shape.phases[0]
         if not system.has_policy or (len(shape.phases) > 1 and system.is_local_aware is None):
             self.doubts.add(Doubt.UNDEFINED)
@@ -191,8 +199,9 @@ class TimedSimulation(Simulation):
             self.doubts.add(Doubt.QUEUES)
         if phase.algorithm.method is Method.TREE:
             # Successive ones use other trees.
-            self.doubts.update([Doubt.TREE] * self._has_run_tree)
-            self._has_run_tree = True
+            self._first_tree = self._first_tree or key[:2]
+            if key[:2] != self._first_tree:
+                self.doubts.add(Doubt.TREE)
 
 
 def simulation_of(programs: Sequence[Program], configuration: Configuration) -> Simulation:

@@ -1,5 +1,7 @@
 """The system file: chunks, algorithms, local memory and the modes."""
 
+import json
+import os
 import re
 
 from chakra_tui.consumers.astra import keys
@@ -153,8 +155,13 @@ def _custom(file: SettingsFile) -> frozenset[int]:
     kinds = set(keys.ALGORITHMS) if _PER_NODE in file.values else set()
     for kind, key in keys.ALGORITHMS.items():
         match file.values.get(custom := f"{key}-custom", ()):
-            case [str()]:
+            case [str(prefix)]:
                 kinds.add(kind)
+                if not os.path.exists(first := f"{prefix}.0.et"):
+                    fault = f"`{custom}` names {json.dumps(first)}, which is not found from here"
+                    effect = "unless ASTRA-sim finds it, it exits at the first such collective"
+                    remedy = "Give the prefix as an absolute path."
+                    file.note(FlawKind.SURPRISING, custom, fault, effect, remedy)
             case _ if custom in file.values:
                 file.mistyped(custom, "a list of one trace prefix", ["PREFIX"])
     return frozenset(kinds)
