@@ -8,6 +8,7 @@ from chakra_tui.consumers.astra.diagnosis import Link
 from chakra_tui.consumers.astra.dry_run import DryRun
 from chakra_tui.consumers.astra.simulator import RunOutcome
 from chakra_tui.present import Json
+from chakra_tui.present.machine import change_words
 from chakra_tui.trace.finding import Place
 
 
@@ -22,7 +23,8 @@ def summary(found: Comparison) -> str:
         return f"In the log the run aborts{why}."
     if found.outcome is RunOutcome.STALLS:
         where = "" if log.has_start else "in the part given, "
-        return f"In the log the run stalls: {where}{who}."
+        left = ", but with nodes left" * (len(finished) == len(found.ranks))
+        return f"In the log the run stalls: {where}{who}{left}."
     if log.has_exit:
         return f"The log lacks its start, and in what is there {who}."
     return f"The log ends early, and so far {who}. The run goes on, was cut off or has crashed."
@@ -48,7 +50,11 @@ def notes(found: Comparison, run: DryRun) -> Iterator[str]:
         yield f"It holds {text.plural(log.earlier_runs + 1, 'run')}; this is the last."
     if log.crashed_at_exit:
         yield "The crash after `Exiting` is the simulator's own, and does not touch the result."
-    if found.agrees:
+    real = max((time for time, _ in log.finishes.values()), default=0)
+    if found.agrees and real and run.length_ns not in (None, real):
+        gap = change_words(run.length_ns, real)
+        yield f"The prediction agrees on the outcome. Its time is {run.accuracy}, and {gap} off."
+    elif found.agrees:
         yield "The prediction agrees" + (", and gives the cause." if run.chains else ".")
     if found.disagreements:
         yield f"The log and the prediction disagree. {' '.join(found.disagreements)}"

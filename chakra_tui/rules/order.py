@@ -212,7 +212,7 @@ class NoWork(Rule):
         trace = rank.trace
         if trace.complete and len(trace):
             machine = rank.assumptions.simulator.machine
-            if not (machine and machine.system.has_roofline):
+            if not (machine and (machine.system.has_roofline or machine.refusal)):
                 yield from self._needing_roofline(trace)
             yield from self._without_work(trace)
 

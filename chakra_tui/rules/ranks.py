@@ -75,6 +75,8 @@ class MissingRank(Rule):
         # One rank too many may as well be a slip in one node, of which other rules tell.
         if len(absent) < 2 or absent[0] != rank_set.ranks:
             return
+        if rank_set.unread_ranks and ranks.assumptions.simulator.machine:
+            return  # their files are there, and `rank-count` tells why they are not read
         which = text.rank_list(absent)
         yield self.finding(
             f"{which} are absent: nodes or groups name them, but the run ends at rank "

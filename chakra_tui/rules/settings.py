@@ -53,7 +53,7 @@ class BadSetting(Rule):
         }[flaw.kind]
         found = self.finding(
             str(flaw),
-            flaw.effect + (f" (`{flaw.symptom}`)" if flaw.symptom else ""),
+            flaw.effect + (f" (look for `{flaw.symptom}`)" if flaw.symptom else ""),
             [Place(flaw.path)],
             variant,
             subject=flaw.fault,

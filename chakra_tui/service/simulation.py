@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chakra_tui.analysis.basis import Basis, Played
+from chakra_tui.consumers.astra.comparison import misfit
 from chakra_tui.consumers.astra.dry_run import DryRun, predict
 from chakra_tui.consumers.astra.log import Log
 from chakra_tui.consumers.astra.program import Program
@@ -46,7 +47,11 @@ def played_in(
     _require(setup, basis)
     programs, run = report.pairing.programs, report.run
     if basis is Basis.LOGGED and setup.log:
-        found = {rank: _logged(setup.log, each) for rank, each in programs.items()}
+        reason = misfit(setup.log, programs)
+        found = {
+            rank: Played(basis, reason) if reason else _logged(setup.log, each)
+            for rank, each in programs.items()
+        }
     else:
         if not run.configuration.records_times:
             recording = replace(run.configuration, records_times=True)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from chakra_tui import text
 from chakra_tui.consumers.astra import keys
 from chakra_tui.consumers.astra.files.system import ALGORITHMS
 from chakra_tui.consumers.astra.log import Log
@@ -81,13 +80,13 @@ def log_question(workspace: Workspace) -> Question:
     return _path_question("log", "The simulator's output, or its log.log.", given)
 
 
-def _numbers(typed: str, present: list[float], may_be_zero: bool) -> list[float]:
+def _numbers(typed: str, present: list[float], unit: str) -> list[float]:
     """One for all, one for each, or a factor."""
     match = _NUMBERS.fullmatch(typed.strip())
     numbers = list(map(float, re.findall(r"[0-9.]+", match[2]))) if match else []
-    if not match or len(numbers) not in (1, len(present)) or not (may_be_zero or all(numbers)):
-        wanted = text.plural(len(present), "number")
-        raise TraceError(f"Expected {wanted} above 0, or a factor such as x2.")
+    if not match or len(numbers) not in (1, len(present)) or not (unit == "ns" or all(numbers)):
+        each = f" or {len(present)}" * (len(present) > 1)
+        raise TraceError(f"Expected one positive number{each}, in {unit}, or a factor such as x2.")
     numbers *= len(present) // len(numbers)
     return [old * new if match[1] else new for old, new in zip(present, numbers, strict=True)]
 
@@ -98,7 +97,7 @@ def _setting_question(
     hint = (
         f"Now {', '.join(f'{each:g}' for each in present)} {unit}. A factor such as x2 works too."
     )
-    return Question(label, hint, lambda typed: then(_numbers(typed, present, unit == "ns")))
+    return Question(label, hint, lambda typed: then(_numbers(typed, present, unit)))
 
 
 def bandwidth_question(machine: Machine, change: Change) -> Question:

@@ -237,3 +237,38 @@ def test_a_group_that_repeats_a_member_is_rough(predict, tmp_path):
 def test_an_absent_custom_collective_is_named(predict):
     found = predict(lambda _: [node(1)], settings={"all-reduce-implementation-custom": ["absent"]})
     assert any("absent.0.et" in each for each in found["notes"])
+
+
+def test_the_log_of_other_traces_is_not_shown_as_their_run():
+    path, files = configured("step-pp4-1f1b")
+    log = CONFIGURED / "step-dp4-overlap/debug.log"
+    times = chakra_tui.timeline(path, log=log)
+    assert times["length_micros"] is None and "of other traces" in times["statement"]
+    found = chakra_tui.dry_run(path, log=log, **files)["log"]
+    assert (found["outcome"], found["agrees"]) == ("finishes", False)
+
+
+def test_a_rough_time_is_not_said_to_agree(cli):
+    found = read(cli, "ring-coincidence", CONFIGURED / "ring-coincidence/log.txt")
+    assert found["notes"][-1].endswith("Its time is rough, and +6.2% off.")
+
+
+@pytest.mark.parametrize(
+    ("written", "advice"),
+    [
+        ("npu_count: [ 2, 2 ]", "Write `npus_count` in place of `npu_count`."),
+        ("npus_count: [ 2 2 ]", "Write `npus_count: [ 2, 2 ]`."),
+        ("npus_count:\n\t- 2", "Indent with spaces, not tabs."),
+    ],
+)
+def test_a_slip_in_the_network_gets_its_own_advice(tmp_path, written, advice):
+    path, files = configured("one-ring")
+    network = tmp_path / "network.yml"
+    network.write_text(f"topology: [Ring, Ring]\nbandwidth: [1, 1]\nlatency: [1, 1]\n{written}")
+    assert chakra_tui.check(path, **files | {"network": network})["findings"][0]["fix"] == advice
+
+
+def test_exchanged_files_are_named():
+    path, files = configured("one-ring")
+    found = chakra_tui.check(path, system=files["network"], network=files["system"])
+    assert found["findings"][0]["fix"].startswith("Exchange")

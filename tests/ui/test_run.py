@@ -30,10 +30,10 @@ async def test_another_bandwidth_is_shown_beside_the_old_and_undone(browse, copi
         await user.press("U 6")
         old = user.workspace.report.run.length_ns
         await user.enter("b", "fast")
-        assert "Expected 1 number above 0" in user.screen
+        assert "Expected one positive number, in GiB/s" in user.screen
         await user.press("escape")
         await user.enter("b", "x2")
-        assert "with the files' settings -" in user.prose and "100 GiB/s" in user.screen
+        assert "now (-25.6%)" in user.prose and "100 GiB/s" in user.screen
         assert user.workspace.report.run.length_ns < old
         await user.enter("a", "direct")
         assert "algorithms direct" in user.prose

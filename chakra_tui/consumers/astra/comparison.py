@@ -43,9 +43,24 @@ class Comparison:
 def compare(log: Log, run: DryRun, programs: Mapping[int, Program]) -> Comparison:
     named = (*programs, *log.finishes, *log.held, *log.issues)
     ranks = list(range(min(max(run.configuration.ranks or 0, max(named) + 1), MAX_RANKS)))
+    if reason := misfit(log, programs):
+        # Counts of nodes say nothing of other traces, so only the log's own words are taken.
+        ends = RunOutcome.FINISHES if log.finishes and not log.held else None
+        return Comparison(log, ranks, ends if log.has_exit else None, [], [reason])
     outcome = _outcome(log, run, programs, ranks)
     nodes = list(_nodes(log, programs))
     return Comparison(log, ranks, outcome, nodes, list(_disagreements(log, run, programs, outcome)))
+
+
+def misfit(log: Log, programs: Mapping[int, Program]) -> str:
+    """Why the log is of other traces, if its issue lines show that."""
+    for rank in sorted(log.kinds.keys() & programs.keys()):
+        program = programs[rank]
+        ids, communicates = np.array(log.kinds[rank], np.uint64).reshape(-1, 2).T
+        is_other = np.isin(ids, program.ids[program.comms.nodes]) != communicates
+        for node in ids[is_other | ~np.isin(ids, program.ids)][:1]:
+            return f"The log is of other traces: its node {node} of rank {rank} is not this one's."
+    return ""
 
 
 def done_in(log: Log, rank: int) -> int:

@@ -10,12 +10,15 @@ from chakra_tui.errors import TraceError, naming
 from chakra_tui.progress import Progress, silent
 from chakra_tui.reading.decoding import TextInput, spelled_out
 from chakra_tui.reading.load import open_source
+from chakra_tui.schema import messages as m
 from chakra_tui.trace.rankset import Member
 
 _LONGEST_LINE, _MOST_ERRORS = 1 << 16, 200
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _LOGGED = re.compile(r"\[\d{4}-\d\d-\d\d [\d:.]+\] \[([\w:]+)\] \[(\w+)\] (.*)")
 _EVENT = re.compile(r"(issue|callback),sys->id=(\d{1,9}), tick=(\d{1,20}), node->id=(\d{1,20}),")
+_COMMUNICATES = tuple(f"node->type={each}" for each in (m.SEND, m.RECV, m.COLL))
+_TYPED = re.compile(r"node->type=\d+$")
 _FINISHED = re.compile(
     r"sys\[(\d{1,9})\] finished, (\d{1,20}) cycles(?:, exposed communication (\d{1,20}) )?"
 )
@@ -51,6 +54,8 @@ class Log:
     # By rank: ids and ticks in turn.
     issues: dict[int, "array[int]"] = field(default_factory=dict)
     callbacks: dict[int, "array[int]"] = field(default_factory=dict)
+    # By rank: the ids of issued nodes and whether each communicates, in turn.
+    kinds: dict[int, "array[int]"] = field(default_factory=dict)
     earlier_runs: int = 0
 
     @property
@@ -126,6 +131,8 @@ class _Reader:
             self._begin_run()
         events = self.log.issues if event[1] == "issue" else self.log.callbacks
         events.setdefault(rank, array("Q")).extend((node, tick))
+        if event[1] == "issue" and (typed := _TYPED.search(line.rstrip())):
+            self.log.kinds.setdefault(rank, array("Q")).extend((node, typed[0] in _COMMUNICATES))
         self._is_under_way, self._tick, self._latest = True, tick, (rank, node)
         return True
 

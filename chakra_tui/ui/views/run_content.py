@@ -30,7 +30,10 @@ def verdict(report: SetReport, before: DryRun | None, width: int) -> Iterator[It
     if before:
         now, then = (elapsed(each.length_ns, each.outcome) for each in (run, before))
         change = change_words(run.length_ns, before.length_ns)
-        parts = [(f"{now} now, {then} with the files' settings {change}", Ink.STRONG)]
+        words = f"{now} now{f' ({change})' * bool(change)}, {then} with the files' settings"
+        if run.length_ns and run.length_ns == before.length_ns:
+            words = f"{now}, exactly as with the files' settings"
+        parts = [(words, Ink.STRONG)]
         yield from wrapped([*parts, ("  u", Ink.KEY), (" restores them", Ink.MUTED)], width)
     if run.symptom:
         yield from paragraph(f"Its message contains: {run.symptom}", width)

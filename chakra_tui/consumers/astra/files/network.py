@@ -24,6 +24,10 @@ def read_network(path: str, is_congestion_aware: bool) -> tuple[tuple[Dimension,
     lists = _lists(file) if file.is_readable else {}
     if not file.is_readable:
         return (), file.flaws
+    if "topology" not in lists and any(key.endswith("-implementation") for key in lists):
+        remedy = "Exchange the system file and the network file."
+        file.refuse("", "it is a system file, not a network", remedy, "dims_count")
+        return (), file.flaws
     _check_lengths(file, lists)
     names = lists.get("topology") or []
     columns: list[list[Any]] = [
@@ -55,7 +59,8 @@ def _lists(file: SettingsFile) -> dict[str, list[str] | None]:
         reason = text.clip(str(error).partition("\n")[0])
         if isinstance(error, yaml.MarkedYAMLError) and (mark := error.problem_mark):
             reason = f"line {mark.line + 1}, column {mark.column + 1}: {error.problem}"
-        file.refuse("", f"it is no YAML ({reason})", "Correct that line.", "YAML")
+        remedy = "Indent with spaces, not tabs." if "\\t" in reason else "Correct that line."
+        file.refuse("", f"it is no YAML ({reason})", remedy, "YAML")
         return {}
     lists: dict[str, list[str] | None] = {}
     for key, value in root.value if isinstance(root, yaml.MappingNode) else ():
@@ -82,14 +87,18 @@ def _check_lengths(file: SettingsFile, lists: dict[str, list[str] | None]) -> No
             is_scalar = key in lists and entries is None
             fault = f"`{key}` is {'no list' if is_scalar else 'absent or empty'}"
             entry = file.values[key] if is_scalar and file.values[key] else example
-            symptom = "length of" if count else "dims_count"
-            file.refuse(key, fault, _to_write(key, [entry] * max(count, 1)), symptom)
+            remedy = _to_write(key, [entry] * max(count, 1))
+            if entry == example:
+                remedy = f"Add `{key}`, with an entry such as {example} for each dimension."
+            if typed := nearest(key, [each for each in lists if each not in _EXAMPLES]):
+                remedy = f"Write `{key}` in place of `{text.clip(typed)}`."
+            file.refuse(key, fault, remedy, "length of" if count else "dims_count")
         elif count and len(entries) != count:
             length = text.plural(len(entries), "entry", "entries")
             fault = f"`{key}` has {length}, and `topology` {count}"
-            file.refuse(
-                key, fault, _to_write(key, (entries + entries[-1:] * count)[:count]), "length of"
-            )
+            parted = " ".join(entries).split()
+            meant = (parted + parted[-1:] * count)[:count]
+            file.refuse(key, fault, _to_write(key, meant), "length of")
 
 
 def _topology(file: SettingsFile, names: list[str], name: str) -> Topology:
