@@ -4,6 +4,8 @@ import json
 import shutil
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import chakra_tui
 from chakra_tui.schema import messages as m
@@ -272,3 +274,17 @@ def test_exchanged_files_are_named():
     path, files = configured("one-ring")
     found = chakra_tui.check(path, system=files["network"], network=files["system"])
     assert found["findings"][0]["fix"].startswith("Exchange")
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(1, 30)), min_size=8, max_size=40))
+def test_a_run_takes_as_long_as_its_timeline_which_plays_every_node(predict, tmp_path, steps):
+    def nodes(rank):
+        for id, (kind, number) in enumerate(steps, 2):
+            parent = number if kind == 1 and number < id else id - 1
+            yield collective(id, parent) if kind == 0 else node(id, parent, micros=number + rank)
+
+    # Node 0 has the lowest id but becomes ready late, so it takes the slot in between.
+    found = predict(lambda rank: [node(1), node(0, 4), *nodes(rank)])
+    files = {"system": tmp_path / "system.json", "network": tmp_path / "network.yml"}
+    played = chakra_tui.timeline(tmp_path / "t", **files)["ranks"]
+    assert found["time_ns"] == [round(each["length_micros"] * 1000) for each in played]

@@ -12,6 +12,7 @@ from chakra_tui.consumers.astra import program as p
 from chakra_tui.consumers.astra.accuracy import Doubt
 from chakra_tui.consumers.astra.configuration import Configuration
 from chakra_tui.consumers.astra.program import Fault, Program
+from chakra_tui.consumers.astra.stretches import stretch_lengths
 from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.progress import Progress, silent
 from chakra_tui.trace.edges import Edges, view
@@ -68,6 +69,9 @@ class Rank:
         positions[comms.nodes] = np.arange(len(comms.nodes))
         self.comm, self.sizes, self.peers = view(positions), view(comms.sizes), view(comms.peers)
         self.tags, self.collectives = view(comms.tags), view(comms.collectives)
+        lengths = np.zeros(len(program), np.int32) if record_times else stretch_lengths(program)
+        self.stretches = view(lengths)
+        self.issued_below = 0  # all nodes before this one have been issued
         self.ready: list[list[int]] = [[] for _ in p.SLOTS]
         self.holders = [-1] * len(p.SLOTS)  # the node in each slot; the last two are never taken
         self.running = self.done = self.time = self.collective_count = 0
@@ -182,6 +186,8 @@ class Simulation:
             action = rank.actions[node]
             if rank.starts:
                 rank.starts[node] = min(self._now, _LATEST)
+            if rank.stretches[node] and self._passes_stretch(rank, node):
+                continue
             if action == p.TIMER:
                 self._schedule(self._now + (rank.durations[node] * 1000 or 1), rank, node)
             elif action == p.SKIP:
@@ -199,6 +205,19 @@ class Simulation:
             ran = np.frombuffer(rank.states, np.uint8) == DONE
             if rank.program.upsets_statistics[ran].any():
                 raise Abort(rank.number, None, _STATISTICS)
+
+    def _passes_stretch(self, rank: Rank, node: int) -> bool:
+        """Runs it up to its last node, unless a lower one could take the slot on the way."""
+        for state in (WAITING, READY):
+            if rank.states.find(state, rank.issued_below, node) >= 0:
+                return False
+        count = rank.stretches[node]
+        last = rank.issued_below = rank.holders[rank.slots[node]] = node + count
+        rank.states[node : last + 1] = bytes([DONE]) * count + bytes([RUNNING])
+        rank.done += count
+        unit = 1000 if rank.actions[node] == p.TIMER else 1
+        self._schedule(self._now + unit * sum(rank.durations[node : last + 1]), rank, last)
+        return True
 
     def _swallow(self, rank: Rank, node: int, trigger: int) -> None:
         if not rank.errors or rank.errors[-1] != node:
