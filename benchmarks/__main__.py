@@ -13,6 +13,7 @@ SECTIONS = {
     for each in (
         processes.commands,
         processes.export,
+        processes.editing,
         processes.scaling,
         processes.feeders,
         processes.ranks,
@@ -22,6 +23,7 @@ SECTIONS = {
         interaction.launch,
         interaction.keys,
         interaction.tree,
+        interaction.edits,
         interaction.link,
         interaction.queries,
     )

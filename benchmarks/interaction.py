@@ -189,6 +189,27 @@ def tree(options):
             terminal.drain(1)
 
 
+def edits(options):
+    yield "an edit in the app, a million nodes", "marked", "applied and checked"
+    for name in ("synthetic", "pytorch"):
+        with Terminal([*APP, _million(options, name)], SIZE) as terminal:
+            terminal.shows("ETFeeder drains")
+            while terminal.drain(4):
+                pass
+            terminal.send(":500000\r")
+            terminal.drain(2)
+            terminal.send("i\rduration=77ms")
+            terminal.shows("duration=77ms")
+            terminal.drain(0.5)
+            start = time.perf_counter()
+            marked = _answer(terminal, "\r", b"~")
+            terminal.shows("77 ms")
+            checked = terminal.shows("ETFeeder drains")
+            terminal.send("qDiscard\r")
+            terminal.exit_status()
+            yield name, f"{marked * 1000:.0f} ms", f"{checked - start:.1f} s"
+
+
 def queries(options):
     from chakra_tui.consumers.feeder.run import Run, Settings
     from chakra_tui.reading.load import load

@@ -162,6 +162,22 @@ def ranks(options):
         yield f"{count:,}", f"{one:.1f} s", f"{two:.1f} s", f"{one / two:.2f}", f"{memory:,.0f} MB"
 
 
+def editing(options):
+    edits = {
+        "one node": ["--where", "id=500000", "--set", "duration=1ms"],
+        "all nodes": ["--set", "duration*=2"],
+        "drop a tenth": ["--where", "id>100000 and id<=200000", "--drop"],
+    }
+    yield "`edit` of a million nodes", "`check`", *edits
+    for name in ("synthetic", "pytorch"):
+        path = _file(options, name, getattr(shapes, name), MILLION)
+        runs = [[*APP, "edit", path, "-o", options.data / "edited", *x] for x in edits.values()]
+        plain, *costs = (
+            x.seconds for x in medians([[*APP, "check", path], *runs], options.repeats)
+        )
+        yield name, f"{plain:.1f} s", *(f"{each:.1f} s, {each / plain:.1f}x" for each in costs)
+
+
 def simulation(options):
     yield "ranks of 10,000 nodes", "`check`", "timed `dry-run`", "ratio", "memory, all processes"
     for count in (104, 1024):

@@ -34,6 +34,8 @@ NAMED_KEYS = {
     "enter": "\r",
     "escape": "\x1b",
     "tab": "\t",
+    "ctrl+z": "\x1a",
+    "ctrl+y": "\x19",
     "shift+tab": "\x1b[Z",
     "up": "\x1b[A",
     "down": "\x1b[B",
@@ -51,6 +53,10 @@ NAMED_KEYS = {
 CHARACTERS = "12345678" * 2 + "jjjkllhgGtttTscF*-+JKX /&nNeeEwWf><:[]pm'YyU.,zrDHxoR?a=iuC!#dbBM()0"
 PHRASES = (
     "&type=COLL\r",
+    "i\r\rduration*=2\r",
+    "iDrop\r\r",
+    "iAdd\r3\r",
+    "iResize\r2\r",
     "&finding:any\r",
     "&name~\r",
     "/all\r",

@@ -24,6 +24,7 @@ SHOTS = {
     "feeder": ("faults", (110, 34), "3 = 6 4 enter # 4 0 0 enter"),
     "ranks": ("deadlock", SMALL, "5"),
     "deadlock": ("deadlock", MEDIUM, "6"),
+    "remedies": ("deadlock", (100, 18), "f"),
     "stats": ("sound", SMALL, "7 t t s b enter"),
     "timeline": ("sound", (119, 24), "4 j j j j + + + + +"),
     "critical-path": ("sound", SMALL, "4 t t"),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from chakra_tui.analysis.stats import SortBy
 from chakra_tui.api.arguments import Path, Simulator, basis_of, sets_of, setup_of, word_of
 from chakra_tui.consumers.feeder import DEFAULT_WINDOW
+from chakra_tui.editing.script import Edit
 from chakra_tui.present.check import check_json
 from chakra_tui.present.collectives import collectives_json
 from chakra_tui.present.dry_run import dry_run_json
@@ -25,7 +26,7 @@ from chakra_tui.service import check as checking
 from chakra_tui.service import collectives as matching
 from chakra_tui.service import export as exporting
 from chakra_tui.service import fix as fixing
-from chakra_tui.service import simulation
+from chakra_tui.service import rewriting, simulation
 from chakra_tui.service import stats as counting
 from chakra_tui.service import summary as summing
 from chakra_tui.service import timeline as timing
@@ -133,6 +134,40 @@ def fix(
     wishes = RepairWishes(_consumer(consumer), unsafe, given, window)
     request = fixing.FixRequest(sets_of(paths, ranks, groups, schema, passes, setup), wishes, setup)
     return fix_json(fixing.fix(request, os.fspath(output)))
+
+
+def edit(
+    paths: Paths,
+    output: Path,
+    *,
+    rank: int | None = None,
+    where: str | None = None,
+    set: Sequence[str] | Mapping[str, Any] = (),
+    unset: Sequence[str] = (),
+    drop: bool = False,
+    add_deps: Iterable[tuple[int, int]] = (),
+    drop_deps: Iterable[tuple[int, int]] = (),
+    resize: int | None = None,
+    script: Path | None = None,
+    groups: Path | None = None,
+    ranks: int | None = None,
+    window: int = DEFAULT_WINDOW,
+    remote_memory: bool = False,
+    schema: str | None = None,
+    passes: int = 1,
+    **simulator: "Unpack[Simulator]",
+) -> dict[str, Any]:
+    """Write edited copies into the folder `output`, and check them. A dependency is a pair of
+    ids, the child first. `set` takes values by name, or words such as "comm_size*=2"."""
+    if isinstance(set, Mapping):
+        set = [f"{name}={value}" for name, value in set.items()]
+    setting, removing = ((each,) if isinstance(each, str) else tuple(each) for each in (set, unset))
+    dropped, added = (tuple(f"{x}:{y}" for x, y in each) for each in (drop_deps, add_deps))
+    given = Edit(rank, where, setting, removing, drop, dropped, added, resize)
+    steps = rewriting.steps_of(given, None if script is None else os.fspath(script))
+    setup = setup_of(simulator, window, remote_memory)
+    rank_set = only_set(sets_of(paths, ranks, groups, schema, passes, setup))
+    return fix_json(rewriting.edit(rank_set, steps, os.fspath(output), setup))
 
 
 def stats(

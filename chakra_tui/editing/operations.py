@@ -72,6 +72,28 @@ class SetAttribute(NodeEdit):
 
 
 @dataclass(frozen=True, eq=False)
+class DropAttribute(NodeEdit):
+    name: str
+
+    def apply(self, node: Message, row: int) -> None:
+        for index in reversed(range(len(node.attr))):
+            if node.attr[index].name == self.name:
+                del node.attr[index]
+
+
+@dataclass(frozen=True, eq=False)
+class SetField(NodeEdit):
+    name: str
+    value: Any  # None clears it
+
+    def apply(self, node: Message, row: int) -> None:
+        if self.value is None:
+            node.ClearField(self.name)
+        else:
+            setattr(node, self.name, self.value)
+
+
+@dataclass(frozen=True, eq=False)
 class RetypeAttribute(NodeEdit):
     """Stores the same value in the type that consumers accept, wherever nothing is lost."""
 

@@ -8,6 +8,7 @@ from chakra_tui.editing.operations import Layout, NodeEdit, Operation
 from chakra_tui.progress import Progress, silent
 from chakra_tui.reading.load import load
 from chakra_tui.schema import wire
+from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import CURRENT_SCHEMA, Header, Node
 from chakra_tui.trace.edges import Edges, view
 from chakra_tui.trace.model import TraceModel, body
@@ -48,32 +49,51 @@ def rewritten(
     dropped = np.zeros(len(trace), bool)
     for rows in layout.dropped:
         dropped[rows] = True
+    is_special = dropped | (edits.degrees > 0)
+    is_special[[row for row in between.rows if row < len(trace)]] = True
     is_dropped = view(dropped)
-    for row, record in trace.records(layout.order, progress):
-        if row in between.rows:
+    for row, record in _pieces(trace, layout.order, is_special, progress):
+        if row is not None and row in between.rows:
             yield from between.before(row)
-        if is_dropped[row]:
-            continue
-        if bounds[row] < bounds[row + 1]:
+        if row is None or not (is_dropped[row] or bounds[row] < bounds[row + 1]):
+            yield record
+        elif not is_dropped[row]:
             node = Node.FromString(body(record))
             for number in numbers[bounds[row] : bounds[row + 1]]:
                 layout.edits[number].apply(node, row)
-            record = wire.frame(node.SerializeToString())
-        yield record
+            yield wire.frame(node.SerializeToString())
     yield from between.before(len(trace))
+
+
+def _pieces(
+    trace: TraceModel, order: Array, is_special: Array, progress: Progress
+) -> Iterator[tuple[int | None, bytes]]:
+    """The special records, each with its row, and between them the others in long runs."""
+    for rows, data, starts in trace.batches(order, progress):
+        ends, special = starts + trace.sizes[rows], is_special[rows]
+        parts = special[1:] | special[:-1] | (starts[1:] != ends[:-1])
+        firsts, lasts = np.flatnonzero(np.append(True, parts)), np.append(parts, True)
+        columns = (rows[firsts], special[firsts], starts[firsts], ends[lasts])
+        for row, stands_alone, start, end in zip(*(x.tolist() for x in columns), strict=True):
+            yield row if stands_alone else None, data[start:end]
+
+
+def spool_up(spool: Spool, chunks: Iterable[bytes]) -> None:
+    pending = bytearray()
+    for chunk in chunks:
+        pending += chunk
+        if len(pending) > _CHUNK:
+            spool.append(bytes(pending))
+            pending.clear()
+    spool.append(bytes(pending))
 
 
 def applied(
     trace: TraceModel, operations: Iterable[Operation], progress: Progress = silent
 ) -> TraceModel:
     """The rewritten trace, read back from a temporary file."""
-    spool, pending = Spool(trace.path), bytearray()
-    for chunk in rewritten(trace, operations, progress):
-        pending += chunk
-        if len(pending) > _CHUNK:
-            spool.append(bytes(pending))
-            pending.clear()
-    spool.append(bytes(pending))
+    spool = Spool(trace.path)
+    spool_up(spool, rewritten(trace, operations, progress))
     return load(Member(trace.path, opener=lambda: spool, schema=CURRENT_SCHEMA))
 
 

@@ -1,19 +1,22 @@
-"""What a fix changes."""
+"""What a fix or an edit changes."""
 
 import os
 from dataclasses import asdict
 from typing import NamedTuple
 
 from chakra_tui import text
+from chakra_tui.consumers.astra.simulator import RunOutcome
+from chakra_tui.editing.changes import Change
 from chakra_tui.present import Json
 from chakra_tui.present.check import check_json
-from chakra_tui.rules.repairing import Change
 from chakra_tui.service.fix import Changes, FixResult
+from chakra_tui.service.remedies import Remedy
 
 
 class ChangeLine(NamedTuple):
     text: str
     is_safe: bool
+    is_edit: bool = False
 
 
 def change_lines(changes: Changes) -> list[ChangeLine]:
@@ -30,9 +33,18 @@ def change_lines(changes: Changes) -> list[ChangeLine]:
             scope = f"{text.plural(nodes, 'node')} in {scope}"
         if first.first_node is not None:
             scope += f", first node {first.first_node}"
-        words = f"{'unsafe' if unsafe else 'safe':<6}  {description}: {scope}"
-        lines.append(ChangeLine(text.safe(words), not unsafe))
+        kind = "edit" if first.is_edit else "unsafe" if unsafe else "safe"
+        words = f"{kind:<6}  {description}: {scope}"
+        lines.append(ChangeLine(text.safe(words), not unsafe, first.is_edit))
+    lines.sort(key=lambda each: not each.is_edit)
     return lines + [ChangeLine(text.safe(f"skipped {each}"), False) for each in changes.skipped]
+
+
+def remedy_words(remedy: Remedy) -> str:
+    effect = "the run then finishes"
+    if remedy.outcome is not RunOutcome.FINISHES:
+        effect = f"it then stalls {text.plural(remedy.further, 'node')} later"
+    return f"On rank {remedy.edit.rank}, {remedy.words}; {effect}."
 
 
 def fix_json(result: FixResult) -> Json:
@@ -43,5 +55,9 @@ def fix_json(result: FixResult) -> Json:
             {"file": path, **asdict(change)} for path in by_file for change in by_file[path]
         ],
         "skipped": result.changes.skipped,
+        "remedies": [
+            {"text": remedy_words(each), "flags": each.edit.flags(), "outcome": each.outcome.value}
+            for each in result.remedies
+        ],
         "remaining": check_json(result.remaining),
     }

@@ -40,6 +40,7 @@ SETTABLE = {
     "num_ops": [m.COMP],
     "is_cpu_op": list(range(len(m.NODE_TYPES))),
 }
+_EMPTY = "comm_size=0 and not comm_type=BARRIER"
 
 
 def parse_assignment(name: str, value: Any) -> Any:
@@ -51,6 +52,15 @@ def parse_assignment(name: str, value: Any) -> Any:
     except ValueError:
         kind = values.kind_name(values.ACCEPTED_KINDS[name])
         raise TraceError(f'cannot set {name}: "{text.clip(str(value))}" is no {kind}') from None
+
+
+def wanted_value(finding: Finding) -> tuple[str, str]:
+    """Of a finding that needs a value: the attribute, and a query for the nodes that need it."""
+    if finding.variant == AttrValue.NO_BYTES.name:
+        return "comm_size", _EMPTY
+    name = finding.subject if finding.subject in SETTABLE else "comm_size"
+    types = " or ".join(f"type={m.short_type_name(each)}" for each in SETTABLE[name])
+    return name, f"({types}) and not has:{name}"
 
 
 def _lacking(trace: TraceModel, name: str, node_types: list[int]) -> Array:
@@ -76,7 +86,8 @@ class AttrMissing(Rule):
     distorts = True
     ABSENT = Variant(
         "absent",
-        "Write `SUBJECT` in the producer, or run `fix --unsafe --set SUBJECT=VALUE`.",
+        "Write `SUBJECT` in the producer, or run `fix --unsafe --set SUBJECT=VALUE`. What a "
+        "PyTorch launcher has recorded needs no value.",
         mend=Mend.WITH_VALUE,
     )
 
@@ -123,8 +134,15 @@ class AttrValue(Rule):
     )
     NO_BYTES = Variant(
         "no-bytes",
+        "Write the real size in bytes as `comm_size` in the producer, or leave the node out. Or "
+        f"run `edit --where '{_EMPTY}' --set comm_size=VALUE`.",
+        (Trouble.EMPTY_MESSAGE,),
+        Mend.WITH_VALUE,
+    )
+    FEW_BYTES = Variant(
+        "few-bytes",
         "Write the real size in bytes as `comm_size` in the producer, or leave the node out.",
-        (Trouble.EMPTY_MESSAGE, Trouble.TINY_ALL_GATHER),
+        (Trouble.TINY_ALL_GATHER,),
     )
     GROUP_NAME = Variant(
         "group-name",

@@ -9,9 +9,9 @@ from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.editing import operations
 from chakra_tui.progress import Progress
 from chakra_tui.rules.facts import RankFacts
-from chakra_tui.rules.repair import Repair, RepairWishes
+from chakra_tui.rules.repair import Repair, RepairWishes, SetRepair, SetsToRepair
 from chakra_tui.rules.rule import ASTRA_SIM, BOTH, Family, Rule, Variant
-from chakra_tui.schema import bulk
+from chakra_tui.schema import bulk, values
 from chakra_tui.schema import messages as m
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.finding import Consumer, Finding, Mend, Severity
@@ -20,6 +20,15 @@ from chakra_tui.trace.model import NCCL_KERNEL, NCCL_LAUNCHER, TraceModel
 _LAUNCHERS = {"send": m.SEND, "recv": m.RECV, "all_to_all": m.COLL, "alltoall": m.COLL}
 # Less would take only microseconds on any network.
 _NOTICEABLE_BYTES = 1 << 20
+
+_NEAREST = {
+    "REDUCE": "ALL_REDUCE",
+    "GATHER": "ALL_GATHER",
+    "SCATTER": "REDUCE_SCATTER",
+    "REDUCE_SCATTER_BLOCK": "REDUCE_SCATTER",
+    "BARRIER": "ALL_REDUCE",
+}
+_BARRIER_BYTES = 4
 
 
 class CommOnCpu(Rule):
@@ -104,6 +113,14 @@ class MistypedComm(Rule):
             effect = "the wrong operation is simulated"
             yield self._doubt(trace, np.array(list(contradicted)), fault, effect, self.DIRECTION)
 
+    def is_wanted(self, wishes: RepairWishes) -> bool:
+        return wishes.rule in (None, self.name, "attr-missing")
+
+    def repair_set(self, sets: SetsToRepair, wishes: RepairWishes) -> SetRepair | None:
+        from chakra_tui.rules.launchers import recovered_transfers
+
+        return recovered_transfers(sets) if wishes.unsafe else None
+
     def _doubt(
         self, trace: TraceModel, rows: Array, fault: str, effect: str, variant: Variant
     ) -> Finding:
@@ -155,30 +172,35 @@ class UnsupportedNode(Rule):
         "remote memory is configured. An INVALID_NODE can strand its dependents."
     )
     fix = (
-        "Leave such nodes out, or make them COMP_NODE. With remote memory, pass `--remote-memory`."
+        "`fix --unsafe` makes them timers on the CPU, which keeps their order and duration. With "
+        "remote memory, pass `--remote-memory`."
     )
     METADATA = Variant(
         "metadata",
-        "Leave the node out, or make it a COMP_NODE without a duration.",
+        "Leave the node out. `fix --unsafe` makes it a COMP_NODE, which keeps its order.",
         (Trouble.METADATA_NODE,),
+        Mend.UNSAFE,
     )
     STORAGE = Variant(
         "storage",
-        "The schema allows them. To simulate the trace, have the producer write these nodes as "
-        "COMP_NODE, which keeps their order and duration.",
+        "The schema allows them. To simulate the trace, `fix --unsafe` makes them COMP_NODE, "
+        "which keeps their order and duration.",
         (Trouble.STORAGE_NODE,),
+        Mend.UNSAFE,
     )
     MEMORY = Variant(
         "memory",
         "Give the simulator a memory file with a `memory-type` that has memory; where no such "
-        "file is given here, assume one with `check --remote-memory`. Or make the node a "
-        "COMP_NODE.",
+        "file is given here, assume one with `check --remote-memory`. Or `fix --unsafe` makes "
+        "the node a COMP_NODE.",
         (Trouble.MEMORY_NODE,),
+        Mend.UNSAFE,
     )
     INVALID = Variant(
         "invalid",
-        "Give the node a type in the producer; COMP_NODE without a duration keeps its order.",
+        "Give the node a type in the producer. `fix --unsafe` makes it a COMP_NODE.",
         (Trouble.FREED_BY_INVALID_NODE,),
+        Mend.UNSAFE,
     )
 
     def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
@@ -193,6 +215,21 @@ class UnsupportedNode(Rule):
                 doubts=ASTRA_SIM,
             )
 
+    def repair(
+        self, trace: TraceModel, wishes: RepairWishes, progress: Progress
+    ) -> Iterator[Repair]:
+        memory = () if wishes.has_remote_memory else (m.MEM_LOAD, m.MEM_STORE)
+        for node_type in (m.INVALID, m.METADATA, m.STORAGE, m.DATA_OP, *memory):
+            if len(rows := np.flatnonzero(trace.types == node_type)):
+                # On the CPU it takes no GPU time, and roofline asks nothing of it.
+                on_cpu = operations.SetAttribute(rows, "is_cpu_op", values.BOOL, True)
+                yield Repair(
+                    f"make {m.type_name(node_type)} a COMP_NODE on the CPU",
+                    [operations.SetType(rows, m.COMP), on_cpu],
+                    unsafe=True,
+                    only_for=Consumer.ASTRA_SIM,
+                )
+
 
 class UnsupportedCollective(Rule):
     name = "unsupported-collective"
@@ -205,7 +242,11 @@ class UnsupportedCollective(Rule):
         "ASTRA-sim raises an error when it issues the node, and aborts or stalls. It runs a "
         "broadcast as a timer, off the network."
     )
-    fix = "Use the nearest of the five, such as a small ALL_REDUCE for a BARRIER."
+    fix = (
+        "Use the nearest of the five, such as a small ALL_REDUCE for a BARRIER. `fix --unsafe` "
+        "does so for the schema's other collectives."
+    )
+    mend = Mend.UNSAFE
     explains = (Trouble.UNSUPPORTED_COLLECTIVE,)
 
     BROADCAST = Variant(
@@ -232,3 +273,18 @@ class UnsupportedCollective(Rule):
             doubts=ASTRA_SIM,
             severity=Severity.WARNING if is_much else Severity.NOTE,
         )
+
+    def repair(
+        self, trace: TraceModel, wishes: RepairWishes, progress: Progress
+    ) -> Iterator[Repair]:
+        kinds = trace.attributes["comm_type"].dense(len(trace), fill=-1)
+        kinds[(trace.types != m.COLL) | trace.on_cpu] = -1
+        for old, new in _NEAREST.items():
+            if not len(rows := np.flatnonzero(kinds == m.COLLECTIVES.index(old))):
+                continue
+            words, settings = f"run {old} as {new}", {"comm_type": m.COLLECTIVES.index(new)}
+            if old == "BARRIER":
+                words += f" of {_BARRIER_BYTES} bytes"
+                settings["comm_size"] = _BARRIER_BYTES
+            steps = [operations.SetAttribute(rows, x, values.INT64, y) for x, y in settings.items()]
+            yield Repair(words, steps, unsafe=True, only_for=Consumer.ASTRA_SIM)

@@ -154,8 +154,9 @@ class Cycle(Rule):
     explains = (Trouble.CYCLE,)
     DATA = Variant(
         "data",
-        "Remove one edge of the loop in the producer. Which one is wrong cannot be told from the "
-        "trace.",
+        "Remove one edge of the loop. Which one is wrong cannot be told from the trace; the fix "
+        "command lists those whose removal helps.",
+        mend=Mend.BY_EDIT,
     )
     CONTROL = Variant(
         "control", "`fix --unsafe` drops the control edges that close a cycle.", mend=Mend.UNSAFE

@@ -22,7 +22,9 @@ from chakra_tui.rules.stray_groups import stray_groups
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.finding import Consumer, Finding, Mend, Place
-from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.model import HAS_IO, TraceModel
+from chakra_tui.trace.pytorch.communication import process_groups
+from chakra_tui.trace.pytorch.profile import is_profile
 from chakra_tui.trace.rankset import Groups, leading_integer
 
 
@@ -39,6 +41,11 @@ class UnknownGroup(Rule):
         "unlisted",
         'Pass the groups file with `--groups`, and list the group in it, as in {"1": [0, 1]}.',
         (Trouble.UNLISTED_GROUP,),
+    )
+    RECORDED = Variant(
+        "recorded",
+        "The ranks have recorded their groups, and `fix` writes the file.",
+        mend=Mend.SAFE,
     )
     BESIDE = Variant("beside", "Use the groups file beside the traces: `check --groups SUBJECT`.")
     OUTSIDE = Variant(
@@ -57,7 +64,9 @@ class UnknownGroup(Rule):
     )
 
     def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
-        yield from self.refused_at_issue(rank, self.UNLISTED, self.OUTSIDE)
+        for each in self.refused_at_issue(rank, self.UNLISTED, self.OUTSIDE):
+            is_recorded = each.variant == self.UNLISTED.name and _has_recorded_all(rank.trace)
+            yield self.RECORDED.applied_to(each) if is_recorded else each
         if rank.trace.complete and (stray := stray_groups(rank.trace)):
             yield from self._elsewhere(rank, *stray)
 
@@ -83,16 +92,22 @@ class UnknownGroup(Rule):
                 )
 
     def repair_set(self, sets: SetsToRepair, wishes: RepairWishes) -> SetRepair | None:
-        if sets.groups is None or not wishes.concerns(Consumer.ASTRA_SIM):
+        from chakra_tui.rules.launchers import recorded_groups
+
+        if not wishes.concerns(Consumer.ASTRA_SIM):
             return None
-        return SetRepair(sets.groups, [], partial(_copying, sets.groups))
+        listing = recorded_groups(sets)
+        if (groups := listing.groups if listing else sets.groups) is None:
+            return None
+        return SetRepair(groups, listing.descriptions if listing else [], partial(_copying, groups))
 
     def reconsider(self, finding: Finding, ranks: SetFacts) -> Finding | None:
         groups, beside = ranks.rank_set.groups, ranks.rank_set.groups_beside
         if groups and not groups.readable:
             # With no groups to look in, every name is unknown: an echo of the file's fault.
             return None
-        if beside and finding.variant == self.UNLISTED.name and _lists_all(ranks, beside):
+        is_unlisted = finding.variant in (self.UNLISTED.name, self.RECORDED.name)
+        if beside and is_unlisted and _lists_all(ranks, beside):
             return self.BESIDE.applied_to(finding, beside)
         return finding
 
@@ -206,6 +221,12 @@ class BadGroup(Rule):
             [f'renumber group "{text.clip(old)}" as "{new}"' for old, new in new_keys.items()],
             partial(_renaming, new_names),
         )
+
+
+def _has_recorded_all(trace: TraceModel) -> bool:
+    if not (trace.flags & HAS_IO).any() or is_profile(trace):
+        return False
+    return set(_names(trace)[0]) <= {"0", *process_groups(trace)}
 
 
 def _lists_all(ranks: SetFacts, path: str) -> bool:

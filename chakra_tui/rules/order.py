@@ -24,6 +24,8 @@ from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.origin import Oddity
 from chakra_tui.trace.pytorch.hierarchy import is_from_pytorch
+from chakra_tui.trace.pytorch.profile import is_profile
+from chakra_tui.trace.streams import stream_order, streams_of
 
 # Edges to visit, in all, while looking for a data path behind each control edge.
 _PATH_BUDGET = 500_000
@@ -166,7 +168,11 @@ class GpuLeaves(Rule):
         "Nothing keeps the kernels in stream order or makes the CPU wait for them, so "
         "communication and compute overlap more than they did."
     )
-    fix = f"{FROM_THE_PROFILE} stream order and synchronisation."
+    fix = (
+        f"{FROM_THE_PROFILE} stream order and synchronisation. Without the profile, `fix --unsafe` "
+        "chains each stream's kernels."
+    )
+    mend = Mend.UNSAFE
 
     def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
         trace = rank.trace
@@ -185,6 +191,33 @@ class GpuLeaves(Rule):
             trace.places(streams.rows[streams.raw == busiest][:1]),
             doubts=BOTH,
         )
+
+    def repair(
+        self, trace: TraceModel, wishes: RepairWishes, progress: Progress
+    ) -> Iterator[Repair]:
+        if not wishes.unsafe or is_profile(trace) or not trace.on_cpu.any():
+            return
+        streams, graph = streams_of(trace, progress), trace.graph
+        is_kernel = ~trace.on_cpu & ((trace.types == m.COMP) | trace.communicates)
+        streams[~is_kernel] = -1
+        is_ordered = is_kernel[graph.essential.targets].any() and not is_from_pytorch(trace)
+        if is_ordered or streams.max(initial=-1) < 0 or not graph.index.unique:
+            return
+        # Ids rise in launch order. Where the dependencies contradict them, those win.
+        order = graph.by_key.topological_order()
+        if len(order) < len(trace):
+            return
+        launches = graph.by_key.places_in(order)[graph.index.keys]
+        for places in (trace.ids, launches):
+            rows, before = stream_order(streams, np.zeros(len(trace)), places)
+            chained = graph.essential.union(Edges.from_pairs(len(trace), rows, before))
+            if len(chained.topological_order()) == len(trace):
+                break
+        missing = np.flatnonzero(~_is_edge(graph.data, rows, before))
+        if len(missing := missing[np.argsort(rows[missing])]):
+            ids = trace.ids[before[missing]]
+            adding = operations.AddDependencies(rows[missing], ids, Dependency.DATA)
+            yield Repair("chain each stream's kernels in launch order", [adding], unsafe=True)
 
 
 class NoWork(Rule):

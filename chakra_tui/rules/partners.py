@@ -13,10 +13,11 @@ from chakra_tui.consumers.astra.program import TAG_MODULUS
 from chakra_tui.consumers.astra.simulator import RunOutcome
 from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.rules.facts import SetFacts
+from chakra_tui.rules.repair import RepairWishes, SetRepair, SetsToRepair
 from chakra_tui.rules.rule import ASTRA_SIM, Family, Rule, Variant
 from chakra_tui.schema import messages as m
 from chakra_tui.schema.bulk import Array
-from chakra_tui.trace.finding import Finding, NodePlaces, Places, Severity
+from chakra_tui.trace.finding import Consumer, Finding, Mend, NodePlaces, Places, Severity
 
 
 class CollectiveMismatch(Rule):
@@ -34,7 +35,8 @@ class CollectiveMismatch(Rule):
     UNEVEN = Variant(
         "uneven-all-to-all",
         "A real program may do this, but the simulator cannot. Give the all-to-all one size on "
-        "all ranks in the producer, such as the largest.",
+        "all ranks; `fix --unsafe` takes the largest.",
+        mend=Mend.UNSAFE,
     )
 
     def check_set(self, ranks: SetFacts) -> Iterator[Finding]:
@@ -56,6 +58,11 @@ class CollectiveMismatch(Rule):
                     found = replace(self.UNEVEN.applied_to(found), severity=Severity.WARNING)
                 yield found
                 break
+
+    def repair_set(self, sets: SetsToRepair, wishes: RepairWishes) -> SetRepair | None:
+        from chakra_tui.rules.evening import evened
+
+        return evened(sets) if wishes.unsafe and wishes.concerns(Consumer.ASTRA_SIM) else None
 
     def _mismatch(self, pairing: Pairing, group: int, turn: int) -> Finding:
         sequences = pairing.sequences(group)

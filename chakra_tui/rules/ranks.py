@@ -99,8 +99,9 @@ class Deadlock(Rule):
     )
     fix = (
         "Order the nodes of the loop alike on all ranks: send before receiving, and chain "
-        "collectives by dependencies."
+        "collectives by dependencies. The fix command lists edits that end it."
     )
+    mend = Mend.BY_EDIT
     explains = (Trouble.DEADLOCK,)
     stops_any_program = True
     RENDEZVOUS = Variant(
@@ -108,6 +109,7 @@ class Deadlock(Rule):
         "Under rendezvous a send waits for its receive. Let the receive not depend on the send, or "
         "run without that protocol.",
         (Trouble.RENDEZVOUS_LOOP,),
+        Mend.BY_EDIT,
     )
 
     def check_chain(self, chain: Chain, variant: Variant) -> Finding:

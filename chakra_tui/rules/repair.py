@@ -9,7 +9,7 @@ from chakra_tui.editing.operations import Operation
 from chakra_tui.errors import TraceError
 from chakra_tui.trace.finding import Consumer
 from chakra_tui.trace.model import TraceModel
-from chakra_tui.trace.rankset import Groups
+from chakra_tui.trace.rankset import Groups, RankSet
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class RepairWishes:
     assignments: Mapping[str, Any] = field(default_factory=dict)
     window: int = DEFAULT_WINDOW
     rule: str | None = None  # repair only what this rule finds
+    has_remote_memory: bool = False  # so that memory nodes can stay
 
     def __post_init__(self) -> None:
         if self.assignments and not self.unsafe:
@@ -42,12 +43,18 @@ class RepairWishes:
 
 @dataclass(frozen=True)
 class SetsToRepair:
+    sets: Sequence[RankSet]
     groups: Groups | None
-    traces: Callable[[], Iterator[TraceModel]]  # reads every rank that can be read
+    read: Callable[[RankSet], Iterator[TraceModel]]  # every rank that can be read
+    mended: Callable[[TraceModel], TraceModel]  # by the repairs that come before this one
+
+    def traces(self) -> Iterator[TraceModel]:
+        for each in self.sets:
+            yield from self.read(each)
 
 
 @dataclass(frozen=True)
 class SetRepair:
-    groups: Groups  # as they are to be written
+    groups: Groups | None  # as they are to be written
     descriptions: Sequence[str]
     in_trace: Callable[[TraceModel], Iterable[Repair]]  # what must change with them

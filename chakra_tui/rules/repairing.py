@@ -1,40 +1,38 @@
 """Gathers the rules' repairs, and applies them until none is left."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from chakra_tui.editing.changes import Change, conversions
 from chakra_tui.editing.operations import NodeEdit, Operation, Reorder
 from chakra_tui.editing.rewriter import applied, layout_of, rewritten
 from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, part
 from chakra_tui.rules import RULES
 from chakra_tui.rules.repair import Repair, RepairWishes, SetRepair
-from chakra_tui.schema.messages import CURRENT_SCHEMA
 from chakra_tui.trace.model import TraceModel
 
 # One repair can uncover another, as when `is_cpu_op` turns out to be true once it is retyped.
 _MAX_ROUNDS = 4
 
 
-@dataclass(frozen=True)
-class Change:
-    """What a repair has done to one file."""
-
-    description: str
-    nodes: int = 0
-    first_node: int | None = None
-    unsafe: bool = False
-
-
 def repaired(
     trace: TraceModel, wishes: RepairWishes, of_set: Sequence[SetRepair], progress: Progress
 ) -> tuple[list[Change], Iterator[bytes]]:
     """The changes, and the repaired file, which is made only as it is consumed."""
-    changes = list(_conversions(trace))
+    changes, trace = mended(trace, wishes, of_set, progress)
+    last = _offered(trace, wishes, True, part(progress, 0.5, 0.7))
+    changes += [_change(trace, repair) for repair in last]
+    return changes, rewritten(trace, _operations(last), part(progress, 0.7, 1))
+
+
+def mended(
+    trace: TraceModel, wishes: RepairWishes, of_set: Sequence[SetRepair], progress: Progress
+) -> tuple[list[Change], TraceModel]:
+    """With all repairs but those that come last."""
+    changes, waiting = list(conversions(trace)), list(of_set)
     repairs = _offered(trace, wishes, False, progress)
-    waiting = list(of_set)
     if not trace.origin.is_native and (kept := layout_of(trace, _operations(repairs)).damage):
         raise TraceError(
             f"{trace.path}: converting it would drop damaged bytes ({kept[0].reason}); "
@@ -47,9 +45,7 @@ def repaired(
         changes += [_change(trace, repair) for repair in repairs]
         trace = applied(trace, _operations(repairs), part(progress, 0, 0.5))
         repairs = _offered(trace, wishes, False, progress)
-    last = _offered(trace, wishes, True, part(progress, 0.5, 0.7))
-    changes += [_change(trace, repair) for repair in last]
-    return changes, rewritten(trace, _operations(last), part(progress, 0.7, 1))
+    return changes, trace
 
 
 def _offered(
@@ -72,22 +68,6 @@ def _next_of_set(waiting: list[SetRepair], trace: TraceModel) -> list[Repair]:
 
 def _operations(repairs: Sequence[Repair]) -> list[Operation]:
     return [operation for repair in repairs for operation in repair.operations]
-
-
-def _conversions(trace: TraceModel) -> Iterator[Change]:
-    """What the rewriter does unasked, since all that it writes is plain schema 0.0.4."""
-    origin = trace.origin
-    if origin.source.compression:
-        yield Change(f"decompress ({origin.source.compression})")
-    if origin.is_native:
-        return
-    if not origin.form.holds_records:
-        what = origin.form.name
-    elif origin.forked:
-        what = "the fork's node types"
-    else:
-        what = f"schema {origin.schema}"
-    yield Change(f"convert {what} to schema {CURRENT_SCHEMA}")
 
 
 def _change(trace: TraceModel, repair: Repair) -> Change:

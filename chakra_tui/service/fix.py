@@ -1,4 +1,4 @@
-"""Repair whole rank sets: their files' names, their groups, and each trace."""
+"""Write whole rank sets, edited or repaired: their files' names, their groups, and each trace."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -6,16 +6,23 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from chakra_tui.consumers.astra.machine import MemoryKind
+from chakra_tui.consumers.feeder import DEFAULT_WINDOW
+from chakra_tui.editing.changes import Change, conversions
+from chakra_tui.editing.rewriter import rewritten
+from chakra_tui.editing.script import Fixing
 from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, part, share, silent
 from chakra_tui.reading.containers.names import family_of, groups_path_for
 from chakra_tui.reading.json.groups import read_groups
-from chakra_tui.reading.load import load
-from chakra_tui.rules import RULES
+from chakra_tui.reading.load import load, open_source
+from chakra_tui.rules import RULES, require_known
 from chakra_tui.rules.repair import RepairWishes, SetRepair, SetsToRepair
-from chakra_tui.rules.repairing import Change, repaired
+from chakra_tui.rules.repairing import mended, repaired
 from chakra_tui.service.check import CheckRequest, CheckResult, FindingFilter, check
+from chakra_tui.service.edit import Edited, require_convertible
 from chakra_tui.service.opening import ConsumerSetup, noting_unreadable
+from chakra_tui.service.remedies import Remedy, remedies
 from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.notices import Notice
@@ -23,12 +30,25 @@ from chakra_tui.trace.rankset import Groups, Member, RankSet
 from chakra_tui.writing.atomic import Outputs
 from chakra_tui.writing.groups import groups_file
 
+SCRIPT_NAME = "changes.edits"
+
 
 @dataclass(frozen=True)
 class FixRequest:
     sets: Sequence[RankSet]
-    wishes: RepairWishes = field(default_factory=RepairWishes)
+    wishes: RepairWishes | None = field(default_factory=RepairWishes)  # None for no repairs
     setup: ConsumerSetup = field(default_factory=ConsumerSetup)  # for checking the result
+    edited: Edited | None = None  # if the only set is the result of edits
+    script: str = ""  # to write with the files
+
+    @staticmethod
+    def of_script(found: Edited, fixing: Fixing | None, setup: ConsumerSetup) -> "FixRequest":
+        wishes = None
+        if fixing is not None:
+            require_known([fixing.rule] if fixing.rule else [])
+            window = max(fixing.window or DEFAULT_WINDOW, 1)
+            wishes = RepairWishes(None, fixing.unsafe, {}, window, fixing.rule)
+        return FixRequest([found.rank_set], wishes, setup, found)
 
     @property
     def given_groups(self) -> Groups | None:
@@ -47,6 +67,7 @@ class FixResult:
     folder: str
     changes: Changes
     remaining: CheckResult
+    remedies: Sequence[Remedy] = ()  # for a deadlock or a cycle that remains
 
     @property
     def fails(self) -> bool:
@@ -66,10 +87,15 @@ def fix(
         outputs.make_folder(folder)
         fixer = _Fixer(request, folder, outputs)
         fixer.run(part(progress, 0, 0.7))
+        if request.script:
+            outputs.write(os.path.join(folder, SCRIPT_NAME), [request.script.encode()])
     groups = read_groups(fixer.groups_path) if fixer.groups_path else request.given_groups
     written = [replace(each, groups=each.groups or groups) for each in fixer.sets]
-    recheck = CheckRequest(written, request.setup, FindingFilter(request.wishes.consumer))
-    return FixResult(folder, fixer.changes, check(recheck, part(progress, 0.7, 1), workers))
+    consumer = request.wishes.consumer if request.wishes else None
+    recheck = CheckRequest(written, request.setup, FindingFilter(consumer))
+    remaining = check(recheck, part(progress, 0.7, 0.9), workers)
+    offered = remedies(remaining.reports[0], part(progress, 0.9, 1)) if len(written) == 1 else []
+    return FixResult(folder, fixer.changes, remaining, offered)
 
 
 class _Fixer:
@@ -80,6 +106,12 @@ class _Fixer:
         self.changes = Changes()
         self.sets: list[RankSet] = []  # as they will lie on disk
         self.groups_path = ""
+        self._wishes, machine = request.wishes, request.setup.machine
+        if self._wishes:
+            is_given = machine is not None and machine.memory.kind is not MemoryKind.NONE
+            has_memory = request.setup.remote_memory or is_given
+            self._wishes = replace(self._wishes, has_remote_memory=has_memory)
+        self._edited = request.edited or Edited(request.sets[0])
         self._inputs = sum(len(each.members) for each in request.sets)
 
     def run(self, progress: Progress) -> None:
@@ -102,10 +134,16 @@ class _Fixer:
             self.changes.skipped.append(f"{groups.path}: {groups.malformed}")
 
     def _repair_groups(self, progress: Progress) -> tuple[Groups | None, list[SetRepair]]:
-        sets, wishes = self._request.sets, self._request.wishes
-        groups, repairs = self._request.given_groups, []
+        sets, wishes, groups = self._request.sets, self._wishes, self._request.given_groups
+        repairs: list[SetRepair] = []
+        if wishes is None:
+            return groups, repairs
+
+        def so_far(trace: TraceModel) -> TraceModel:
+            return mended(trace, wishes, repairs, part(progress, 0, 0))[1]
+
         for rule in RULES.values():
-            whole = SetsToRepair(groups, partial(_readable_traces, sets, progress))
+            whole = SetsToRepair(sets, groups, partial(_readable_traces, progress), so_far)
             if rule.is_wanted(wishes) and (repair := rule.repair_set(whole, wishes)):
                 groups = repair.groups
                 repairs.append(repair)
@@ -114,6 +152,9 @@ class _Fixer:
     def _repair_rank(
         self, rank_set: RankSet, member: Member, of_set: list[SetRepair], progress: Progress
     ) -> Member | None:
+        earlier = self._edited.changes.get(member.rank)
+        if earlier is not None and self._wishes is None:
+            return self._write(rank_set, member, list(earlier), open_source(member).chunks(1 << 20))
         unreadable: list[Notice] = []
         with noting_unreadable(unreadable):
             trace = load(member, part(progress, 0, 0.3))
@@ -122,7 +163,16 @@ class _Fixer:
             if len(self.changes.skipped) == self._inputs:
                 raise TraceError(unreadable[0].text)
             return None
-        changes, chunks = repaired(trace, self._request.wishes, of_set, part(progress, 0.3, 1))
+        if self._wishes is None:
+            require_convertible(trace)
+            changes, chunks = list(conversions(trace)), rewritten(trace, [], part(progress, 0.3, 1))
+        else:
+            changes, chunks = repaired(trace, self._wishes, of_set, part(progress, 0.3, 1))
+        return self._write(rank_set, member, [*(earlier or ()), *changes], chunks)
+
+    def _write(
+        self, rank_set: RankSet, member: Member, changes: list[Change], chunks: Iterator[bytes]
+    ) -> Member:
         name = _expected_name(rank_set, member)
         if name != os.path.basename(member.path):
             changes.append(Change("use the name that ASTRA-sim expects"))
@@ -146,7 +196,8 @@ class _Fixer:
         if Groups(name).ignored:
             name = "comm_groups.json"
         self.groups_path = os.path.join(self._folder, name)
-        changes = [Change(words) for repair in of_set for words in repair.descriptions]
+        changes = list(self._edited.group_changes)
+        changes += [Change(words) for repair in of_set for words in repair.descriptions]
         if groups.malformed:
             changes.append(Change("write the groups as plain UTF-8 JSON"))
         self.changes.by_file[self.groups_path] = changes
@@ -154,12 +205,11 @@ class _Fixer:
             self._outputs.write(self.groups_path, [groups_file(groups)])
 
 
-def _readable_traces(sets: Sequence[RankSet], progress: Progress) -> Iterator[TraceModel]:
-    for rank_set in sets:
-        for member in rank_set.members:
-            # One that cannot be read is reported when its turn comes to be repaired.
-            with suppress(TraceError):
-                yield load(member, part(progress, 0, 0))
+def _readable_traces(progress: Progress, rank_set: RankSet) -> Iterator[TraceModel]:
+    for member in rank_set.members:
+        # One that cannot be read is reported when its turn comes to be repaired.
+        with suppress(TraceError):
+            yield load(member, part(progress, 0, 0))
 
 
 def _expected_name(rank_set: RankSet, member: Member) -> str:

@@ -70,7 +70,10 @@ class ChosenRank:
     model: Model = None
 
     def open(self, progress: Progress = silent) -> OpenRank:
-        return OpenRank(self.member, load(self.member, progress), self.findings_of, self.model)
+        return self.given(load(self.member, progress))
+
+    def given(self, trace: TraceModel) -> OpenRank:
+        return OpenRank(self.member, trace, self.findings_of, self.model)
 
 
 @dataclass(frozen=True)

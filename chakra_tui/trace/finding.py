@@ -35,6 +35,7 @@ class Mend(Enum):
     UNSAFE = auto()
     WITH_VALUE = auto()
     WITH_GROUPS = auto()
+    BY_EDIT = auto()  # it offers edits, of which the user chooses one
 
 
 CONSUMERS = tuple(Consumer)

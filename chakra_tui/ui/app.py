@@ -18,6 +18,7 @@ from textual.filter import LineFilter, NoColor
 from textual.screen import ModalScreen
 from textual.widgets import Input
 
+from chakra_tui import text
 from chakra_tui.errors import TraceError
 from chakra_tui.service.opening import ConsumerSetup, OpenRequest, Reading
 from chakra_tui.trace.rankset import RankSet
@@ -30,6 +31,7 @@ from chakra_tui.ui.state.environment import Environment, Open, Unreadable
 from chakra_tui.ui.state.saved import Visit
 from chakra_tui.ui.state.store import Change, Store
 from chakra_tui.ui.state.workspace import Workspace
+from chakra_tui.ui.targets import Follow, ToFix
 from chakra_tui.ui.terminal import AsciiOnly
 from chakra_tui.ui.widgets.chooser import Choice, Chooser
 from chakra_tui.ui.wire import StdoutDriver
@@ -64,6 +66,7 @@ class ChakraApp(App[None], inherit_bindings=False):
         self._environment = Environment(self.board, self.store, self._save)
         self._jobs = Jobs(self, self.board)
         self.browser: Browser | None = None
+        self._parting: Chooser | None = None
         self._owns_terminal = self._has_complained = False
         self.animation_level = "none"
         for theme in themes.themes():
@@ -148,9 +151,31 @@ class ChakraApp(App[None], inherit_bindings=False):
 
     async def _press(self, event: events.Key) -> None:
         if event.key in ("ctrl+c", "ctrl+q"):
-            self.exit()  # also from an input or a modal screen
+            await self.action_quit()  # also from an input or a modal screen
         else:
             await ordering.run_binding(self, event)
+
+    async def action_quit(self) -> None:
+        browser = self.browser
+        if browser is None or not browser.workspace.pending.edits or self.screen is self._parting:
+            return self.exit()
+        from chakra_tui.ui.editing import forget
+
+        def discard() -> None:
+            forget(browser.workspace)
+            self.exit()
+
+        def save() -> None:
+            while self.screen is not browser and browser in self.screen_stack:
+                self.pop_screen()
+            browser.post_message(Follow(ToFix(saves=True)))
+
+        choices = [Choice("Save", save), Choice("Discard, and quit", discard)]
+        if not browser.workspace.address.is_stream:
+            choices.append(Choice("Keep for next time, and quit", self.exit))
+        edits = text.plural(len(browser.workspace.pending.edits), "edit")
+        self._parting = Chooser(f"{edits} not saved", choices, "Enter chooses, Esc stays")
+        self.push_screen(self._parting)
 
     def _save(self, change: Change) -> None:
         def failed(error: TraceError) -> None:
@@ -203,10 +228,11 @@ class ChakraApp(App[None], inherit_bindings=False):
 
     async def on_open(self, event: Open) -> None:
         if event.rank_set:
-            return await self._browse(event.address, event.rank_set)
+            await self._browse(event.address, event.rank_set)
+            return self.notify(event.notice) if event.notice else None
 
         def found(rank_set: RankSet) -> None:
-            self.post_message(Open(event.address, rank_set))
+            self.post_message(Open(event.address, rank_set, event.notice))
 
         self._jobs.start("open", event.address.find, found, holds_keys=True)
 

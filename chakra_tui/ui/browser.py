@@ -1,6 +1,6 @@
 """The main screen. It holds the workspace, routes the views' messages, and has the shared keys."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -47,7 +47,10 @@ class Browser(Screen[None], inherit_bindings=False):
         key("E", "walk(-1)", "Previous finding"),
         key("w", "walk(1, 'warning')", "Next warning"),
         key("W", "walk(-1, 'warning')", "Previous warning"),
-        key("f", "fix", "Preview the fixes"),
+        key("f", "fix", "Show the pending edits and fixes, and save them"),
+        key("i", "edit", "Edit the node, the filter's matches or the set", "edit"),
+        key("ctrl+z", "undo", "Undo the last edit"),
+        key("ctrl+y", "redo", "Redo the edit"),
         key("greater_than_sign", "rank(1)", "Next rank", "rank"),
         key("less_than_sign", "rank(-1)", "Previous rank"),
         key("colon", "go_to_id", "Go to an id", "id"),
@@ -117,7 +120,7 @@ class Browser(Screen[None], inherit_bindings=False):
         self._board.on_start = self._ticker.resume
         self.set_interval(1.0, self.check_file)
         self.bindings_updated_signal.subscribe(self, lambda _: self._footer.repaint())
-        for name in ("rank", "report", "findings", "files_beside"):
+        for name in ("rank", "report", "findings", "files_beside", "pending"):
             self.watch(workspace, name, self._draw_bars, init=False)
         if not workspace.address.is_stream:
             workspace.bookmarks = bookmarks.of_trace(workspace, workspace.environment.store.saved)
@@ -130,6 +133,16 @@ class Browser(Screen[None], inherit_bindings=False):
             workspace.when_settled(partial(self._open_filtered, position.where, position.node))
         elif position.node is not None:
             self.navigator.go_to_id(position.node, is_return=True)
+        if draft := workspace.environment.store.saved.drafts.get(workspace.address.title):
+            self.call_later(self._offer_draft, draft)
+
+    def _offer_draft(self, draft: str) -> None:
+        from chakra_tui.ui.editing import offer_of
+
+        try:
+            self.app.push_screen(offer_of(self.workspace, draft))
+        except TraceError as error:
+            self.notify(str(error), severity="error")
 
     def _open_filtered(self, query: str, node: int | None) -> None:
         trace = self.workspace.rank.trace
@@ -252,9 +265,9 @@ class Browser(Screen[None], inherit_bindings=False):
             case targets.ToRows(label, find):
                 navigator.filter_to(label, find)
                 await self._show("nodes")
-            case targets.ToFix(finding):
+            case targets.ToFix(finding, saves):
                 await self._show(FIX)
-                self.stage.view.choose(finding)  # type: ignore[attr-defined]
+                self.stage.view.choose(finding, saves)  # type: ignore[attr-defined]
             case targets.ToInspector():
                 self.stage.focus_pane(self.stage.inspector)
 
@@ -321,6 +334,31 @@ class Browser(Screen[None], inherit_bindings=False):
 
     async def action_fix(self) -> None:
         await self._go_to(targets.ToFix())
+
+    def action_edit(self) -> None:
+        from chakra_tui.ui.edit_menu import EditMenu
+
+        EditMenu(self.workspace).open()
+
+    def action_undo(self) -> None:
+        from chakra_tui.ui.editing import undo
+
+        undo(self.workspace)
+
+    def action_redo(self) -> None:
+        from chakra_tui.ui.editing import redo
+
+        redo(self.workspace)
+
+    def _use_files(self, rank_set: RankSet, show: Callable[[], object]) -> None:
+        """Pending edits are made on them anew; else `show` shows them as they are."""
+        if self.workspace.pending.edits:
+            from chakra_tui.ui.editing import rebase
+
+            return rebase(self.workspace, rank_set)
+        self.workspace.edit_jobs.cancel_all()
+        self.workspace.pending = replace(self.workspace.pending, base=rank_set)
+        show()
 
     def action_go_to_id(self) -> None:
         self._ask(number_question("id", "Go to the node with this id.", 0, self._go_to_id))
@@ -394,7 +432,7 @@ class Browser(Screen[None], inherit_bindings=False):
         self._ask(questions.export_question(workspace, trace, exported))
 
     def action_use_groups(self) -> None:
-        workspace, old = self.workspace, self.workspace.rank_set
+        workspace, old = self.workspace, self.workspace.pending.base
         if workspace.files_beside and not old.groups_beside:
             from chakra_tui.ui.simulator import use_files
 
@@ -402,7 +440,7 @@ class Browser(Screen[None], inherit_bindings=False):
 
         def read(rank_set: RankSet) -> None:
             workspace.address = workspace.address.with_groups(old.groups_beside)
-            workspace.reconsider(rank_set, workspace.setup)
+            self._use_files(rank_set, partial(workspace.reconsider, rank_set, workspace.setup))
 
         self._jobs.start("set", lambda _: with_groups_beside(old), read, holds_keys=True)
 
@@ -414,7 +452,7 @@ class Browser(Screen[None], inherit_bindings=False):
         def find(progress: Progress) -> tuple[RankSet, ConsumerSetup]:
             setup = read_again(old, progress)
             if not address.can_be_reopened:
-                return workspace.rank_set, setup
+                return workspace.pending.base, setup
             ranks = (setup.machine.ranks if setup.machine else None) or address.options.ranks
             return replace(address, options=replace(address.options, ranks=ranks)).find(
                 progress
@@ -422,7 +460,8 @@ class Browser(Screen[None], inherit_bindings=False):
 
         def found(result: tuple[RankSet, ConsumerSetup]) -> None:
             node, (rank_set, workspace.setup) = self.position.node, result
-            workspace.reopen(rank_set)
+            workspace.stamp = loading.stamp_of(workspace.rank.member.path)
+            self._use_files(rank_set, partial(workspace.reopen, rank_set))
             if node is not None:
                 workspace.when_settled(partial(self._return_to, node, workspace.selection))
             self.check_file()

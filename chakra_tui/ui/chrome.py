@@ -82,6 +82,8 @@ def verdict_line(workspace: Workspace, job: Job | None, width: int) -> BarLine:
 
     keys = [hint("e", "show")] * bool(findings)
     keys += [hint("f", "fix")] * any(each.mend is not Mend.BY_HAND for each in findings)
+    if edits := len(workspace.pending.edits):
+        keys = [*keys[: bool(findings)], hint("f", f"save {text.plural(edits, 'edit')}")]
     left = spots(in_full=width_of(spots(True)) + width_of(keys) < width)
     while keys and width_of(left) + width_of(keys) > width:
         keys.pop(0)

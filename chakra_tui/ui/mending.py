@@ -8,6 +8,7 @@ _WORDS = {
     Mend.SAFE: "fixes it",
     Mend.UNSAFE: "has an unsafe fix",
     Mend.WITH_VALUE: "sets a value",
+    Mend.BY_EDIT: "offers edits that end it",
     Mend.WITH_GROUPS: "fixes it, given a groups file",
 }
 

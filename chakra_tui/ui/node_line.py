@@ -53,11 +53,13 @@ def id_width(trace: TraceModel) -> int:
 
 
 def marks(rank: RankState, row: int) -> list[Part]:
-    """E, W or N for the worst finding, and a star on the critical path."""
+    """E, W or N for the worst finding, then a tilde if edited, or a star on the critical path."""
     worst = " ", Ink.PLAIN
     if rank.marks is not None and row < len(rank.marks) and rank.marks[row] < len(SEVERITIES):
         severity = SEVERITIES[rank.marks[row]]
         worst = severity[0].upper(), SEVERITY_INKS[severity]
+    if rank.is_edited(row):
+        return [worst, ("~", Ink.KEY)]
     return [worst, ("*" if rank.critical and rank.critical.mask[row] else " ", Ink.STRONG)]
 
 

@@ -12,6 +12,7 @@ from chakra_tui.consumers.astra.log import Log
 from chakra_tui.consumers.astra.machine import Algorithm, Machine, MachineFiles
 from chakra_tui.errors import TraceError
 from chakra_tui.service.opening import log_of, machine_of
+from chakra_tui.ui.state.pending import Pending
 from chakra_tui.ui.state.workspace import Workspace
 from chakra_tui.ui.widgets.chooser import Choice, Chooser
 from chakra_tui.ui.widgets.prompt import Ask, Question, path_completions
@@ -30,7 +31,11 @@ def use_files(workspace: Workspace, files: MachineFiles) -> None:
 def use_machine(workspace: Workspace, machine: Machine) -> None:
     rank_set, address = workspace.rank_set, workspace.address
     if machine.ranks not in (None, rank_set.ranks):
+        if workspace.pending.edits:
+            words = f"That network has {machine.ranks:,} ranks. Save or undo the edits first."
+            return workspace.notify(words, severity="error")
         rank_set = rank_set.of_size(machine.ranks or 0)
+        workspace.pending = Pending(rank_set)
         workspace.address = replace(address, options=replace(address.options, ranks=machine.ranks))
     workspace.files_beside = None
     workspace.reconsider(rank_set, replace(workspace.setup, machine=machine))

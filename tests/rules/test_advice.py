@@ -1,5 +1,6 @@
 """Wherever advice names a command, that command makes the finding go."""
 
+import glob
 import gzip
 import json
 import os
@@ -16,9 +17,10 @@ from chakra_tui.schema import messages as m
 from chakra_tui.schema import values as v
 from chakra_tui.schema import wire
 from chakra_tui.trace.finding import Mend
-from tests.support import HEADER, collective, encode, node, record
+from tests.support import FAULTS, HEADER, collective, encode, node, record
 
 COMMAND = re.compile(rf"`((?:{'|'.join(COMMANDS)}|chmod|iconv|--[a-z-]+)(?: [^`]+)?)`")
+CHANGING = ("fix", "edit")
 SOUND = [node(1), node(2, 1)]
 ROW = b"a -1 1 NONE 0 1 NONE 0 1 ALLREDUCE 64 1\n"
 OLD = m.message_class("chakra_tui.Node001")
@@ -27,6 +29,10 @@ OLD = m.message_class("chakra_tui.Node001")
 def on_two_ranks(*nodes, groups=None, name="g.json"):
     files = {f"t.{rank}.et": encode(nodes) for rank in range(2)}
     return files | ({name: groups} if groups else {})
+
+
+def files_of(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def in_group(name, groups):
@@ -61,6 +67,17 @@ EXAMPLES = {
     "ctrl-only general": [node(1), node(2, ctrl=[1])],
     "comm-on-cpu general": [collective(1, is_cpu_op=True)],
     "unsupported-node memory": [node(1, type=m.MEM_LOAD, tensor_size=8)],
+    "unsupported-node metadata": [node(1, type=m.METADATA)],
+    "unsupported-node storage": [node(1, type=m.STORAGE)],
+    "unsupported-node invalid": [node(1, type=m.INVALID)],
+    "unsupported-collective general": [collective(1, comm_type=m.BARRIER)],
+    "attr-value no-bytes": [collective(1, comm_size=0)],
+    "gpu-leaves general": files_of(FAULTS / "unordered-kernels"),
+    "unknown-group recorded": files_of(FAULTS / "groups-inside-the-trace"),
+    "collective-mismatch uneven-all-to-all": {
+        f"t.{rank}.et": encode([collective(1, comm_type=m.ALL_TO_ALL, comm_size=64 << rank)])
+        for rank in range(2)
+    },
     "missing-rank misnamed": {f"t_{rank}.et": encode(SOUND) for rank in range(2)},
     "unknown-group unlisted": in_group("1", None) | {"later.txt": b'{"1": [0, 1]}'},
     "unknown-group beside": on_two_ranks(
@@ -92,8 +109,8 @@ def test_all_advice_that_names_a_command_has_an_example():
 def test_each_variant_declares_the_fix_that_its_advice_names():
     needs = {"--set": Mend.WITH_VALUE, "--groups": Mend.WITH_GROUPS, "--unsafe": Mend.UNSAFE}
     for variant in (each for rule in RULES.values() for each in rule.variants):
-        commands = [each for each in COMMAND.findall(variant.advice) if each.startswith("fix")]
-        expected = Mend.BY_HAND
+        commands = [each for each in COMMAND.findall(variant.advice) if each.startswith(CHANGING)]
+        expected = Mend.BY_EDIT if variant.mend is Mend.BY_EDIT else Mend.BY_HAND
         if commands:
             expected = next((needs[flag] for flag in needs if flag in commands[-1]), Mend.SAFE)
         assert variant.mend is expected, variant.advice
@@ -125,9 +142,10 @@ def test_following_the_advice_ends_the_finding(cli, tmp_path, monkeypatch, case)
     groups = "g.json" if given else "later.txt"
     advice = COMMAND.findall(finding["fix"])[-1].replace("=VALUE", "=4096")
     program, *flags = shlex.split(advice.replace("--groups FILE", f"--groups in/{groups}"))
-    if program == "fix":
-        assert cli("fix", "in", "-o", "out", *flags).status != 2
+    if program in CHANGING:
+        assert cli(program, "in", "-o", "out", *flags).status != 2
         again = ["out", "--groups", f"out/{groups}"] if "--groups" in flags else ["out"]
+        again += [word for each in glob.glob("out/*.groups.json") for word in ("--groups", each)]
     elif program == "export":
         assert cli("export", "in", *flags).status == 0
         again = [flags[-1]]

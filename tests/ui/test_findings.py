@@ -38,6 +38,15 @@ async def test_the_verdict_is_on_every_view(browse):
             assert "✗ ASTRA-sim stalls" in user.lines[1] and "✓ ETFeeder drains" in user.lines[1]
 
 
+async def test_fixes_alone_are_reported_and_then_opened(browse, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with browse("faults") as user:
+        await user.press("f s enter")
+        assert "What remains:" in user.screen
+        await user.press("o")
+        assert user.workspace.rank.member.path == str(tmp_path / "fixed/demo.0.et")
+
+
 async def test_a_fix_is_previewed_written_and_opened(browse, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     async with browse("faults") as user:
@@ -47,10 +56,8 @@ async def test_a_fix_is_previewed_written_and_opened(browse, tmp_path, monkeypat
         )
         assert not list(tmp_path.iterdir())
         await user.press("t")
-        await user.enter("=", "comm_type=0")
-        await user.press("s enter")
-        assert "No findings remain." in user.screen
-        await user.press("o")
+        await user.enter("=", "ALL_REDUCE")
+        await user.press("u s enter")
         assert user.workspace.rank.member.path == str(tmp_path / "fixed/demo.0.et")
         assert "no findings" in user.lines[1]
         await user.enter("&", "type=SEND")

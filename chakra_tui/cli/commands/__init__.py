@@ -12,6 +12,7 @@ COMMANDS = Registry[Command](
         "feed": "chakra_tui.cli.commands.feed:run",
         "dry-run": "chakra_tui.cli.commands.dry_run:run",
         "fix": "chakra_tui.cli.commands.fix:run",
+        "edit": "chakra_tui.cli.commands.edit:run",
         "explain": "chakra_tui.cli.commands.explain:run",
         "print": "chakra_tui.cli.commands.print:run",
         "stats": "chakra_tui.cli.commands.stats:run",

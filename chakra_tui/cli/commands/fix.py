@@ -1,23 +1,15 @@
-from collections.abc import Iterator
-
 import click
 
-from chakra_tui import text
 from chakra_tui.cli import options as common
+from chakra_tui.cli.changes import show_result
 from chakra_tui.cli.command import command
 from chakra_tui.cli.options import OUTPUT, WORKERS
-from chakra_tui.cli.report import report_lines
 from chakra_tui.cli.terminal import (
-    BOLD,
-    paint,
     progress_bar,
-    show,
-    show_json,
 )
-from chakra_tui.present.fix import change_lines, fix_json
 from chakra_tui.rules.attributes import parse_assignment
 from chakra_tui.rules.repair import RepairWishes
-from chakra_tui.service.fix import FixRequest, FixResult, fix
+from chakra_tui.service.fix import FixRequest, fix
 from chakra_tui.service.opening import ConsumerSetup, OpenRequest
 from chakra_tui.trace.finding import Consumer
 
@@ -56,11 +48,7 @@ def run(
     request = FixRequest(common.sets_in(inputs), wishes, setup)
     with progress_bar("fixing") as progress:
         result = fix(request, output, progress, WORKERS)
-    if form == "json":
-        show_json(fix_json(result))
-    else:
-        show(_lines(result))
-    return int(result.fails)
+    return show_result(result, form)
 
 
 def _assignment(word: str) -> tuple[str, object]:
@@ -68,11 +56,3 @@ def _assignment(word: str) -> tuple[str, object]:
     if not equals:
         raise click.BadParameter(f"expected NAME=VALUE, not {word!r}", param_hint="--set")
     return name.strip(), parse_assignment(name.strip(), value)
-
-
-def _lines(result: FixResult) -> Iterator[str]:
-    yield from [each.text for each in change_lines(result.changes)] or ["Nothing to change."]
-    files = text.plural(len(result.changes.by_file), "file")
-    remains = " What remains:" if result.remaining.findings else ""
-    yield from ("", paint(f"Wrote {files} to {text.safe(result.folder)}.{remains}", BOLD), "")
-    yield from report_lines(result.remaining)

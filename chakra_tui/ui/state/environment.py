@@ -27,6 +27,7 @@ class Open(Message):
 
     address: Address
     rank_set: RankSet | None = None  # if it has been found already
+    notice: str = ""  # to show once it is open
 
 
 @dataclass

@@ -61,6 +61,15 @@ class RankState:
     matches: Matches | None = None  # of the filter, also while that is switched off
     critical: Critical | None = None
     feeding: Feeding | None = None
+    edited: Sequence[Array] = ()  # the ids that pending edits touch, each array ascending
+
+    def is_edited(self, row: int) -> bool:
+        if not self.edited or self.trace is None or row >= len(self.trace):
+            return False
+        node = self.trace.ids[row]
+        return any(
+            each.searchsorted(node) < each.searchsorted(node, "right") for each in self.edited
+        )
 
     @property
     def settled(self) -> TraceModel | None:

@@ -1,7 +1,8 @@
 """What the app keeps from one run to the next, and its JSON."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from chakra_tui.reading.containers.discover import ReadOptions
@@ -41,6 +42,11 @@ class Saved:
     queries: tuple[str, ...] = ()
     visits: tuple[Visit, ...] = ()
     bookmarks: tuple[Bookmark, ...] = ()
+    drafts: Mapping[str, str] = field(default_factory=dict)  # by trace, a script of unsaved edits
+
+    def with_draft(self, trace: str, script: str | None) -> "Saved":
+        others = {title: each for title, each in self.drafts.items() if title != trace}
+        return replace(self, drafts=others | ({trace: script} if script else {}))
 
     def with_query(self, query: str) -> "Saved":
         others = (each for each in self.queries if each != query)
@@ -85,6 +91,7 @@ def encoded(saved: Saved) -> bytes:
         "columns": saved.columns,
         "queries": saved.queries,
         "visits": visits,
+        "drafts": saved.drafts,
     }
     return json.dumps(content, indent=1).encode() + b"\n"
 
@@ -101,13 +108,15 @@ def decoded(data: bytes) -> Saved:
             "columns": list() | None as columns,
             "queries": list(queries),
             "visits": list(visits),
-        }:
+            **rest,
+        } if isinstance(drafts := rest.get("drafts", {}), dict):
             return Saved(
                 theme,
                 None if columns is None else _texts(columns),
                 _texts(queries),
                 tuple(map(_visit, visits)),
                 tuple(map(bookmark_of, bookmarks)),
+                dict(zip(drafts, _texts(list(drafts.values())), strict=True)),
             )
     raise ValueError("this is no saved state")
 

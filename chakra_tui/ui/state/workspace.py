@@ -22,6 +22,7 @@ from chakra_tui.ui.jobs import Jobs
 from chakra_tui.ui.state import loading
 from chakra_tui.ui.state.address import Address
 from chakra_tui.ui.state.environment import WORKERS, Environment, Unreadable
+from chakra_tui.ui.state.pending import Pending
 from chakra_tui.ui.state.rank import (
     Critical,
     Feeding,
@@ -55,7 +56,9 @@ class Workspace(Widget):
     basis: var[Basis | None] = var(None, init=False)  # None for the usual one
     played: var[Mapping[int, Played] | None] = var(None, init=False)  # if that needs a run
     files_beside: var[MachineFiles | None] = var(None, init=False)
+    pending: var[Pending] = var(Pending(RankSet("", (), None)), init=False)
     WATCHED = (
+        "pending",
         "rank",
         "selection",
         "report",
@@ -79,11 +82,13 @@ class Workspace(Widget):
         self.query_text: str | None = None  # the filter, if it can be applied to another rank
         self.is_placed = False  # the user, or where they left off, has chosen the selection
         self.rank_jobs, self._set_jobs = (Jobs(self, environment.board) for _ in range(2))
+        self.edit_jobs = Jobs(self, environment.board)
         self.stamp: loading.Stamp | None = None  # of the file, when it was opened
         self._when_settled: list[Callable[[], object]] = []
         self._opened = object()  # tells this reader's snapshots from a cancelled one's
         self._snapshot: tuple[TraceModel, Sequence[Finding]] | None = None  # yet to be shown
         self.set_reactive(Workspace.rank, RankState(rank_set.members[0]))
+        self.set_reactive(Workspace.pending, Pending(rank_set))
 
     def observe(self, watcher: Widget, changed: Callable[[], None]) -> None:
         for name in self.WATCHED:
@@ -129,7 +134,8 @@ class Workspace(Widget):
         """The selection keeps its row."""
         self.rank_jobs.cancel_all()
         self._when_settled, self.stamp = [], loading.stamp_of(member.path)
-        self.rank, self.selection = RankState(member), Selection(self.row)
+        self.rank = RankState(member, edited=self._edited_on(member))
+        self.selection = Selection(self.row)
         if self.is_filtering and not self.query_text:
             self.is_filtering = False
             self.notify("The filter held rows of what was open before, and is gone.")
@@ -235,6 +241,30 @@ class Workspace(Widget):
             check = partial(loading.check_set, self.rank_set, self.setup, WORKERS)
             label = f"checking {len(self.rank_set.members):,} ranks"
             self._set_jobs.start("ranks", check, self._reported, label)
+
+    def _edited_on(self, member: Member) -> Sequence[Array]:
+        touched = self.pending.latest.touched if self.pending.latest else {}
+        return (touched[member.rank],) if member.rank in touched else ()
+
+    def show_edited(self, shown: RankState | None) -> None:
+        """The set as the pending edits leave it. `shown` is a rank of it that has been read."""
+        old, latest = self.rank, self.pending.latest
+        rank_set = latest.rank_set if latest else self.pending.base
+        if any(each is old.member for each in rank_set.members):
+            self.rank = replace(old, edited=self._edited_on(old.member))
+            return self.reconsider(rank_set, self.setup)
+        if shown is None or shown.trace is None or shown.member.rank != old.member.rank:
+            return self.reopen(rank_set)
+        row = None
+        if old.trace is not None and self.selected is not None:
+            row = shown.trace.graph.index.row_of(int(old.trace.ids[self.row]))
+        self._set_jobs.cancel_all()
+        self.rank_jobs.cancel_all()
+        self.rank_set, self.report, self.played, self.findings = rank_set, None, None, ()
+        self.is_filtering &= bool(self.query_text)
+        self.rank = replace(shown, edited=self._edited_on(shown.member))
+        self.selection = Selection(self.row if row is None else row)
+        self._linked(shown.has_calls)
 
     def reconsider(self, rank_set: RankSet, setup: ConsumerSetup) -> None:
         """Check again under other assumptions."""

@@ -69,7 +69,8 @@ class View(Container):
 
     def marks(self) -> tuple[object, ...]:
         """What changes how its lines look, but not which they are."""
-        return self.workspace.rank.marks, self.workspace.rank.critical
+        rank = self.workspace.rank
+        return rank.marks, rank.critical, rank.edited
 
     def forget(self) -> None:
         self.wait(self.workspace.rank.error or "Waiting for the trace to be read.")

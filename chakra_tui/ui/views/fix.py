@@ -1,23 +1,28 @@
-"""The pending changes: a preview of what `fix` would do, and the key that writes it."""
+"""The pending changes: the edits, what `fix` would add, and the key that writes them."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
 from chakra_tui import text
+from chakra_tui.editing.script import Edit, Fixing, script_text
 from chakra_tui.errors import TraceError, naming
 from chakra_tui.present.findings import CONSUMER_TITLES, counted_rule
-from chakra_tui.present.fix import change_lines
+from chakra_tui.present.fix import change_lines, remedy_words
 from chakra_tui.present.verdict import brief_verdicts
+from chakra_tui.progress import Progress, part
 from chakra_tui.reading.containers.discover import ReadOptions
-from chakra_tui.rules.attributes import parse_assignment
+from chakra_tui.rules.attributes import wanted_value
 from chakra_tui.rules.repair import RepairWishes
-from chakra_tui.service.fix import Changes, FixRequest, FixResult, fix, preview
+from chakra_tui.service.fix import SCRIPT_NAME, Changes, FixRequest, FixResult, fix, preview
+from chakra_tui.service.remedies import Remedy, remedies
 from chakra_tui.trace.finding import Finding, Mend
+from chakra_tui.ui import editing
 from chakra_tui.ui.keys import key
 from chakra_tui.ui.state.address import Address
 from chakra_tui.ui.state.environment import Open
+from chakra_tui.ui.state.pending import Pending
 from chakra_tui.ui.state.workspace import Workspace
 from chakra_tui.ui.themes import SEVERITY_INKS, Ink
 from chakra_tui.ui.views.base import View
@@ -28,14 +33,14 @@ from chakra_tui.ui.widgets.prompt import Question, path_completions
 
 class FixView(View):
     HELP = (
-        "What would change in repaired copies of all ranks. Safe fixes keep the meaning; unsafe "
-        "ones lose or guess something. The input is never changed."
+        "What would change in copies of all ranks: your edits, then the fixes. Safe fixes keep the "
+        "meaning; unsafe ones lose or guess something. The input is never changed."
     )
     BINDINGS = [
         key("o", "open_written", "Open the repaired files", "open repaired"),
-        key("s", "save", "Write the repaired files into a folder", "save"),
+        key("s", "save", "Write the changed files into a folder", "save"),
         key("u", "toggle_unsafe", "Include or leave out unsafe fixes", "unsafe"),
-        key("equals_sign", "assign", "Give a value for a missing attribute", "set"),
+        key("equals_sign", "assign", "Give the value that a finding needs", "set"),
     ]
 
     def __init__(self, workspace: Workspace, page: str) -> None:
@@ -57,10 +62,14 @@ class FixView(View):
             rule=finding and finding.rule, unsafe=self._wants_unsafe or _needs_unsafe(finding)
         )
 
-    def choose(self, finding: Finding | None) -> None:
+    def choose(self, finding: Finding | None, saves: bool) -> None:
         """None is for all findings."""
         self._finding = finding
         self.choose_tab(0)
+        if saves:
+            self.action_save()
+        elif finding and finding.mend is Mend.WITH_VALUE:
+            self.action_assign()
 
     def _wish(self, **changes: object) -> None:
         self._wishes = replace(self._wishes, **changes)  # type: ignore[arg-type]
@@ -68,15 +77,15 @@ class FixView(View):
         self.rebuild()
 
     def _request(self) -> FixRequest:
-        setup = self.workspace.setup
-        return FixRequest(
-            [self.workspace.rank_set],
-            replace(self._wishes, window=setup.window),
-            setup,
-        )
+        setup, pending = self.workspace.setup, self.workspace.pending
+        wishes = replace(self._wishes, window=setup.window)
+        window = None if setup.window == RepairWishes().window else setup.window
+        fixing = Fixing(wishes.unsafe, wishes.rule, window)
+        script = script_text(pending.edits, fixing) if pending.edits else ""
+        return FixRequest([self.workspace.rank_set], wishes, setup, pending.latest, script)
 
     def inputs(self) -> tuple[object, ...]:
-        return (self.workspace.report,)
+        return self.workspace.report, self.workspace.pending
 
     def forget(self) -> None:
         self._finding = None
@@ -85,27 +94,39 @@ class FixView(View):
         self.wait("Waiting for the trace to be read and checked.")
 
     def rebuild(self) -> None:
-        if self.workspace.report:
+        report, request = self.workspace.report, self._request()
+        if report and self.workspace.pending.is_applied:
             self.wait("Working out the changes…")
             self.preview.set_note(
                 "preview, " + ("unsafe too" if self._wishes.unsafe else "safe only")
             )
+
+            def work(progress: Progress) -> tuple[Changes, list[Remedy]]:
+                return preview(request, part(progress, 0, 0.5)), remedies(
+                    report, part(progress, 0.5, 1)
+                )
+
             self.compute(
-                "preview", partial(preview, self._request()), self._show, "previewing", self._failed
+                "preview", work, lambda found: self._show(*found), "previewing", self._failed
             )
 
     def _failed(self, error: TraceError) -> None:
         self.preview.say(str(error))
 
-    def _show(self, changes: Changes) -> None:
+    def _show(self, changes: Changes, offered: list[Remedy]) -> None:
         findings = self.workspace.findings if self._wishes.rule is None else [self._finding]
 
         def listing(width: int) -> Listing:
-            items = _change_entries(changes, width) or [line("Nothing to change.", Ink.STRONG)]
-            items.append(line())
+            idle = [] if offered else [line("Nothing to change.", Ink.STRONG), line()]
+            listed = _change_entries(changes, width)
+            items = [
+                *self._remedy_entries(offered, width),
+                *([*listed, line()] if listed else idle),
+            ]
+            items += self._edit_entries(width)
             if change_lines(changes):
                 items += _offer(
-                    "s", "writes the repaired files into a folder.", width, self.action_save
+                    "s", "writes the changed files into a folder.", width, self.action_save
                 )
             if self._written:
                 words = f"opens what was written to {self._written.folder}."
@@ -120,7 +141,7 @@ class FixView(View):
                 )
             if Mend.WITH_VALUE in needs:
                 items += _offer(
-                    "=", "gives a value for a missing attribute.", width, self.action_assign
+                    "=", "gives the value that a finding needs.", width, self.action_assign
                 )
             for each in {each.advice: each for each in findings if each}.values():
                 if each is self._finding or each.mend is not Mend.SAFE:
@@ -128,7 +149,24 @@ class FixView(View):
                     items += [line(), *wrapped([head, (each.advice, Ink.MUTED)], width)]
             return Listing.of(items)
 
-        self.preview.show(listing, 0)
+        self.preview.show(listing, int(bool(offered)))
+
+    def _remedy_entries(self, offered: list[Remedy], width: int) -> Iterator[Entry]:
+        if offered:
+            yield line("Enter makes one of these edits. A dry run has tried each.", Ink.STRONG)
+        for each in offered:
+            like = Entry(action=partial(editing.make, self.workspace, each.edit))
+            yield from wrapped([(remedy_words(each), Ink.PLAIN)], width, 2, like=like)
+        yield from [line()] * bool(offered)
+
+    def _edit_entries(self, width: int) -> Iterator[Entry]:
+        workspace = self.workspace
+        if edits := workspace.pending.edits:
+            words = f"undoes edit {len(edits)}: {editing.words_of(edits[-1])}"
+            yield from _offer("ctrl+z", words, width, partial(editing.undo, workspace))
+        for each in workspace.pending.undone[:1]:
+            words = f"redoes {editing.words_of(each)}"
+            yield from _offer("ctrl+y", words, width, partial(editing.redo, workspace))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "open_written":
@@ -137,19 +175,25 @@ class FixView(View):
 
     def action_toggle_unsafe(self) -> None:
         self._wants_unsafe = not self._wishes.unsafe
-        self._wish(unsafe=self._wants_unsafe, assignments={})
+        self._wish(unsafe=self._wants_unsafe)
 
     def action_assign(self) -> None:
-        def submit(typed: str) -> None:
-            name, _, value = typed.partition("=")
-            added = {name.strip(): parse_assignment(name.strip(), value)}
-            self._wants_unsafe = True
-            self._wish(unsafe=True, assignments={**self._wishes.assignments, **added})
+        findings = (self._finding, *self.workspace.findings)
+        finding = next((each for each in findings if each and each.mend is Mend.WITH_VALUE), None)
+        if finding is None:
+            return self.notify("No finding needs a value; i edits any node.")
+        name, where = wanted_value(finding)
 
-        self.ask(Question("set", "NAME=VALUE, as in comm_size=1MiB", submit))
+        def submit(typed: str) -> None:
+            value = typed.strip().removeprefix(f"{name}=")
+            editing.make(self.workspace, Edit(where=where, set=(f"{name}={value}",)))
+
+        hint = f"The value for {text.plural(finding.count, 'node')}. Sizes take units, as in 1MiB."
+        self.ask(Question(name, hint, submit))
 
     def action_save(self) -> None:
-        if self.workspace.report is None or self.jobs.is_running("save"):
+        is_busy = self.jobs.is_running("save") or not self.workspace.pending.is_applied
+        if is_busy or not (self.workspace.report or self.workspace.pending.edits):
             return self.notify("Wait until the trace is checked and the last save has ended.")
 
         def submit(typed: str) -> None:
@@ -160,16 +204,16 @@ class FixView(View):
             self.jobs.start(
                 "save",
                 partial(fix, self._request(), folder),
-                self._saved,
-                "fixing",
+                partial(self._saved, self.workspace.pending),
+                "saving",
                 is_kept=True,
                 holds_keys=True,
             )
 
-        hint = "A new or empty folder for the repaired files."
+        hint = "A new or empty folder for the changed files."
         self.ask(Question("save to", hint, submit, "fixed", complete=path_completions))
 
-    def _saved(self, result: FixResult) -> None:
+    def _saved(self, pending: Pending, result: FixResult) -> None:
         changes, report = result.changes, result.remaining.reports[0]
         written = f"Wrote {text.plural(len(changes.by_file), 'file')} to {result.folder}."
 
@@ -203,15 +247,20 @@ class FixView(View):
         self.preview.set_note("written")
         self.preview.show(listing, 1)
         self.notify(written)
+        if pending.edits and pending is self.workspace.pending:
+            editing.forget(self.workspace)
+            self.action_open_written(
+                f"{written} The edits are in {SCRIPT_NAME}, for edit --script."
+            )
 
-    def action_open_written(self) -> None:
+    def action_open_written(self, notice: str = "") -> None:
         if self._written:
             rank_set = self._written.remaining.reports[0].rank_set
             options = ReadOptions(
-                self.workspace.address.options.ranks,
+                self.workspace.address.options.ranks and rank_set.ranks,
                 rank_set.groups.path if rank_set.groups else None,
             )
-            self.post_message(Open(Address.of(rank_set, options)))
+            self.post_message(Open(Address.of(rank_set, options), notice=notice))
 
 
 def _needs_unsafe(finding: Finding | None) -> bool:
@@ -220,7 +269,8 @@ def _needs_unsafe(finding: Finding | None) -> bool:
 
 def _change_entries(changes: Changes, width: int) -> list[Entry]:
     lines = (
-        [(words, Ink.GOOD if is_safe else Ink.WARNING)] for words, is_safe in change_lines(changes)
+        [(each.text, Ink.KEY if each.is_edit else Ink.GOOD if each.is_safe else Ink.WARNING)]
+        for each in change_lines(changes)
     )
     return [entry for parts in lines for entry in wrapped(parts, width, 8)]
 

@@ -31,7 +31,8 @@ _NAME_ROOM, _LEAST_NAME_ROOM = 30, 22
 class NodesView(View):
     HELP = (
         "Every node. Calls is the call hierarchy, where totals sum a node with all beneath it, CPU "
-        "and GPU apart. E, W or N marks a finding, * the critical path and ★ a bookmark. In the "
+        "and GPU apart. E, W or N marks a finding, * the critical path, ~ an edit and ★ a "
+        "bookmark. In the "
         "dependency trees, `shared` marks a node that lies beneath others too, and `cycle` one "
         "that is its own ancestor. Under a filter, dim rows are context."
     )

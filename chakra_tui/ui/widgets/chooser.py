@@ -1,16 +1,19 @@
 """A list to choose from, narrowed by typing. It also serves as the command palette."""
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from textual import events
+from textual.app import App
 from textual.binding import Binding
 from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widget import Widget
 
 from chakra_tui import text
+from chakra_tui.errors import TraceError
 from chakra_tui.ui.fuzzy import best_first
 from chakra_tui.ui.themes import Ink
 from chakra_tui.ui.widgets.listing import Entry, Listing, line
@@ -26,6 +29,14 @@ class Choice(NamedTuple):
     remark: str = ""
     is_ticked: bool = False
     remove: Callable[[], object] | None = None  # for Ctrl+D
+
+
+async def _telling_errors(app: App[object], then: Callable[[], object]) -> None:
+    try:
+        if inspect.isawaitable(result := then()):
+            await result
+    except TraceError as error:
+        app.notify(str(error), severity="error")
 
 
 class Chooser(ModalScreen[None], inherit_bindings=False):
@@ -85,7 +96,7 @@ class Chooser(ModalScreen[None], inherit_bindings=False):
     def _close(self, then: Callable[[], object]) -> None:
         if self.is_current:
             self.dismiss()
-            self.app.call_next(then)
+            self.app.call_next(_telling_errors, self.app, then)
 
     def on_click(self, event: events.Click) -> None:
         if event.widget is self:

@@ -1,0 +1,58 @@
+from functools import partial
+from typing import Any
+
+import click
+
+from chakra_tui.cli import options as common
+from chakra_tui.cli.changes import show_result
+from chakra_tui.cli.command import command
+from chakra_tui.cli.options import OUTPUT, PATH, WORKERS, WholeNumber
+from chakra_tui.cli.terminal import progress_bar
+from chakra_tui.editing.script import Edit
+from chakra_tui.service.opening import ConsumerSetup, OpenRequest, only_set
+from chakra_tui.service.rewriting import edit, steps_of
+
+_repeated = partial(click.option, multiple=True)
+
+
+@command(
+    "edit",
+    "edit traces/ -o out/ --where type=COLL --set 'comm_size*=2'",
+    "edit traces/ -o out/ --where 'duration=0 and not type=COLL' --drop",
+    "edit traces/ -o out/ --rank 2 --drop-dep 334:333 --add-dep 334:120",
+    "edit traces/ -o out/ --groups groups.json --resize 64",
+    "edit next/ -o out/ --script fixed/changes.edits",
+)
+@click.option(
+    "-o", "--output", required=True, type=OUTPUT, metavar="DIR", help="The folder to write."
+)
+@common.sets()
+@common.rank("Only this rank; by default all.")
+@click.option("--where", metavar="QUERY", help="The nodes to change, as in id=12; by default all.")
+@_repeated("--set", metavar="NAME=VALUE", help="Set a field or an attribute. NAME*=2 scales it.")
+@_repeated("--unset", metavar="NAME", help="Remove a field or an attribute.")
+@click.option("--drop", is_flag=True, help="Drop the nodes, and keep the order of the rest.")
+@_repeated("--add-dep", metavar="CHILD:PARENT", help="Let one id wait for another.")
+@_repeated(
+    "--drop-dep", metavar="CHILD:PARENT", help="Remove a dependency; with --add-dep, move it."
+)
+@click.option(
+    "--resize", type=WholeNumber(0), metavar="N", help="Shrink or grow the set to N ranks."
+)
+@click.option("--script", type=PATH, metavar="FILE", help="Apply the edits that the app has saved.")
+@common.consumer_setup
+@common.output_format()
+def run(
+    inputs: OpenRequest,
+    output: str,
+    script: str | None,
+    setup: ConsumerSetup,
+    form: str,
+    **given: Any,
+) -> int:
+    """Write edited copies, and check them."""
+    steps = steps_of(Edit(**given), script)
+    rank_set = only_set(common.sets_in(inputs))
+    with progress_bar("editing") as progress:
+        result = edit(rank_set, steps, output, setup, progress, WORKERS)
+    return show_result(result, form)

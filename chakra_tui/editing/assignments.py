@@ -1,0 +1,219 @@
+"""`NAME=VALUE` and `NAME*=FACTOR`, as operations. Values get the type that consumers read."""
+
+import difflib
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chakra_tui import text
+from chakra_tui.editing.conversion import converted
+from chakra_tui.editing.operations import DropAttribute, NodeEdit, SetAttribute, SetField
+from chakra_tui.errors import TraceError
+from chakra_tui.progress import Progress
+from chakra_tui.schema import messages as m
+from chakra_tui.schema import values
+from chakra_tui.schema.bulk import Array
+from chakra_tui.trace import scan
+from chakra_tui.trace.model import HAS_IO, TraceModel
+from chakra_tui.units import SIZE_UNITS, TIME_UNITS, quantity
+
+_DURATION, _START = "duration_micros", "start_time_micros"
+_ALIASES = {"duration": _DURATION, "start": _START}
+_SETTABLE = ("name", "type", _DURATION, _START)
+_REMOVABLE = ("name", _DURATION, _START, "data_deps", "ctrl_deps", "inputs", "outputs")
+_FIELDS = {"id", *_SETTABLE, *_REMOVABLE}
+NAMES = ("name", "type", "duration", "start", *values.ACCEPTED_KINDS, "involved_dim")
+_FORM = re.compile(r"\s*([^\s=*/+<>!~-][^\s=*/+<>!~]*(?<!-))\s*([*/]?)=\s*(.*?)\s*", re.DOTALL)
+_TRUTH = {"true": True, "false": False, "1": True, "0": False}
+
+
+class Assignment(NamedTuple):
+    name: str
+    words: str  # the value, as it was typed
+    factor: Fraction | None
+
+    def __str__(self) -> str:
+        name = text.clip(self.name)
+        if self.factor is None:
+            return f"set `{name}` to {text.clip(self.words) or 'nothing'}"
+        return f"scale `{name}` by {float(self.factor):g}"
+
+
+def assignment_of(typed: str) -> Assignment:
+    match = _FORM.fullmatch(typed)
+    if not match or not _is_text(typed):
+        raise TraceError(f'expected NAME=VALUE or NAME*=FACTOR, not "{text.clip(typed)}"')
+    name, words = _ALIASES.get(match[1], match[1]), match[3]
+    if name in _FIELDS and name not in _SETTABLE:
+        raise TraceError(f"`{name}` cannot be set; --add-dep and --drop-dep change dependencies")
+    if match[2]:
+        factor, unit = quantity(words) or (Fraction(0), "")
+        if unit or not 1e-18 < factor < 1e18:
+            raise TraceError(f'cannot scale {name}: "{text.clip(words)}" is no factor above 0')
+        if name in ("name", "type", "comm_type", "pg_name", "is_cpu_op", "involved_dim"):
+            raise TraceError(f"`{name}` is no quantity, and cannot be scaled")
+        return Assignment(name, words, factor if match[2] == "*" else 1 / factor)
+    if name in (*_SETTABLE, *NAMES):
+        _typed(name, words, None)
+    return Assignment(name, words, None)
+
+
+def _is_text(typed: str) -> bool:
+    """Bytes of a command line that are no UTF-8 arrive as surrogates."""
+    return not any(0xD800 <= ord(each) < 0xE000 for each in typed)
+
+
+def require_removable(name: str) -> None:
+    if not name.strip() or "=" in name or name in ("id", "type") or not _is_text(name):
+        raise TraceError(f'"{text.clip(name)}" is no field or attribute that can be removed')
+
+
+def _unquoted(words: str) -> str:
+    is_quoted = len(words) > 1 and words[0] == words[-1] and words[0] in "\"'"
+    return words[1:-1] if is_quoted else words
+
+
+def _typed(name: str, words: str, kind: int | None) -> tuple[int, Any]:
+    """The kind and the value. `kind` is that of the attribute so far, if consumers want none."""
+    kind = {**values.ACCEPTED_KINDS, "involved_dim": values.BOOL_LIST}.get(name, kind)
+    wanted = {"type": "node type", "comm_type": "collective"}.get(name)
+    if name in (_DURATION, _START):
+        wanted = "whole number of microseconds"
+    try:
+        if name in _SETTABLE:
+            return values.NO_VALUE, _field_value(name, words)
+        if kind is None:
+            return _guessed(words)
+        is_known = name in values.ACCEPTED_KINDS
+        value = converted(name, _unquoted(words)) if is_known else _of_kind(kind, words)
+        values.store(m.Attribute(), kind, value)
+        if is_known and (value == "" or (isinstance(value, int) and value < 0)):
+            raise ValueError
+        if name == "comm_type" and value >= len(m.COLLECTIVES):
+            raise ValueError
+    except (ValueError, KeyError, TypeError, OverflowError):
+        wanted = wanted or f"{values.kind_name(kind or values.STRING)} that it can have"
+        raise TraceError(
+            f'cannot set {text.clip(name)}: "{text.clip(words)}" is no {wanted}'
+        ) from None
+    return kind, value
+
+
+def _field_value(name: str, words: str) -> Any:
+    if name == "name":
+        return _unquoted(words)
+    if name == "type":
+        spellings = (m.type_name, m.short_type_name, str)
+        types = {spell(each): each for each in range(len(m.NODE_TYPES)) for spell in spellings}
+        return types[words.upper()]
+    number, unit = quantity(words) or (Fraction(-1), "")
+    micros = number * Fraction(str(TIME_UNITS[unit or "us"]))
+    if micros.denominator != 1 or not 0 <= micros < 2**64:
+        raise ValueError
+    return int(micros)
+
+
+def _of_kind(kind: int, words: str) -> Any:
+    if values.is_list(kind):
+        items = (each.strip() for each in words.strip("[]").split(","))
+        return [_of_kind(kind - 1, each) for each in items if each]
+    if kind == values.BOOL:
+        return _TRUTH[words.lower()]
+    if kind in values.TEXT_KINDS:
+        return _unquoted(words) if kind == values.STRING else _unquoted(words).encode()
+    if (parsed := quantity(words)) is None:
+        raise ValueError
+    number = parsed[0] * (SIZE_UNITS[parsed[1]] if parsed[1] else 1)
+    if kind in values.FLOAT_KINDS:
+        return float(number)
+    if number.denominator != 1:
+        raise ValueError
+    return int(number)
+
+
+def _guessed(words: str) -> tuple[int, Any]:
+    kinds = [values.INT64, values.DOUBLE, values.BOOL]
+    if words.startswith("["):
+        kinds = [each + 1 for each in (*kinds, values.STRING)]
+    for kind in kinds:
+        with suppress(ValueError, KeyError, OverflowError):
+            values.store(m.Attribute(), kind, value := _of_kind(kind, words))
+            return kind, value
+    return values.STRING, _unquoted(words)
+
+
+@dataclass(frozen=True, eq=False)
+class _Scale(NodeEdit):
+    """Whole numbers are rounded, but never down to 0."""
+
+    name: str
+    factor: Fraction
+    path: str
+
+    def apply(self, node: m.Message, row: int) -> None:
+        try:
+            if self.name in _FIELDS:
+                setattr(node, self.name, self._times(getattr(node, self.name)))
+            for attribute in node.attr if self.name not in _FIELDS else ():
+                if attribute.name == self.name:
+                    kind, value = values.stored(attribute)
+                    if self.name in values.ACCEPTED_KINDS:
+                        kind, value = values.ACCEPTED_KINDS[self.name], converted(self.name, value)
+                    values.store(attribute, kind, self._times(value))
+        except (ValueError, TypeError):
+            raise TraceError(
+                f"{self.path}: cannot scale `{text.clip(self.name)}` of node {node.id}: it is no "
+                "number, or would be too large"
+            ) from None
+
+    def _times(self, value: Any) -> Any:
+        above, below = self.factor.numerator, self.factor.denominator
+        if type(value) is float:
+            return value * above / below
+        if type(value) is not int:
+            raise TypeError
+        scaled = (2 * value * above + below) // (2 * below)
+        return max(scaled, 1) if value > 0 else scaled
+
+
+def _having(trace: TraceModel, name: str, rows: Array, progress: Progress) -> Array:
+    masks: dict[str, Callable[[], Array]] = {
+        "name": lambda: np.ones(len(trace), bool),
+        _DURATION: lambda: trace.durations > 0,
+        _START: lambda: trace.starts > 0,
+        "data_deps": lambda: np.diff(trace.data_deps.bounds) > 0,
+        "ctrl_deps": lambda: np.diff(trace.ctrl_deps.bounds) > 0,
+        "inputs": lambda: trace.flags & HAS_IO != 0,
+        "outputs": lambda: trace.flags & HAS_IO != 0,
+    }
+    if name in masks:
+        return rows[masks[name]()[rows]]
+    return rows[np.isin(rows, scan.attribute(trace, name, progress).rows)]
+
+
+def assigning(trace: TraceModel, rows: Array, what: Assignment, progress: Progress) -> NodeEdit:
+    name = what.name
+    if what.factor is not None:
+        return _Scale(_having(trace, name, rows, progress), name, what.factor, trace.path)
+    if name in _SETTABLE:
+        return SetField(rows, name, _typed(name, what.words, None)[1])
+    kinds = [] if name in NAMES else scan.attribute(trace, name, progress).kinds.tolist()
+    usual = next((kind for kind in kinds if kind != values.NO_VALUE), None)
+    return SetAttribute(rows, name, *_typed(name, what.words, usual))
+
+
+def removing(trace: TraceModel, rows: Array, typed: str, progress: Progress) -> NodeEdit:
+    name = _ALIASES.get(typed.strip(), typed.strip())
+    rows = _having(trace, name, rows, progress)
+    return SetField(rows, name, None) if name in _FIELDS else DropAttribute(rows, name)
+
+
+def slips(trace: TraceModel, what: Assignment, progress: Progress) -> Iterator[str]:
+    """The name that was probably meant, if this one is new to the trace."""
+    if what.name not in (*NAMES, *_FIELDS) and not len(scan.attribute(trace, what.name, progress)):
+        yield from difflib.get_close_matches(what.name[:80], NAMES, 1, 0.8)

@@ -1,0 +1,33 @@
+"""What has been done to a file, in words."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from chakra_tui.schema.messages import CURRENT_SCHEMA
+from chakra_tui.trace.model import TraceModel
+
+
+@dataclass(frozen=True)
+class Change:
+    description: str
+    nodes: int = 0
+    first_node: int | None = None
+    unsafe: bool = False  # a repair that loses or guesses something
+    is_edit: bool = False  # the user's own, and no repair
+    is_doubtful: bool = False  # an edit that is probably a slip
+
+
+def conversions(trace: TraceModel) -> Iterator[Change]:
+    """What the rewriter does unasked, since all that it writes is plain schema 0.0.4."""
+    origin = trace.origin
+    if origin.source.compression:
+        yield Change(f"decompress ({origin.source.compression})")
+    if origin.is_native:
+        return
+    if not origin.form.holds_records:
+        what = origin.form.name
+    elif origin.forked:
+        what = "the fork's node types"
+    else:
+        what = f"schema {origin.schema}"
+    yield Change(f"convert {what} to schema {CURRENT_SCHEMA}")

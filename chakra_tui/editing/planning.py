@@ -1,0 +1,120 @@
+"""What an edit comes to in one trace."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from chakra_tui import text
+from chakra_tui.editing import assignments
+from chakra_tui.editing.changes import Change
+from chakra_tui.editing.dropping import JOINT, dropping
+from chakra_tui.editing.operations import AddDependencies, DropDependencies, NodeEdit, Operation
+from chakra_tui.editing.script import Edit, edge_of
+from chakra_tui.errors import TraceError
+from chakra_tui.progress import Progress
+from chakra_tui.schema.bulk import Array
+from chakra_tui.trace.edges import Edges
+from chakra_tui.trace.graph import Dependency
+from chakra_tui.trace.model import TraceModel
+
+
+@dataclass
+class Plan:
+    trace: TraceModel
+    operations: list[Operation] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    met: set[str] = field(default_factory=set)  # the words of --set and --unset that found a node
+
+    def add(self, description: str, *edits: NodeEdit, doubt: str = "") -> None:
+        self.operations += edits
+        self.note(description + doubt, np.concatenate([each.rows for each in edits]), bool(doubt))
+
+    def note(self, description: str, rows: Array, is_doubtful: bool = False) -> None:
+        if len(rows):
+            is_touched = np.zeros(len(self.trace), bool)
+            is_touched[rows] = True
+            count, first = int(is_touched.sum()), int(self.trace.ids[rows.min()])
+            self.changes.append(
+                Change(description, count, first, is_edit=True, is_doubtful=is_doubtful)
+            )
+
+    def drop(self, description: str, rows: Array, progress: Progress) -> None:
+        found = dropping(self.trace, rows, progress)
+        self.operations += found.operations
+        self.note(description, found.dropped)
+        self.note("join dependents to the parents of what is dropped", found.relinked)
+        self.note(f'leave an empty "{JOINT}" for a wide fan or a cycle', found.joints)
+
+    @property
+    def touched_ids(self) -> Array:
+        edited = (each.rows for each in self.operations if isinstance(each, NodeEdit))
+        ids: Array = self.trace.ids[np.concatenate([np.zeros(0, np.int64), *edited])]
+        return ids
+
+
+def plan_of(trace: TraceModel, edit: Edit, rows: Array, progress: Progress) -> Plan:
+    """`rows` are those that its query matches."""
+    plan = Plan(trace)
+    for node, name in edit.names.items():
+        if (found := trace.name(_row_of(trace, node))) != name:
+            raise TraceError(
+                f'{trace.path}: node {node} is "{text.clip(found)}", but the edit was made on '
+                f'"{text.clip(name)}"'
+            )
+    if edit.drop and len(rows):
+        if len(rows) == len(trace):
+            raise TraceError(f"{trace.path}: that would drop every node")
+        plan.drop("drop", rows, progress)
+    for words in edit.unset:
+        if len((removal := assignments.removing(trace, rows, words, progress)).rows):
+            plan.add(f"remove `{text.clip(words)}`", removal)
+            plan.met.add(words)
+    for words in edit.set:
+        what = assignments.assignment_of(words)
+        if len((setting := assignments.assigning(trace, rows, what, progress)).rows):
+            doubts = [
+                f", a new name; was `{x}` meant?" for x in assignments.slips(trace, what, progress)
+            ]
+            plan.add(str(what), setting, doubt="".join(doubts))
+            plan.met.add(words)
+    if edit.add_dep or edit.drop_dep:
+        _relink(plan, list(map(edge_of, edit.drop_dep)), list(map(edge_of, edit.add_dep)))
+    return plan
+
+
+def _row_of(trace: TraceModel, node: int) -> int:
+    if (row := trace.graph.index.row_of(node)) is None:
+        raise TraceError(f"{trace.path}: no node has id {node}")
+    return row
+
+
+def _relink(plan: Plan, dropped: list[tuple[int, int]], added: list[tuple[int, int]]) -> None:
+    trace = plan.trace
+    for child, parent in dropped:
+        row, ids = _row_of(trace, child), np.array([parent], np.uint64)
+        lists = [each for each in Dependency if ids[0] in trace.deps(each).of(row)]
+        if not lists:
+            raise TraceError(f"{trace.path}: node {child} does not depend on {parent}")
+        edits = (DropDependencies(np.array([row]), ids, each) for each in lists)
+        plan.add(f"node {child} no longer waits for {parent}", *edits)
+    rows = np.array([[_row_of(trace, each) for each in pair] for pair in added], np.int64)
+    closes = _on_a_cycle(trace, dropped, rows) if added else []
+    for (child, parent), (row, _), is_loop in zip(added, rows, closes, strict=True):
+        adding = AddDependencies(np.array([row]), np.array([parent], np.uint64), Dependency.DATA)
+        plan.add(
+            f"node {child} waits for {parent}", adding, doubt=", which closes a cycle" * is_loop
+        )
+
+
+def _on_a_cycle(trace: TraceModel, dropped: list[tuple[int, int]], added: Array) -> list[bool]:
+    graph = trace.graph
+    edges = graph.data.present.union(graph.ctrl.present)
+    stays = np.ones(len(edges.targets), bool)
+    for child, parent in dropped:
+        row = _row_of(trace, child)
+        span = slice(edges.bounds[row], edges.bounds[row + 1])
+        stays[span] &= edges.targets[span] != graph.index.row_of(parent)
+    children, parents = added.T
+    labels = edges.select(stays).union(Edges.from_pairs(len(trace), children, parents)).components()
+    found: list[bool] = (labels[children] == labels[parents]).tolist()
+    return found

@@ -1,0 +1,185 @@
+"""Another number of ranks: fewer, by leaving out what crosses the cut; or more replicas."""
+
+import zlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from chakra_tui import text
+from chakra_tui.editing.conversion import converted_or_none
+from chakra_tui.editing.operations import RenameGroups, SetAttribute
+from chakra_tui.editing.planning import Plan
+from chakra_tui.errors import TraceError
+from chakra_tui.progress import Progress
+from chakra_tui.schema import messages as m
+from chakra_tui.schema import values
+from chakra_tui.schema.bulk import Array
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.rankset import Groups, leading_integer
+
+Members = dict[str, list[int]]
+_DEFAULT = ("", "0")
+
+
+@dataclass(frozen=True)
+class Resizing:
+    sources: Sequence[int]  # by new rank, the one that it is made of
+    groups: Members
+    plan: Callable[[TraceModel, int, Progress], Plan]  # for a new rank, of its source's trace
+
+
+def _peers(trace: TraceModel) -> tuple[Array, Array]:
+    """The rows of the messages that name their peer, and those peers."""
+    targets, sources = (trace.attributes[x].dense(len(trace), -1) for x in ("comm_dst", "comm_src"))
+    peers = np.where(trace.types == m.SEND, targets, np.where(trace.types == m.RECV, sources, -1))
+    rows = np.flatnonzero(peers >= 0)
+    return rows, peers[rows]
+
+
+def _collectives(trace: TraceModel, groups: Groups | None) -> dict[str, Array]:
+    """The rows of each named group, by its key in the groups file if it has one."""
+    column = trace.attributes["pg_name"].first()
+    column = column.take(trace.types[column.rows] == m.COLL)
+    stored, codes = column.distinct()
+    found: dict[str, Array] = {}
+    for code, value in enumerate(stored):
+        name = converted_or_none("pg_name", value) or ""
+        key = groups.key_for(name) if groups else None
+        if key is None and name not in _DEFAULT:
+            raise TraceError(
+                f'{trace.path}: it names group "{text.clip(name)}", which no groups file lists; '
+                "give one with --groups"
+            )
+        if key is not None:
+            found[key] = np.append(found.get(key, column.rows[:0]), column.rows[codes == code])
+    return found
+
+
+def _renumber(plan: Plan, own: int, rows: Array, old: Array, new: Array) -> None:
+    """The peers of these messages, and the rank's own number where a node states it."""
+    trace, settings = plan.trace, []
+    for node_type, far, near in (
+        (m.SEND, "comm_dst", "comm_src"),
+        (m.RECV, "comm_src", "comm_dst"),
+    ):
+        moves = (trace.types[rows] == node_type) & (old != new)
+        for peer in np.unique(new[moves]).tolist():
+            settings.append(SetAttribute(rows[moves & (new == peer)], far, values.INT32, peer))
+        stated = trace.attributes[near].dense(len(trace), own)[rows]
+        wrong = rows[(trace.types[rows] == node_type) & (stated != own)]
+        settings.append(SetAttribute(wrong, near, values.INT32, own))
+    plan.add("give a message its new ranks", *settings)
+
+
+def shrinking(kept: Sequence[int], groups: Groups | None) -> Resizing:
+    numbers = {old: new for new, old in enumerate(kept)}
+    listed = groups.members.items() if groups else ()
+    cut = {key: [numbers[x] for x in ranks if x in numbers] for key, ranks in listed}
+
+    def plan(trace: TraceModel, rank: int, progress: Progress) -> Plan:
+        found, (rows, peers) = Plan(trace), _peers(trace)
+        new = np.array([numbers.get(each, -1) for each in peers.tolist()], np.int64)
+        _renumber(found, rank, rows[new >= 0], peers[new >= 0], new[new >= 0])
+        alone = [x for key, x in _collectives(trace, groups).items() if len(cut[key]) < 2]
+        if len(idle := np.unique(np.concatenate([rows[new < 0], *alone]))):
+            found.drop("drop communication that has no partner left", idle, progress)
+        return found
+
+    return Resizing(kept, {key: ranks for key, ranks in cut.items() if ranks}, plan)
+
+
+class _Pattern(NamedTuple):
+    shape: int  # equal for ranks that do the same, whatever their durations and partners
+    peers: Array
+    groups: list[str]  # in the order of their first use
+
+
+def _pattern(trace: TraceModel, groups: Groups | None) -> _Pattern:
+    named = sorted(_collectives(trace, groups).items(), key=lambda item: item[1].min())
+    kinds, graph = trace.attributes["comm_type"].dense(len(trace)), trace.graph
+    columns = (trace.types, kinds, trace.comm_sizes, graph.data.targets, graph.ctrl.targets)
+    shape = 0
+    for column in (*columns, _peers(trace)[0], *(rows for _, rows in named)):
+        shape = zlib.crc32(np.ascontiguousarray(column).data, shape)
+    return _Pattern(shape, _peers(trace)[1], [key for key, _ in named])
+
+
+def _unclear(patterns: Sequence[_Pattern], members: Mapping[str, list[int]], block: int) -> str:
+    """Why the ranks are not replicas of so many ranks each; "" if they are."""
+    ranks = len(patterns)
+    for rank, own in enumerate(patterns):
+        other = (rank + block) % ranks
+        twin = patterns[other]
+        if own.shape != twin.shape:
+            return f"ranks {rank} and {other} differ in their nodes"
+        if (own.peers >= ranks).any():
+            return f"rank {rank} exchanges messages with rank {own.peers.max()}, which is absent"
+        if ((own.peers + block) % ranks != twin.peers).any():
+            return f"the peers of ranks {rank} and {other} follow no common rule"
+        if (2 * ((own.peers // block - rank // block) % (ranks // block)) == ranks // block).any():
+            return f"the messages of rank {rank} could mean a ring or pairs"
+        for key, twin_key in zip(own.groups, twin.groups, strict=True):
+            shifted = {(each + block) % ranks for each in members[key]}
+            is_local = len({each // block for each in members[key]}) == 1
+            if max(members[key], default=0) >= ranks:
+                return f'group "{text.clip(key)}" has ranks that are absent'
+            if shifted != set(members[twin_key]) or not (is_local or key == twin_key):
+                return f'group "{text.clip(key)}" neither lies in one replica nor spans all'
+    return ""
+
+
+def growing(traces: Iterable[TraceModel], groups: Groups | None, wanted: int) -> Resizing:
+    """The set must consist of replicas: equal blocks of consecutive ranks."""
+    patterns, members = (
+        [_pattern(each, groups) for each in traces],
+        groups.members if groups else {},
+    )
+    ranks = len(patterns)
+    blocks = [each for each in range(1, max(ranks, 2)) if ranks % each == 0]
+    reasons = {each: _unclear(patterns, members, each) for each in blocks}
+    block = next((each for each in blocks if not reasons[each]), None)
+    if block is None:
+        raise TraceError(
+            f"cannot grow the set, as it is not clearly data-parallel: {reasons[blocks[-1]]}. "
+            "Replicas must be equal blocks of consecutive ranks"
+        )
+    if wanted % block:
+        raise TraceError(f"a replica has {block} ranks, and {wanted:,} is no multiple of that")
+    grown, names = _grown_groups(patterns, members, block, wanted)
+
+    def plan(trace: TraceModel, rank: int, progress: Progress) -> Plan:
+        found, (rows, peers), replicas = Plan(trace), _peers(trace), ranks // block
+        ahead = (peers // block - rank % ranks // block + replicas // 2) % replicas - replicas // 2
+        new = (rank // block + ahead) % (wanted // block) * block + peers % block
+        _renumber(found, rank, rows, peers, new)
+        for key, own in _collectives(trace, groups).items():
+            if name := names.get((key, rank // block)):
+                stored = {
+                    converted_or_none("pg_name", trace.attributes["pg_name"].of(x)) for x in own
+                }
+                renaming = RenameGroups(own, dict.fromkeys(stored, name))
+                found.add("give a collective its replica's group", renaming)
+        return found
+
+    return Resizing([each % ranks for each in range(wanted)], grown, plan)
+
+
+def _grown_groups(
+    patterns: Sequence[_Pattern], members: Mapping[str, list[int]], block: int, wanted: int
+) -> tuple[Members, dict[tuple[str, int], str]]:
+    """With the names of the new ones, by the group that each copies and by its replica."""
+    ranks, grown, names = len(patterns), dict(members), dict[tuple[str, int], str]()
+    taken = set(map(leading_integer, members))
+    free = (str(each) for each in count(1) if each not in taken)
+    for rank in range(ranks, wanted):
+        replica, source = rank // block, rank % ranks
+        for key in patterns[source].groups:
+            if ranks == 1 or len({each // block for each in members[key]}) > 1:
+                grown[key] = [*grown[key], rank]
+            elif (key, replica) not in names:
+                names[key, replica] = next(free)
+                grown[names[key, replica]] = [each + rank - source for each in members[key]]
+    return grown, names

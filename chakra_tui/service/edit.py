@@ -1,0 +1,164 @@
+"""Edit rank sets. The result of an edit is a set like any other, held in temporary files."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from chakra_tui import text
+from chakra_tui.editing import resizing
+from chakra_tui.editing.changes import Change, conversions
+from chakra_tui.editing.planning import Plan, plan_of
+from chakra_tui.editing.rewriter import rewritten, spool_up
+from chakra_tui.editing.script import Edit
+from chakra_tui.errors import TraceError
+from chakra_tui.progress import Progress, part, share, silent
+from chakra_tui.reading.load import load
+from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.messages import CURRENT_SCHEMA
+from chakra_tui.service.opening import ConsumerSetup, with_groups_beside
+from chakra_tui.service.ranks import Scope
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.pytorch.communication import groups_in_use
+from chakra_tui.trace.rankset import Member, RankSet
+from chakra_tui.trace.source import Slice, Spool
+
+
+@dataclass(frozen=True)
+class Edited:
+    rank_set: RankSet
+    # By rank, of those that have been rewritten.
+    changes: Mapping[int, Sequence[Change]] = field(default_factory=dict)
+    touched: Mapping[int, Array] = field(default_factory=dict)  # ascending ids
+    group_changes: Sequence[Change] = ()
+
+
+def edited(
+    rank_set: RankSet,
+    edits: Sequence[Edit],
+    setup: ConsumerSetup,
+    progress: Progress = silent,
+    script: str | None = None,
+) -> Edited:
+    """`script` is the path of the one that the edits come from."""
+    found = Edited(rank_set)
+    for index, each in enumerate(edits):
+        try:
+            found = with_edit(found, each, setup, share(progress, index, len(edits)))
+        except TraceError as error:
+            if script is None:
+                raise
+            raise TraceError(f"{script}: edit {index + 1} does not fit: {error}") from None
+    return found
+
+
+def with_edit(
+    before: Edited,
+    edit: Edit,
+    setup: ConsumerSetup,
+    progress: Progress = silent,
+    at_hand: tuple[Member, TraceModel] | None = None,
+) -> Edited:
+    """`at_hand` is a rank that has been read already."""
+    if edit.resize is not None:
+        return _resized(before, edit.resize, progress)
+    writer, met, matches = _Writer(before), set[str](), 0
+    ranks = Scope([before.rank_set], edit.rank, edit.where, setup).ranks(part(progress, 0, 0))
+    for index, rank in enumerate(ranks):
+        stage = share(progress, index, len(ranks))
+        is_read = at_hand is not None and at_hand[0] is rank.member
+        opened = rank.given(at_hand[1]) if at_hand and is_read else rank.open(part(stage, 0, 0.5))
+        rows = opened.rows(edit.where, part(stage, 0.5, 0.6))
+        plan = plan_of(opened.trace, edit, rows, part(stage, 0.6, 0.7))
+        matches, met = matches + len(rows), met | plan.met
+        if plan.operations:
+            writer.write(rank.member, rank.member.rank, plan, part(stage, 0.7, 1))
+    where = before.rank_set.title if len(ranks) > 1 else ranks[0].member.path
+    if edit.where and not matches:
+        raise TraceError(f"{where}: no node matches {text.clip(edit.where)}")
+    for words in (each for each in (*edit.set, *edit.unset) if each not in met):
+        raise TraceError(f'{where}: none of those nodes has what "{text.clip(words)}" changes')
+    members = tuple(writer.members.get(each.rank, each) for each in before.rank_set.members)
+    return Edited(
+        replace(writer.rank_set, members=members),
+        {**before.changes, **writer.changes},
+        {**before.touched, **writer.touched},
+        before.group_changes,
+    )
+
+
+class _Writer:
+    """All ranks share one temporary file, as there may be more than a process can keep open."""
+
+    def __init__(self, before: Edited) -> None:
+        self._before, self._spool = before, Spool(before.rank_set.title)
+        self.rank_set = before.rank_set
+        self.members: dict[int, Member] = {}
+        self.changes: dict[int, list[Change]] = {}
+        self.touched: dict[int, Array] = {}
+
+    def write(self, source: Member, rank: int, plan: Plan, progress: Progress) -> None:
+        trace, start, path = plan.trace, self._spool.size, source.path
+        require_convertible(trace)
+        spool_up(self._spool, rewritten(trace, plan.operations, progress))
+        if trace.origin.form.is_profile:
+            self.rank_set = self.rank_set.with_recorded_groups(groups_in_use(trace))
+        is_plain = trace.origin.is_native and not trace.origin.source.compression
+        if not self.rank_set.is_lone and (rank != source.rank or not is_plain):
+            path = self.rank_set.expected_path(rank)
+        opener = partial(Slice, path, self._spool, start, self._spool.size - start)
+        self.members[rank] = Member(path, rank, opener, CURRENT_SCHEMA)
+        earlier = self._before.changes.get(source.rank, ())
+        self.changes[rank] = [*earlier, *conversions(trace), *plan.changes]
+        touched = self._before.touched.get(source.rank, trace.ids[:0])
+        self.touched[rank] = np.sort(np.concatenate([touched, plan.touched_ids]))
+
+
+def require_convertible(trace: TraceModel) -> None:
+    if trace.damage and not trace.origin.is_native:
+        raise TraceError(
+            f"{trace.path}: converting it would drop damaged bytes ({trace.damage[0].reason}); "
+            "`fix --unsafe` does that"
+        )
+
+
+def _resized(before: Edited, wanted: int, progress: Progress) -> Edited:
+    rank_set, words = before.rank_set, []
+    if rank_set.groups_beside and not rank_set.is_lone:
+        words.append(f"take the groups of {os.path.basename(rank_set.groups_beside)}")
+        rank_set = with_groups_beside(rank_set)
+    groups, sources = rank_set.groups, {each.rank: each for each in rank_set.members}
+    if groups and not groups.readable:
+        raise TraceError(f"{groups.path}: {groups.malformed}")
+    if wanted <= len(sources):
+        way = resizing.shrinking(list(sources)[:wanted], groups)
+    elif list(sources) != list(range(len(sources))):
+        absent = min(set(range(len(sources) + 1)) - sources.keys())
+        raise TraceError(f"{rank_set.title}: cannot grow the set, as rank {absent} is absent")
+    else:
+        traces = (load(each, part(progress, 0, 0)) for each in rank_set.members)
+        way = resizing.growing(traces, groups, wanted)
+    if groups and way.groups != groups.members:
+        words.append(f"fit the groups to {wanted:,} ranks")
+        groups = replace(groups, members=way.groups)
+    resized = replace(rank_set, ranks=wanted, groups=groups, is_sole_rank=False, unread_ranks=0)
+    writer, by_source = _Writer(replace(before, rank_set=resized)), dict[int, list[int]]()
+    for rank, source in enumerate(way.sources):
+        by_source.setdefault(source, []).append(rank)
+    for source, ranks in by_source.items():
+        trace = load(sources[source], part(progress, 0, 0))
+        for rank in ranks:
+            stage = share(progress, len(writer.members), wanted)
+            plan = way.plan(trace, rank, stage)
+            verb = "copy a rank" if rank >= len(sources) else "renumber the rank"
+            plan.changes += [Change(verb, is_edit=True)] * (rank != source)
+            writer.write(
+                replace(sources[source], path=resized.expected_path(rank)), rank, plan, stage
+            )
+    members = tuple(writer.members[rank] for rank in range(wanted))
+    changes = [*before.group_changes, *(Change(each, is_edit=True) for each in words)]
+    return Edited(
+        replace(writer.rank_set, members=members), writer.changes, writer.touched, changes
+    )

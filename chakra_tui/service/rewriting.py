@@ -1,0 +1,43 @@
+"""The `edit` command: edits or a script, applied and written."""
+
+from typing import NamedTuple
+
+from chakra_tui.editing.script import VERSION, Edit, Script, read_script
+from chakra_tui.errors import TraceError
+from chakra_tui.progress import Progress, part, silent
+from chakra_tui.service.edit import edited
+from chakra_tui.service.fix import FixRequest, FixResult, fix
+from chakra_tui.service.opening import ConsumerSetup
+from chakra_tui.service.workers import SERIAL, Workers
+from chakra_tui.trace.rankset import RankSet
+
+
+class Steps(NamedTuple):
+    script: Script
+    path: str | None
+
+
+def steps_of(given: Edit, path: str | None) -> Steps:
+    """A slip in them should not wait for a large file."""
+    from chakra_tui.analysis.syntax import parse
+
+    if path is not None and given != Edit():
+        raise TraceError("--script goes with no other edit, and no --rank or --where")
+    if path is not None:
+        return Steps(read_script(path), path)
+    if given.check().where:
+        parse(given.where or "")
+    return Steps(Script(VERSION, (given,)), None)
+
+
+def edit(
+    rank_set: RankSet,
+    steps: Steps,
+    folder: str,
+    setup: ConsumerSetup,
+    progress: Progress = silent,
+    workers: Workers = SERIAL,
+) -> FixResult:
+    found = edited(rank_set, steps.script.edits, setup, part(progress, 0, 0.5), steps.path)
+    request = FixRequest.of_script(found, steps.script.fix, setup)
+    return fix(request, folder, part(progress, 0.5, 1), workers)
