@@ -207,7 +207,7 @@ def edits(options):
             checked = terminal.shows("ETFeeder drains")
             terminal.send("qDiscard\r")
             terminal.exit_status()
-            yield name, f"{marked * 1000:.0f} ms", f"{checked - start:.1f} s"
+            yield name, f"{marked:.0f} ms", f"{checked - start:.1f} s"
 
 
 def queries(options):

@@ -149,6 +149,7 @@ def edit(
     drop_deps: Iterable[tuple[int, int]] = (),
     resize: int | None = None,
     script: Path | None = None,
+    consumer: str | None = None,
     groups: Path | None = None,
     ranks: int | None = None,
     window: int = DEFAULT_WINDOW,
@@ -167,7 +168,7 @@ def edit(
     steps = rewriting.steps_of(given, None if script is None else os.fspath(script))
     setup = setup_of(simulator, window, remote_memory)
     rank_set = only_set(sets_of(paths, ranks, groups, schema, passes, setup))
-    return fix_json(rewriting.edit(rank_set, steps, os.fspath(output), setup))
+    return fix_json(rewriting.edit(rank_set, steps, os.fspath(output), setup, _consumer(consumer)))
 
 
 def stats(

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
@@ -28,7 +28,16 @@ _SETTABLE = ("name", "type", _DURATION, _START)
 _REMOVABLE = ("name", _DURATION, _START, "data_deps", "ctrl_deps", "inputs", "outputs")
 _FIELDS = {"id", *_SETTABLE, *_REMOVABLE}
 NAMES = ("name", "type", "duration", "start", *values.ACCEPTED_KINDS, "involved_dim")
-_FORM = re.compile(r"\s*([^\s=*/+<>!~-][^\s=*/+<>!~]*(?<!-))\s*([*/]?)=\s*(.*?)\s*", re.DOTALL)
+_FORM = re.compile(r"\s*([\w.:-]*\w)\s*([*/]?)=\s*(.*?)\s*", re.DOTALL)
+_USUALLY_MEANT = {"size": "comm_size", "bytes": "comm_size", "group": "pg_name", "tag": "comm_tag"}
+_WANTED = {
+    "type": f"a node type: {', '.join(map(m.short_type_name, range(len(m.NODE_TYPES))))}",
+    "comm_type": f"a collective: {', '.join(m.COLLECTIVES)}",
+    "is_cpu_op": "true or false",
+    "pg_name": "a group's name",
+    **dict.fromkeys((_DURATION, _START), "a whole number of microseconds, such as 20 or 2ms"),
+    **dict.fromkeys(("comm_size", "tensor_size"), "a whole number of bytes, such as 512 or 1MiB"),
+}
 _TRUTH = {"true": True, "false": False, "1": True, "0": False}
 
 
@@ -81,9 +90,6 @@ def _unquoted(words: str) -> str:
 def _typed(name: str, words: str, kind: int | None) -> tuple[int, Any]:
     """The kind and the value. `kind` is that of the attribute so far, if consumers want none."""
     kind = {**values.ACCEPTED_KINDS, "involved_dim": values.BOOL_LIST}.get(name, kind)
-    wanted = {"type": "node type", "comm_type": "collective"}.get(name)
-    if name in (_DURATION, _START):
-        wanted = "whole number of microseconds"
     try:
         if name in _SETTABLE:
             return values.NO_VALUE, _field_value(name, words)
@@ -97,9 +103,10 @@ def _typed(name: str, words: str, kind: int | None) -> tuple[int, Any]:
         if name == "comm_type" and value >= len(m.COLLECTIVES):
             raise ValueError
     except (ValueError, KeyError, TypeError, OverflowError):
-        wanted = wanted or f"{values.kind_name(kind or values.STRING)} that it can have"
+        limit = " from 0 up" * (name in values.ACCEPTED_KINDS)
+        wanted = _WANTED.get(name) or f"{values.kind_name(kind or values.STRING)}{limit}"
         raise TraceError(
-            f'cannot set {text.clip(name)}: "{text.clip(words)}" is no {wanted}'
+            f'cannot set {text.clip(name)} to "{text.clip(words)}"; expected {wanted}'
         ) from None
     return kind, value
 
@@ -213,7 +220,15 @@ def removing(trace: TraceModel, rows: Array, typed: str, progress: Progress) -> 
     return SetField(rows, name, None) if name in _FIELDS else DropAttribute(rows, name)
 
 
-def slips(trace: TraceModel, what: Assignment, progress: Progress) -> Iterator[str]:
-    """The name that was probably meant, if this one is new to the trace."""
-    if what.name not in (*NAMES, *_FIELDS) and not len(scan.attribute(trace, what.name, progress)):
-        yield from difflib.get_close_matches(what.name[:80], NAMES, 1, 0.8)
+def meant_by(name: str) -> str | None:
+    """The usual name that this one may be a slip for."""
+    if name in (*NAMES, *_FIELDS):
+        return None
+    close = difflib.get_close_matches(name[:80], NAMES, 1, 0.8)
+    return _USUALLY_MEANT.get(name) or next(iter(close), None)
+
+
+def doubt_about(trace: TraceModel, what: Assignment, progress: Progress) -> str:
+    if (meant := meant_by(what.name)) and not len(scan.attribute(trace, what.name, progress)):
+        return f", a new attribute; was `{meant}` meant?"
+    return ""

@@ -11,7 +11,7 @@ from chakra_tui.progress import Progress
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
-from chakra_tui.trace.edges import view
+from chakra_tui.trace.edges import Edges, view
 from chakra_tui.trace.model import TraceModel
 
 JOINT = "joint"
@@ -73,14 +73,22 @@ def _joined(
     return found
 
 
+def _led(edges: Edges, leaders: Array) -> Edges:
+    sources = leaders[edges.sources]
+    stays = sources != edges.targets
+    return Edges.from_pairs(len(edges), sources[stays], edges.targets[stays])
+
+
 def dropping(trace: TraceModel, rows: Array, progress: Progress) -> Dropping:
     """A node stays as an empty joint where joining would multiply edges, or it lies on a cycle."""
     graph, goes = trace.graph, np.zeros(len(trace), bool)
     goes[rows] = True
-    data, control = (
-        each.present.select(each.present.sources != each.present.targets)
-        for each in (graph.data, graph.ctrl)
-    )
+    # The last record of an id stands for all of it, and an id that survives keeps its dependents.
+    leaders = np.where(goes, graph.index.rows[graph.index.keys], np.arange(len(trace)))
+    survives = np.bincount(graph.index.keys[~goes], minlength=len(graph.index)) > 0
+    is_copy = goes & (survives[graph.index.keys] | (leaders != np.arange(len(trace))))
+    goes &= ~is_copy
+    data, control = (_led(each.present, leaders) for each in (graph.data, graph.ctrl))
     edges = data.union(control).distinct()
     inside = edges.select(goes[edges.sources] & goes[edges.targets])
     labels = inside.components()
@@ -110,6 +118,7 @@ def dropping(trace: TraceModel, rows: Array, progress: Progress) -> Dropping:
         else:
             above[ids[row]] = found
     relinked = np.unique(edges.sources[goes[edges.targets] & ~goes[edges.sources]])
+    goes |= is_copy
     dropped, joints = rows[goes[rows]], rows[~goes[rows]]
     operations = [_Join(relinked, above), _Empty(joints), DropNodes(dropped)]
     return Dropping(operations, dropped, joints, relinked)

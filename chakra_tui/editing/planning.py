@@ -43,7 +43,8 @@ class Plan:
         self.operations += found.operations
         self.note(description, found.dropped)
         self.note("join dependents to the parents of what is dropped", found.relinked)
-        self.note(f'leave an empty "{JOINT}" for a wide fan or a cycle', found.joints)
+        words = f'keep as an empty "{JOINT}", since too many edges or a cycle run through it'
+        self.note(words, found.joints)
 
     @property
     def touched_ids(self) -> Array:
@@ -72,10 +73,7 @@ def plan_of(trace: TraceModel, edit: Edit, rows: Array, progress: Progress) -> P
     for words in edit.set:
         what = assignments.assignment_of(words)
         if len((setting := assignments.assigning(trace, rows, what, progress)).rows):
-            doubts = [
-                f", a new name; was `{x}` meant?" for x in assignments.slips(trace, what, progress)
-            ]
-            plan.add(str(what), setting, doubt="".join(doubts))
+            plan.add(str(what), setting, doubt=assignments.doubt_about(trace, what, progress))
             plan.met.add(words)
     if edit.add_dep or edit.drop_dep:
         _relink(plan, list(map(edge_of, edit.drop_dep)), list(map(edge_of, edit.add_dep)))

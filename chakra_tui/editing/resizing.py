@@ -12,6 +12,7 @@ from chakra_tui import text
 from chakra_tui.editing.conversion import converted_or_none
 from chakra_tui.editing.operations import RenameGroups, SetAttribute
 from chakra_tui.editing.planning import Plan
+from chakra_tui.editing.stray_groups import stray_groups
 from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress
 from chakra_tui.schema import messages as m
@@ -22,6 +23,7 @@ from chakra_tui.trace.rankset import Groups, leading_integer
 
 Members = dict[str, list[int]]
 _DEFAULT = ("", "0")
+_FIX_FIRST = "mend that before resizing, as `fix --unsafe` may"
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,17 @@ def _peers(trace: TraceModel) -> tuple[Array, Array]:
     """The rows of the messages that name their peer, and those peers."""
     targets, sources = (trace.attributes[x].dense(len(trace), -1) for x in ("comm_dst", "comm_src"))
     peers = np.where(trace.types == m.SEND, targets, np.where(trace.types == m.RECV, sources, -1))
+    is_message = ((trace.types == m.SEND) | (trace.types == m.RECV)) & ~trace.on_cpu
+    for row in np.flatnonzero(is_message & (peers < 0))[:1]:
+        raise TraceError(f"{trace.path}: node {trace.ids[row]} names no peer; {_FIX_FIRST}")
     rows = np.flatnonzero(peers >= 0)
     return rows, peers[rows]
 
 
 def _collectives(trace: TraceModel, groups: Groups | None) -> dict[str, Array]:
     """The rows of each named group, by its key in the groups file if it has one."""
+    if stray := stray_groups(trace):
+        raise TraceError(f"{trace.path}: its groups are in `{text.clip(stray[0])}`; {_FIX_FIRST}")
     column = trace.attributes["pg_name"].first()
     column = column.take(trace.types[column.rows] == m.COLL)
     stored, codes = column.distinct()
@@ -101,7 +108,7 @@ def _pattern(trace: TraceModel, groups: Groups | None) -> _Pattern:
     named = sorted(_collectives(trace, groups).items(), key=lambda item: item[1].min())
     kinds, graph = trace.attributes["comm_type"].dense(len(trace)), trace.graph
     columns = (trace.types, kinds, trace.comm_sizes, graph.data.targets, graph.ctrl.targets)
-    shape = 0
+    shape = zlib.crc32(trace.attributes["comm_tag"].dense(len(trace)).data)
     for column in (*columns, _peers(trace)[0], *(rows for _, rows in named)):
         shape = zlib.crc32(np.ascontiguousarray(column).data, shape)
     return _Pattern(shape, _peers(trace)[1], [key for key, _ in named])
@@ -109,19 +116,22 @@ def _pattern(trace: TraceModel, groups: Groups | None) -> _Pattern:
 
 def _unclear(patterns: Sequence[_Pattern], members: Mapping[str, list[int]], block: int) -> str:
     """Why the ranks are not replicas of so many ranks each; "" if they are."""
-    ranks = len(patterns)
+    ranks, seen = len(patterns), set[tuple[str, str]]()
     for rank, own in enumerate(patterns):
         other = (rank + block) % ranks
         twin = patterns[other]
         if own.shape != twin.shape:
-            return f"ranks {rank} and {other} differ in their nodes"
+            return f"ranks {rank} and {other} differ in their nodes, sizes or tags"
         if (own.peers >= ranks).any():
             return f"rank {rank} exchanges messages with rank {own.peers.max()}, which is absent"
         if ((own.peers + block) % ranks != twin.peers).any():
             return f"the peers of ranks {rank} and {other} follow no common rule"
         if (2 * ((own.peers // block - rank // block) % (ranks // block)) == ranks // block).any():
             return f"the messages of rank {rank} could mean a ring or pairs"
-        for key, twin_key in zip(own.groups, twin.groups, strict=True):
+        if len(set((own.peers // block).tolist()) - {rank // block}) == ranks // block - 1 > 2:
+            return f"rank {rank} exchanges messages with every other replica"
+        for key, twin_key in set(zip(own.groups, twin.groups, strict=True)) - seen:
+            seen.add((key, twin_key))
             shifted = {(each + block) % ranks for each in members[key]}
             is_local = len({each // block for each in members[key]}) == 1
             if max(members[key], default=0) >= ranks:
@@ -171,14 +181,21 @@ def _grown_groups(
     patterns: Sequence[_Pattern], members: Mapping[str, list[int]], block: int, wanted: int
 ) -> tuple[Members, dict[tuple[str, int], str]]:
     """With the names of the new ones, by the group that each copies and by its replica."""
-    ranks, grown, names = len(patterns), dict(members), dict[tuple[str, int], str]()
+    ranks, grown, names = (
+        len(patterns),
+        {x: list(y) for x, y in members.items()},
+        dict[tuple[str, int], str](),
+    )
+    spanning = {
+        x for x, y in members.items() if ranks == 1 or len({each // block for each in y}) > 1
+    }
     taken = set(map(leading_integer, members))
     free = (str(each) for each in count(1) if each not in taken)
     for rank in range(ranks, wanted):
         replica, source = rank // block, rank % ranks
         for key in patterns[source].groups:
-            if ranks == 1 or len({each // block for each in members[key]}) > 1:
-                grown[key] = [*grown[key], rank]
+            if key in spanning:
+                grown[key].append(rank)
             elif (key, replica) not in names:
                 names[key, replica] = next(free)
                 grown[names[key, replica]] = [each + rank - source for each in members[key]]

@@ -49,8 +49,8 @@ class Edit(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
             raise TraceError("--where chooses nodes for --set, --unset or --drop")
         if self.where is not None and not self.where.strip():
             raise TraceError("the query of --where is empty")
-        for each in self.set:
-            assignment_of(each)
+        if len({assignment_of(each).name for each in self.set}) < len(self.set):
+            raise TraceError("--set names one thing twice; make those edits one after the other")
         for each in self.unset:
             require_removable(each)
         for each in (*self.add_dep, *self.drop_dep):

@@ -13,12 +13,12 @@ from chakra_tui.consumers.astra.program import DEFAULT_GROUP
 from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.editing import operations
 from chakra_tui.editing.conversion import converted_or_none
+from chakra_tui.editing.stray_groups import stray_groups
 from chakra_tui.errors import TraceError
 from chakra_tui.reading.containers.discover import groups_of
 from chakra_tui.rules.facts import RankFacts, SetFacts
 from chakra_tui.rules.repair import Repair, RepairWishes, SetRepair, SetsToRepair
 from chakra_tui.rules.rule import ASTRA_SIM, Family, Rule, Variant
-from chakra_tui.rules.stray_groups import stray_groups
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.finding import Consumer, Finding, Mend, Place

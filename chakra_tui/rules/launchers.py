@@ -20,14 +20,13 @@ from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
 from chakra_tui.trace import scan
 from chakra_tui.trace.model import HAS_IO, NCCL_KERNEL, NCCL_LAUNCHER, TraceModel
+from chakra_tui.trace.pytorch.arguments import tensors_in, values_of
 from chakra_tui.trace.pytorch.communication import FAMILY, process_groups
 from chakra_tui.trace.pytorch.hierarchy import callers_of
 from chakra_tui.trace.pytorch.profile import is_profile
 from chakra_tui.trace.rankset import Groups
 
 _GLOO, _NESTING = "gloo:", 4
-# The converter gets these wrong. Others are only filled in.
-_OVERRULED = ("comm_type", "comm_size")
 _WORDS = {
     "comm_type": "the collective's kind",
     "comm_size": "the size",
@@ -61,8 +60,11 @@ def recorded_groups(sets: SetsToRepair) -> SetRepair | None:
     named: set[str | None] = set()
     for trace in _from_pytorch(sets):
         recorded |= process_groups(trace)
-        stored, _ = trace.attributes["pg_name"].distinct()
-        named.update(converted_or_none("pg_name", each) for each in stored)
+        named.update(own := _named(trace))
+        if _contradicts(sets, trace, own, recorded):
+            return None
+    if sets.groups is None and not named <= {DEFAULT_GROUP, *recorded}:
+        return None  # the run has a groups file of its own
     return _listing(sets, {x: recorded[x] for x in recorded if x in named - {DEFAULT_GROUP}})
 
 
@@ -80,6 +82,8 @@ def recovered_transfers(sets: SetsToRepair) -> SetRepair | None:
             run.groups.setdefault(DEFAULT_GROUP, range(rank_set.ranks))
         for trace in _from_pytorch(only_this) if not rank_set.is_lone else ():
             names = {each.attributes.get("pg_name") for each in _transfers(trace, run)}
+            if _contradicts(only_this, trace, names, run.groups):
+                return None
             used |= {name: ranks for name, ranks in run.groups.items() if name in names}
     if not runs:
         return None
@@ -89,6 +93,18 @@ def recovered_transfers(sets: SetsToRepair) -> SetRepair | None:
     )
     listing = listing or SetRepair(sets.groups, [], lambda _: ())
     return replace(listing, in_trace=partial(_recovering, runs))
+
+
+def _named(trace: TraceModel) -> set[str | None]:
+    return {converted_or_none("pg_name", x) for x in trace.attributes["pg_name"].distinct()[0]}
+
+
+def _contradicts(
+    sets: SetsToRepair, trace: TraceModel, names: set[Any], groups: dict[str, Sequence[int]]
+) -> bool:
+    """A rank outside its own group is a copy or renumbered, and its records are another's."""
+    rank = next((each.rank for each in sets.sets[0].members if each.path == trace.path), None)
+    return any(rank not in groups[name] for name in names & groups.keys())
 
 
 def _from_pytorch(sets: SetsToRepair) -> Iterator[TraceModel]:
@@ -137,6 +153,24 @@ def _witness(trace: TraceModel, row: int) -> Witness:
     )
 
 
+def _is_the_converters(trace: TraceModel, row: int, name: str) -> bool:
+    """It takes the kind from the kernel's name, and adds up all arguments. Any other value was
+    set on purpose, and stays."""
+    node, stored = trace.node(row), trace.attributes[name].of(row)
+    if node.name.startswith(_GLOO):
+        return False
+    if name == "comm_type":
+        own = describe([_witness(trace, row)], Run())[1].get(name)
+        return own in (None, stored)
+    if name != "comm_size":
+        return False
+    inputs, outputs = (
+        sum(x.bytes or 0 for x in tensors_in(values_of(each.values, each.shapes, each.types) or []))
+        for each in (node.inputs, node.outputs)
+    )
+    return not inputs or stored in (0, inputs, inputs + outputs)
+
+
 def _recovering(runs: dict[str, Run], trace: TraceModel) -> Iterator[Repair]:
     if (run := runs.get(trace.path)) is None:
         return
@@ -149,8 +183,8 @@ def _recovering(runs: dict[str, Run], trace: TraceModel) -> Iterator[Repair]:
             del attributes["pg_name"]
         for name, value in attributes.items():
             stored = trace.attributes[name].of(row)
-            is_wrong = name in _OVERRULED and value != stored and (value or name == "comm_type")
-            if (stored is None or is_wrong) and converted_or_none(name, value) is not None:
+            is_open = stored is None or (value != stored and _is_the_converters(trace, row, name))
+            if is_open and converted_or_none(name, value) is not None:
                 settings[name, value].append(row)
     by_words: dict[str, list[Operation]] = defaultdict(list)
     for node_type, listed in retyped.items():

@@ -3,12 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from chakra_tui import text
 from chakra_tui.consumers.astra.diagnosis import Chain
 from chakra_tui.consumers.troubles import Trouble
+from chakra_tui.editing.operations import InsertNodes
+from chakra_tui.progress import Progress
 from chakra_tui.rules.facts import SetFacts
+from chakra_tui.rules.repair import Repair, RepairWishes
 from chakra_tui.rules.rule import ASTRA_SIM, BOTH, Family, Rule, Variant
+from chakra_tui.schema import messages as m
+from chakra_tui.schema.values import add_attribute
 from chakra_tui.trace.finding import Consumer, Finding, Mend, Place
+from chakra_tui.trace.model import TraceModel
 
 
 class MissingRank(Rule):
@@ -136,8 +144,9 @@ class SimulatorFault(Rule):
     )
     STATISTICS = Variant(
         "statistics",
-        "To get around it, end the rank with a compute node.",
+        "To get around it, end the rank with a compute node, as `fix --unsafe` does.",
         (Trouble.STATISTICS_ERROR,),
+        Mend.UNSAFE,
     )
     TIMING = Variant(
         "timing", "Chain the communication of each rank by dependencies, so that one order is left."
@@ -147,3 +156,18 @@ class SimulatorFault(Rule):
         if (run := ranks.run).race:
             fault = f"under the assumed delay the run {run.outcome}. {run.race}"
             yield self.finding(fault, "", [Place(run.path)], self.TIMING, doubts=ASTRA_SIM)
+
+    def repair(
+        self, trace: TraceModel, wishes: RepairWishes, progress: Progress
+    ) -> Iterator[Repair]:
+        upsets = np.isin(trace.types, (m.MEM_LOAD, m.MEM_STORE)) | trace.on_cpu
+        if not wishes.unsafe or not upsets.any() or trace.largest_id == 2**64 - 1:
+            return
+        is_last = ((trace.types == m.SEND) | (trace.types == m.RECV)) & ~trace.on_cpu
+        is_last[trace.graph.essential.targets] = False
+        if is_last.any() and trace.graph.index.unique:
+            end = m.Node(id=trace.largest_id + 1, name="end", type=m.COMP)
+            end.data_deps.extend(trace.ids[is_last].tolist())
+            add_attribute(end, "is_cpu_op", True)
+            words = "add an empty last node after the messages that nothing waits for"
+            yield Repair(words, [InsertNodes(len(trace), [end])], True, Consumer.ASTRA_SIM)

@@ -1,6 +1,5 @@
 """Edit rank sets. The result of an edit is a set like any other, held in temporary files."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -9,6 +8,7 @@ import numpy as np
 
 from chakra_tui import text
 from chakra_tui.editing import resizing
+from chakra_tui.editing.assignments import assignment_of, meant_by
 from chakra_tui.editing.changes import Change, conversions
 from chakra_tui.editing.planning import Plan, plan_of
 from chakra_tui.editing.rewriter import rewritten, spool_up
@@ -79,7 +79,9 @@ def with_edit(
     if edit.where and not matches:
         raise TraceError(f"{where}: no node matches {text.clip(edit.where)}")
     for words in (each for each in (*edit.set, *edit.unset) if each not in met):
-        raise TraceError(f'{where}: none of those nodes has what "{text.clip(words)}" changes')
+        name = assignment_of(words).name if words in edit.set else words
+        hint = f"; was `{meant}` meant?" if (meant := meant_by(name)) else ""
+        raise TraceError(f"{where}: none of those nodes has `{text.clip(name)}`{hint}")
     members = tuple(writer.members.get(each.rank, each) for each in before.rank_set.members)
     return Edited(
         replace(writer.rank_set, members=members),
@@ -124,11 +126,17 @@ def require_convertible(trace: TraceModel) -> None:
         )
 
 
+def with_groups(found: Edited) -> Edited:
+    """With the groups file beside the traces, if no other was given."""
+    if not found.rank_set.groups_beside or found.rank_set.is_lone:
+        return found
+    change = Change("take the groups file that lies beside the traces", is_edit=True)
+    return replace(found, rank_set=with_groups_beside(found.rank_set), group_changes=[change])
+
+
 def _resized(before: Edited, wanted: int, progress: Progress) -> Edited:
+    before = with_groups(before)
     rank_set, words = before.rank_set, []
-    if rank_set.groups_beside and not rank_set.is_lone:
-        words.append(f"take the groups of {os.path.basename(rank_set.groups_beside)}")
-        rank_set = with_groups_beside(rank_set)
     groups, sources = rank_set.groups, {each.rank: each for each in rank_set.members}
     if groups and not groups.readable:
         raise TraceError(f"{groups.path}: {groups.malformed}")

@@ -13,7 +13,7 @@ from chakra_tui.editing.rewriter import rewritten
 from chakra_tui.editing.script import Fixing
 from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, part, share, silent
-from chakra_tui.reading.containers.names import family_of, groups_path_for
+from chakra_tui.reading.containers.names import family_of, groups_path_for, with_prefix
 from chakra_tui.reading.json.groups import read_groups
 from chakra_tui.reading.load import load, open_source
 from chakra_tui.rules import RULES, require_known
@@ -24,6 +24,7 @@ from chakra_tui.service.edit import Edited, require_convertible
 from chakra_tui.service.opening import ConsumerSetup, noting_unreadable
 from chakra_tui.service.remedies import Remedy, remedies
 from chakra_tui.service.workers import SERIAL, Workers
+from chakra_tui.trace.finding import Consumer
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.notices import Notice
 from chakra_tui.trace.rankset import Groups, Member, RankSet
@@ -40,6 +41,7 @@ class FixRequest:
     setup: ConsumerSetup = field(default_factory=ConsumerSetup)  # for checking the result
     edited: Edited | None = None  # if the only set is the result of edits
     script: str = ""  # to write with the files
+    consumer: Consumer | None = None  # that the result is checked for, if the wishes name none
 
     @staticmethod
     def of_script(found: Edited, fixing: Fixing | None, setup: ConsumerSetup) -> "FixRequest":
@@ -87,15 +89,24 @@ def fix(
         outputs.make_folder(folder)
         fixer = _Fixer(request, folder, outputs)
         fixer.run(part(progress, 0, 0.7))
+        if request.edited:
+            _refuse_other_ranks(fixer.sets[0])
         if request.script:
             outputs.write(os.path.join(folder, SCRIPT_NAME), [request.script.encode()])
     groups = read_groups(fixer.groups_path) if fixer.groups_path else request.given_groups
     written = [replace(each, groups=each.groups or groups) for each in fixer.sets]
-    consumer = request.wishes.consumer if request.wishes else None
+    consumer = (request.wishes.consumer if request.wishes else None) or request.consumer
     recheck = CheckRequest(written, request.setup, FindingFilter(consumer))
     remaining = check(recheck, part(progress, 0.7, 0.9), workers)
     offered = remedies(remaining.reports[0], part(progress, 0.9, 1)) if len(written) == 1 else []
     return FixResult(folder, fixer.changes, remaining, offered)
+
+
+def _refuse_other_ranks(written: RankSet) -> None:
+    """They would be taken for part of the set."""
+    others = set(with_prefix(written.prefix, ".et")) - {each.path for each in written.members}
+    if others and not written.is_lone:
+        raise TraceError(f"{min(others)}: it would be left among the new ranks; use another folder")
 
 
 class _Fixer:

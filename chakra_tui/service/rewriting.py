@@ -1,14 +1,16 @@
 """The `edit` command: edits or a script, applied and written."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from chakra_tui.editing.script import VERSION, Edit, Script, read_script
 from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, part, silent
-from chakra_tui.service.edit import edited
+from chakra_tui.service.edit import edited, with_groups
 from chakra_tui.service.fix import FixRequest, FixResult, fix
 from chakra_tui.service.opening import ConsumerSetup
 from chakra_tui.service.workers import SERIAL, Workers
+from chakra_tui.trace.finding import Consumer
 from chakra_tui.trace.rankset import RankSet
 
 
@@ -35,9 +37,12 @@ def edit(
     steps: Steps,
     folder: str,
     setup: ConsumerSetup,
+    consumer: Consumer | None = None,
     progress: Progress = silent,
     workers: Workers = SERIAL,
 ) -> FixResult:
     found = edited(rank_set, steps.script.edits, setup, part(progress, 0, 0.5), steps.path)
-    request = FixRequest.of_script(found, steps.script.fix, setup)
+    # Fixes depend on the groups, so a script that has some gets only those that it is given.
+    found = with_groups(found) if steps.script.fix is None else found
+    request = replace(FixRequest.of_script(found, steps.script.fix, setup), consumer=consumer)
     return fix(request, folder, part(progress, 0.5, 1), workers)

@@ -157,7 +157,7 @@ class ChakraApp(App[None], inherit_bindings=False):
 
     async def action_quit(self) -> None:
         browser = self.browser
-        if browser is None or not browser.workspace.pending.edits or self.screen is self._parting:
+        if browser is None or not browser.workspace.pending.unsaved or self.screen is self._parting:
             return self.exit()
         from chakra_tui.ui.editing import forget
 
@@ -173,7 +173,7 @@ class ChakraApp(App[None], inherit_bindings=False):
         choices = [Choice("Save", save), Choice("Discard, and quit", discard)]
         if not browser.workspace.address.is_stream:
             choices.append(Choice("Keep for next time, and quit", self.exit))
-        edits = text.plural(len(browser.workspace.pending.edits), "edit")
+        edits = text.plural(len(browser.workspace.pending.unsaved), "edit")
         self._parting = Chooser(f"{edits} not saved", choices, "Enter chooses, Esc stays")
         self.push_screen(self._parting)
 

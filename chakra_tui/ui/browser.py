@@ -352,7 +352,7 @@ class Browser(Screen[None], inherit_bindings=False):
 
     def _use_files(self, rank_set: RankSet, show: Callable[[], object]) -> None:
         """Pending edits are made on them anew; else `show` shows them as they are."""
-        if self.workspace.pending.edits:
+        if self.workspace.pending.unsaved:
             from chakra_tui.ui.editing import rebase
 
             return rebase(self.workspace, rank_set)

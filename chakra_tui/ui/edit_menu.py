@@ -96,9 +96,7 @@ class EditMenu:
         def complete(typed: str) -> list[str]:
             name, is_whole, _ = typed.partition("=")
             words = {"comm_type": m.COLLECTIVES, "type": m.NODE_TYPES}.get(name, ())
-            found = (
-                [f"{name}={x}" for x in words] if is_whole else [f"{x}=" for x in self._names(name)]
-            )
+            found = [f"{name}={x}" for x in words] if is_whole else self._names(name)
             return [each for each in found if each.startswith(typed)]
 
         hint = "NAME=VALUE, as in comm_size=1MiB or duration=2ms; comm_size*=2 scales."

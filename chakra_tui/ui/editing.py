@@ -67,23 +67,27 @@ def redo(workspace: Workspace) -> None:
 
 def rebase(workspace: Workspace, rank_set: RankSet) -> None:
     """The same edits on files that were read anew, or under other groups."""
-    _apply(workspace, replace(workspace.pending, base=rank_set, results=()))
+    pending = workspace.pending
+    _apply(workspace, Pending(rank_set, pending.unsaved, (), pending.undone), is_anew=True)
 
 
-def _cut(pending: Pending, count: int) -> Pending:
-    undone = (*pending.edits[count:], *pending.undone)
-    return Pending(pending.base, pending.edits[:count], pending.results[:count], undone)
+def _cut(pending: Pending, count: int, is_anew: bool = False) -> Pending:
+    """Edits that the user once had, and has not undone, stay unsaved work."""
+    kept = replace(pending, edits=pending.edits[:count], results=pending.results[:count])
+    if is_anew:
+        return replace(kept, unfit=pending.edits[count:])
+    return replace(kept, undone=(*pending.edits[count:], *pending.undone))
 
 
-def _apply(workspace: Workspace, pending: Pending) -> None:
+def _apply(workspace: Workspace, pending: Pending, is_anew: bool = False) -> None:
     workspace.pending, rank = pending, workspace.rank
-    _keep(workspace, pending.edits)
+    _keep(workspace, pending.unsaved)
     workspace.edit_jobs.start(
         "edit",
         partial(_applied, pending, workspace.setup, rank),
-        partial(_show, workspace),
+        partial(_show, workspace, is_anew),
         "editing",
-        stopped=partial(_stopped, workspace),
+        stopped=partial(_stopped, workspace, is_anew),
         holds_keys=len(rank.trace or ()) * len(pending.base.members) <= QUICK_NODES,
     )
 
@@ -110,22 +114,27 @@ def _applied(
     return _Applied(tuple(results), error, shown)
 
 
-def _show(workspace: Workspace, applied: _Applied) -> None:
-    pending = _cut(replace(workspace.pending, results=applied.results), len(applied.results))
+def _show(workspace: Workspace, is_anew: bool, applied: _Applied) -> None:
+    pending = _cut(
+        replace(workspace.pending, results=applied.results), len(applied.results), is_anew
+    )
     workspace.pending = pending
     workspace.show_edited(applied.shown)
     if applied.error:
-        _keep(workspace, pending.edits)
-        return workspace.notify(f"Not edited. {applied.error}", severity="error")
+        _keep(workspace, pending.unsaved)
+        head = "Not edited."
+        if is_anew:
+            head = f"{text.plural(len(pending.unfit), 'edit')} set aside, until R tries again."
+        return workspace.notify(f"{head} {applied.error}", severity="error")
     changes = pending.latest.changes.values() if pending.latest else ()
     for warning in [each[-1].description for each in changes if each and each[-1].is_doubtful][:1]:
         workspace.notify(f"Edited: {warning}. Ctrl+Z undoes it.", severity="error")
 
 
-def _stopped(workspace: Workspace) -> None:
+def _stopped(workspace: Workspace, is_anew: bool) -> None:
     pending = workspace.pending
-    workspace.pending = _cut(pending, len(pending.results))
-    _keep(workspace, workspace.pending.edits)
+    workspace.pending = _cut(pending, len(pending.results), is_anew)
+    _keep(workspace, workspace.pending.unsaved)
     workspace.show_edited(None)
 
 
@@ -145,9 +154,9 @@ def forget(workspace: Workspace) -> None:
 def offer_of(workspace: Workspace, draft: str) -> Chooser:
     """Raises TraceError if the draft cannot be read."""
     edits = parse_script(draft, "The unsaved edits").edits
-    restore = partial(_apply, workspace, Pending(workspace.pending.base, edits))
+    restore = partial(_apply, workspace, Pending(workspace.pending.base, edits), True)
     return Chooser(
         f"{text.plural(len(edits), 'edit')} of this trace, not saved last time",
         [Choice("Restore", restore), Choice("Discard", partial(forget, workspace))],
-        "Esc leaves the choice for next time",
+        "Esc: ask next time. A new edit replaces them",
     )

@@ -31,7 +31,7 @@ def use_files(workspace: Workspace, files: MachineFiles) -> None:
 def use_machine(workspace: Workspace, machine: Machine) -> None:
     rank_set, address = workspace.rank_set, workspace.address
     if machine.ranks not in (None, rank_set.ranks):
-        if workspace.pending.edits:
+        if workspace.pending.unsaved:
             words = f"That network has {machine.ranks:,} ranks. Save or undo the edits first."
             return workspace.notify(words, severity="error")
         rank_set = rank_set.of_size(machine.ranks or 0)

@@ -70,8 +70,10 @@ def test_other_records_damage_and_unknown_fields_stay_as_they_are(edit, tmp_path
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        ("--set comm_size=lots", '"lots" is no int64'),
-        ("--set comm_size=-1", '"-1" is no int64'),
+        ("--set comm_size=lots", 'to "lots"; expected a whole number of bytes'),
+        ("--set comm_size=-1", 'to "-1"; expected'),
+        ("--set bytes*=2", "was `comm_size` meant?"),
+        ("--set duration=4 --set duration*=2", "one thing twice"),
         ("--set duration=1ns", "whole number of microseconds"),
         ("--set id=4", "`id` cannot be set"),
         ("--set comm_size+=1", "expected NAME=VALUE"),
@@ -206,6 +208,14 @@ def test_one_rank_grows_into_a_set(resize):
         (ring_of(2), 2, None, "could mean a ring or pairs"),
         (lambda rank: [*map(node, range(1, 2 + rank))], 2, None, "ranks 0 and 1 differ"),
         (two_by_two, 4, TWO_BY_TWO, "a replica has 2 ranks, and 7 is no multiple"),
+        (
+            lambda x: [message(n + 1, comm_dst=(x + n) % 5) for n in range(1, 5)],
+            5,
+            None,
+            "every other",
+        ),
+        (lambda _: [node(1, type=m.SEND)], 2, None, "node 1 names no peer"),
+        (lambda _: [collective(1, comm_group=(v.INT32, 1))], 2, None, "are in `comm_group`"),
         (two_by_two, 4, None, "give one with --groups"),
     ],
 )
@@ -256,3 +266,17 @@ def test_every_edit_offered_for_a_deadlock_ends_it(cli, sample, tmp_path):
     for index, each in enumerate(offered):
         found = cli("edit", *given, tmp_path / str(index), *each["flags"]).json["remaining"]
         assert found["verdicts"][-1]["outcome"] == "finishes"
+
+
+@pytest.mark.parametrize(("where", "parents"), [("name=b", [2]), ("id=2", [1, 5])])
+def test_dropping_a_repeated_id_loses_no_dependent(edit, where, parents):
+    nodes = [node(1), node(2, 1), node(5), node(2, 5, name="b"), node(4, 2)]
+    assert list(edit(nodes, "--where", where, "--drop")[4].data_deps) == parents
+
+
+def test_ranks_of_an_earlier_result_are_not_left_among_the_new(resize, tmp_path):
+    resize(ring_of(3), 3, 5)
+    before = (tmp_path / "out/t.0.et").read_bytes()
+    with pytest.raises(chakra_tui.TraceError, match=r"t\.4\.et: it would be left"):
+        chakra_tui.edit(tmp_path / "t", tmp_path / "out", resize=4)
+    assert (tmp_path / "out/t.0.et").read_bytes() == before

@@ -69,3 +69,22 @@ def test_a_record_gives_group_kind_and_size_and_the_sizes_are_evened(tmp_path):
 def test_memory_nodes_stay_where_there_is_remote_memory(tmp_path):
     path = write(tmp_path / "t.et", [node(1, type=m.MEM_LOAD, tensor_size=8)])
     assert not chakra_tui.fix(path, tmp_path / "out", unsafe=True, remote_memory=True)["changes"]
+
+
+def test_the_records_of_copied_ranks_make_no_groups_file(tmp_path):
+    fixed(FAULTS / "groups-inside-the-trace", tmp_path / "a")
+    chakra_tui.edit(tmp_path / "a", tmp_path / "b", resize=8)
+    written = chakra_tui.fix(tmp_path / "b", tmp_path / "c", unsafe=True)["written"]
+    assert [each for each in written if each.endswith(".json")] == []
+
+
+@pytest.mark.parametrize(("stored", "size"), [(120, 40), (240, 240)])
+def test_only_the_converters_own_size_is_overruled(tmp_path, stored, size):
+    sent, received = ([1, 2, 0, count, 4, "cuda:0"] for count in (10, 20))
+    record = node(1, name="record_param_comms", is_cpu_op=True)
+    kernel = collective(2, 1, ctrl=[1], name="ncclKernel_AllReduce", comm_size=stored)
+    for each, tensors in ((record, [sent]), (kernel, [received, sent])):
+        each.inputs.values, each.inputs.shapes = str(tensors), str([[x[3]] for x in tensors])
+        each.inputs.types = str(["Tensor(float)"] * len(tensors))
+    fixed(write(tmp_path / "t.et", [record, kernel]), tmp_path / "out")
+    assert chakra_tui.open(tmp_path / "out/t.et").node(2).attributes["comm_size"] == size

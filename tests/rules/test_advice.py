@@ -72,6 +72,12 @@ EXAMPLES = {
     "unsupported-node invalid": [node(1, type=m.INVALID)],
     "unsupported-collective general": [collective(1, comm_type=m.BARRIER)],
     "attr-value no-bytes": [collective(1, comm_size=0)],
+    "simulator-fault statistics": {
+        f"t.{rank}.et": encode(
+            [node(1, is_cpu_op=True), node(2, 1, type=kind, comm_size=8, comm_tag=0, **peer)]
+        )
+        for rank, kind, peer in ((0, m.SEND, {"comm_dst": 1}), (1, m.RECV, {"comm_src": 0}))
+    },
     "gpu-leaves general": files_of(FAULTS / "unordered-kernels"),
     "unknown-group recorded": files_of(FAULTS / "groups-inside-the-trace"),
     "collective-mismatch uneven-all-to-all": {

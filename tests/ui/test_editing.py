@@ -36,7 +36,7 @@ async def test_an_edit_is_marked_and_the_verdict_follows_it(browse, pair):
     async with browse(pair) as user:
         await user.press("2 j j i enter enter")
         await user.burst(*"comm_size=much", "enter")
-        assert '"much" is no int64' in user.screen
+        assert 'cannot set comm_size to "much"' in user.screen
         await user.press("escape i enter enter")
         await user.burst(*"comm_size=2MiB", "enter")
         assert any("~" in each and "2 MiB" in each for each in user.tree)
@@ -103,3 +103,15 @@ async def test_quitting_asks_and_unsaved_edits_are_offered_again(browse, pair):
         assert user.app.return_code == 0
     async with browse(pair) as user:
         assert "not saved" not in user.screen
+
+
+async def test_an_edit_that_no_longer_fits_is_set_aside_and_not_lost(browse, pair):
+    async with browse(pair) as user:
+        await user.press(f"2 {STEPS[0]}")
+        before = (pair / "t.0.et").read_bytes()
+        write(pair / "t.0.et", [node(1, name="other")])
+        await user.press("R")
+        assert "1 edit set aside" in user.prose and user.app.store.saved.drafts
+        (pair / "t.0.et").write_bytes(before)
+        await user.press("R")
+        assert user.workspace.rank.trace.durations[0] == 3

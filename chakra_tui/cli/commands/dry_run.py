@@ -49,7 +49,7 @@ _SHOWN_ROWS, _SHOWN_CHAINS, _SHOWN_NODES = 20, 5, 8
 @common.timing_setup
 @common.output_format()
 def run(inputs: OpenRequest, replay: bool, sweep: bool, setup: ConsumerSetup, form: str) -> int:
-    """Predict whether ASTRA-sim finishes, when, and if not, why."""
+    """Predict whether ASTRA-sim finishes, or why not; given its files, also when."""
     sets = common.sets_in(inputs)
     request = DryRunRequest([only_set(sets)] if setup.log or sweep else sets, setup, replay)
     with progress_bar("simulating") as progress:

@@ -11,6 +11,7 @@ from chakra_tui.cli.terminal import progress_bar
 from chakra_tui.editing.script import Edit
 from chakra_tui.service.opening import ConsumerSetup, OpenRequest, only_set
 from chakra_tui.service.rewriting import edit, steps_of
+from chakra_tui.trace.finding import Consumer
 
 _repeated = partial(click.option, multiple=True)
 
@@ -40,12 +41,14 @@ _repeated = partial(click.option, multiple=True)
     "--resize", type=WholeNumber(0), metavar="N", help="Shrink or grow the set to N ranks."
 )
 @click.option("--script", type=PATH, metavar="FILE", help="Apply the edits that the app has saved.")
+@common.consumer
 @common.consumer_setup
 @common.output_format()
 def run(
     inputs: OpenRequest,
     output: str,
     script: str | None,
+    consumer: Consumer | None,
     setup: ConsumerSetup,
     form: str,
     **given: Any,
@@ -54,5 +57,5 @@ def run(
     steps = steps_of(Edit(**given), script)
     rank_set = only_set(common.sets_in(inputs))
     with progress_bar("editing") as progress:
-        result = edit(rank_set, steps, output, setup, progress, WORKERS)
+        result = edit(rank_set, steps, output, setup, consumer, progress, WORKERS)
     return show_result(result, form)

@@ -6,12 +6,14 @@ from chakra_tui.cli.command import command
 from chakra_tui.cli.options import OUTPUT, WORKERS
 from chakra_tui.cli.terminal import (
     progress_bar,
+    warn,
 )
 from chakra_tui.rules.attributes import parse_assignment
 from chakra_tui.rules.repair import RepairWishes
 from chakra_tui.service.fix import FixRequest, fix
 from chakra_tui.service.opening import ConsumerSetup, OpenRequest
 from chakra_tui.trace.finding import Consumer
+from chakra_tui.trace.notices import Notice
 
 
 @command(
@@ -48,6 +50,8 @@ def run(
     request = FixRequest(common.sets_in(inputs), wishes, setup)
     with progress_bar("fixing") as progress:
         result = fix(request, output, progress, WORKERS)
+    unused = (each.groups_beside for each in request.sets if not each.is_lone)
+    warn([Notice(f"the groups file is copied only with --groups {x}") for x in set(unused) if x])
     return show_result(result, form)
 
 

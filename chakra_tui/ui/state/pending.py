@@ -16,6 +16,11 @@ class Pending:
     edits: "tuple[Edit, ...]" = ()
     results: "tuple[Edited, ...]" = ()  # after each edit, as far as they have been applied
     undone: "tuple[Edit, ...]" = ()  # the next to redo comes first
+    unfit: "tuple[Edit, ...]" = ()  # that could not be made anew; reloading tries again
+
+    @property
+    def unsaved(self) -> "tuple[Edit, ...]":
+        return *self.edits, *self.unfit
 
     @property
     def is_applied(self) -> bool:

@@ -146,10 +146,12 @@ class FixView(View):
             for each in {each.advice: each for each in findings if each}.values():
                 if each is self._finding or each.mend is not Mend.SAFE:
                     head = f"{each.rule} ", SEVERITY_INKS[each.severity]
-                    items += [line(), *wrapped([head, (each.advice, Ink.MUTED)], width)]
+                    items += [line()] * bool(items[-1].words)
+                    items += wrapped([head, (each.advice, Ink.MUTED)], width)
             return Listing.of(items)
 
         self.preview.show(listing, int(bool(offered)))
+        self.refresh_bindings()
 
     def _remedy_entries(self, offered: list[Remedy], width: int) -> Iterator[Entry]:
         if offered:
@@ -171,6 +173,8 @@ class FixView(View):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "open_written":
             return self._written is not None
+        if action == "assign":
+            return any(each.mend is Mend.WITH_VALUE for each in self.workspace.findings)
         return super().check_action(action, parameters)
 
     def action_toggle_unsafe(self) -> None:
@@ -188,7 +192,8 @@ class FixView(View):
             value = typed.strip().removeprefix(f"{name}=")
             editing.make(self.workspace, Edit(where=where, set=(f"{name}={value}",)))
 
-        hint = f"The value for {text.plural(finding.count, 'node')}. Sizes take units, as in 1MiB."
+        example = "1MiB" if name.endswith("size") else "ALL_REDUCE" if name == "comm_type" else "1"
+        hint = f"The value for {text.plural(finding.count, 'node')}, such as {example}."
         self.ask(Question(name, hint, submit))
 
     def action_save(self) -> None:
