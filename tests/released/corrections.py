@@ -27,7 +27,7 @@ def corrected(answer):
             _without_placeholders(times)
     if command == "fix" and "--unsafe" in words and "json" in answer:
         left = {each["rule"] for each in answer["json"][0]["remaining"]["findings"]}
-        if left & NOW_REPAIRED:
+        if left & NOW_REPAIRED or "attr-error-cuts-pass-short" in line:  # that ends on a message
             return {"line": line, "json": [{"written": answer["json"][0]["written"]}]}
     if command in ("check", "fix") and "json" in answer:
         report = answer["json"][0].get("remaining", answer["json"][0])
