@@ -115,3 +115,9 @@ async def test_an_edit_that_no_longer_fits_is_set_aside_and_not_lost(browse, pai
         (pair / "t.0.et").write_bytes(before)
         await user.press("R")
         assert user.workspace.rank.trace.durations[0] == 3
+
+
+async def test_dropping_the_last_node_leaves_no_row_of_it(browse, pair):
+    async with browse(pair) as user:
+        await user.press("2 G i D r o p enter enter 4 t t 2")
+        assert len(user.tree) == 3 and user.selected == 3

@@ -262,8 +262,10 @@ class Workspace(Widget):
         self.rank_jobs.cancel_all()
         self.rank_set, self.report, self.played, self.findings = rank_set, None, None, ()
         self.is_filtering &= bool(self.query_text)
-        self.rank = replace(shown, edited=self._edited_on(shown.member))
+        # Views drop their rows only when no trace is open, as between two ranks.
+        self.rank = RankState(shown.member)
         self.selection = Selection(self.row if row is None else row)
+        self.rank = replace(shown, edited=self._edited_on(shown.member))
         self._linked(shown.has_calls)
 
     def reconsider(self, rank_set: RankSet, setup: ConsumerSetup) -> None:
