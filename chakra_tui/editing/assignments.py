@@ -159,33 +159,33 @@ class _Scale(NodeEdit):
     """Whole numbers are rounded, but never down to 0."""
 
     name: str
-    factor: Fraction
+    above: int
+    below: int
     path: str
 
     def apply(self, node: m.Message, row: int) -> None:
+        name = self.name
         try:
-            if self.name in _FIELDS:
-                setattr(node, self.name, self._times(getattr(node, self.name)))
-            for attribute in node.attr if self.name not in _FIELDS else ():
-                if attribute.name == self.name:
+            if name in _FIELDS:
+                return setattr(node, name, self._times(getattr(node, name)))
+            for attribute in node.attr:
+                if attribute.name == name:
                     kind, value = values.stored(attribute)
-                    if self.name in values.ACCEPTED_KINDS:
-                        kind, value = values.ACCEPTED_KINDS[self.name], converted(self.name, value)
-                    values.store(attribute, kind, self._times(value))
+                    if kind != (wanted := values.ACCEPTED_KINDS.get(name, kind)):
+                        value = converted(name, value)
+                    values.store(attribute, wanted, self._times(value))
         except (ValueError, TypeError):
             raise TraceError(
-                f"{self.path}: cannot scale `{text.clip(self.name)}` of node {node.id}: it is no "
+                f"{self.path}: cannot scale `{text.clip(name)}` of node {node.id}: it is no "
                 "number, or would be too large"
             ) from None
 
     def _times(self, value: Any) -> Any:
-        above, below = self.factor.numerator, self.factor.denominator
-        if type(value) is float:
-            return value * above / below
-        if type(value) is not int:
+        if type(value) is int:
+            return (2 * value * self.above + self.below) // (2 * self.below) or int(value > 0)
+        if type(value) is not float:
             raise TypeError
-        scaled = (2 * value * above + below) // (2 * below)
-        return max(scaled, 1) if value > 0 else scaled
+        return value * self.above / self.below
 
 
 def _having(trace: TraceModel, name: str, rows: Array, progress: Progress) -> Array:
@@ -206,7 +206,8 @@ def _having(trace: TraceModel, name: str, rows: Array, progress: Progress) -> Ar
 def assigning(trace: TraceModel, rows: Array, what: Assignment, progress: Progress) -> NodeEdit:
     name = what.name
     if what.factor is not None:
-        return _Scale(_having(trace, name, rows, progress), name, what.factor, trace.path)
+        rows = _having(trace, name, rows, progress)
+        return _Scale(rows, name, *what.factor.as_integer_ratio(), trace.path)
     if name in _SETTABLE:
         return SetField(rows, name, _typed(name, what.words, None)[1])
     kinds = [] if name in NAMES else scan.attribute(trace, name, progress).kinds.tolist()

@@ -10,13 +10,14 @@ from chakra_tui.reading.load import load
 from chakra_tui.schema import wire
 from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import CURRENT_SCHEMA, Header, Node
-from chakra_tui.trace.edges import Edges, view
+from chakra_tui.trace.edges import view
 from chakra_tui.trace.model import TraceModel, body
 from chakra_tui.trace.origin import Damage
 from chakra_tui.trace.rankset import Member
 from chakra_tui.trace.source import Spool
 
 _CHUNK = 1 << 20
+_UNTOUCHED, _DROPPED = 0, -1
 
 
 def layout_of(trace: TraceModel, operations: Iterable[Operation]) -> Layout:
@@ -44,38 +45,36 @@ def rewritten(
     if trace.header_bytes is not None or (layout.needs_header and not between.starts_damaged):
         yield header_record(trace)
     yield from between.in_place_of_header()
-    edits = _edits_by_row(layout.edits, len(trace))
-    bounds, numbers = view(edits.bounds), view(edits.targets)
-    dropped = np.zeros(len(trace), bool)
+    plans, codes = _edits_by_row(layout.edits, len(trace))
     for rows in layout.dropped:
-        dropped[rows] = True
-    is_special = dropped | (edits.degrees > 0)
+        codes[rows] = _DROPPED
+    is_special, plan_of = codes != _UNTOUCHED, view(codes)
     is_special[[row for row in between.rows if row < len(trace)]] = True
-    is_dropped = view(dropped)
     for row, record in _pieces(trace, layout.order, is_special, progress):
-        if row is not None and row in between.rows:
+        code = _UNTOUCHED if row < 0 else plan_of[row]
+        if row in between.rows:
             yield from between.before(row)
-        if row is None or not (is_dropped[row] or bounds[row] < bounds[row + 1]):
+        if code == _UNTOUCHED:
             yield record
-        elif not is_dropped[row]:
+        elif code != _DROPPED:
             node = Node.FromString(body(record))
-            for number in numbers[bounds[row] : bounds[row + 1]]:
-                layout.edits[number].apply(node, row)
+            for edit in plans[code]:
+                edit.apply(node, row)
             yield wire.frame(node.SerializeToString())
     yield from between.before(len(trace))
 
 
 def _pieces(
     trace: TraceModel, order: Array, is_special: Array, progress: Progress
-) -> Iterator[tuple[int | None, bytes]]:
-    """The special records, each with its row, and between them the others in long runs."""
+) -> Iterator[tuple[int, bytes]]:
+    """The special records, each with its row, and between them the others in runs, as -1."""
     for rows, data, starts in trace.batches(order, progress):
         ends, special = starts + trace.sizes[rows], is_special[rows]
         parts = special[1:] | special[:-1] | (starts[1:] != ends[:-1])
         firsts, lasts = np.flatnonzero(np.append(True, parts)), np.append(parts, True)
-        columns = (rows[firsts], special[firsts], starts[firsts], ends[lasts])
-        for row, stands_alone, start, end in zip(*(x.tolist() for x in columns), strict=True):
-            yield row if stands_alone else None, data[start:end]
+        spans = map(slice, starts[firsts].tolist(), ends[lasts].tolist())
+        labels = np.where(special, rows, -1)[firsts].tolist()
+        yield from zip(labels, map(data.__getitem__, spans), strict=True)
 
 
 def spool_up(spool: Spool, chunks: Iterable[bytes]) -> None:
@@ -97,11 +96,15 @@ def applied(
     return load(Member(trace.path, opener=lambda: spool, schema=CURRENT_SCHEMA))
 
 
-def _edits_by_row(edits: list[NodeEdit], count: int) -> Edges:
-    """For each row, the numbers of the edits that touch it, in order."""
-    rows = [np.unique(edit.rows) for edit in edits]
-    numbers = np.repeat(np.arange(len(edits)), np.array(list(map(len, rows)), np.int64))
-    return Edges.from_pairs(count, np.concatenate([np.zeros(0, np.int64), *rows]), numbers)
+def _edits_by_row(edits: list[NodeEdit], count: int) -> tuple[list[tuple[NodeEdit, ...]], Array]:
+    """The distinct sequences of edits that rows get, and by row an index into them."""
+    plans: list[tuple[NodeEdit, ...]] = [()]
+    codes = np.zeros(count, np.int32)
+    for edit in edits:
+        earlier, which = np.unique(codes[edit.rows], return_inverse=True)
+        codes[edit.rows] = len(plans) + which
+        plans += [(*plans[each], edit) for each in earlier.tolist()]
+    return plans, codes
 
 
 class _Between:

@@ -55,8 +55,12 @@ def encode_varint(value: int) -> bytes:
     return bytes(out)
 
 
+_SHORT_PREFIXES = list(map(encode_varint, range(1024)))
+
+
 def frame(body: bytes) -> bytes:
-    return encode_varint(len(body)) + body
+    size = len(body)
+    return (_SHORT_PREFIXES[size] if size < len(_SHORT_PREFIXES) else encode_varint(size)) + body
 
 
 def read_varint(data: bytes, offset: int, end: int) -> tuple[int, int]:
