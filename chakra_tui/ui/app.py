@@ -203,7 +203,8 @@ class ChakraApp(App[None], inherit_bindings=False):
     def _close_screens(self) -> None:
         self._remember_place()
         self.board.end_all()
-        self.board.on_start, self.browser = lambda: None, None
+        self.board.on_start = self.board.on_result = lambda: None
+        self.browser = None
         while len(self.screen_stack) > 1:
             self.pop_screen()
 

@@ -117,7 +117,7 @@ class Browser(Screen[None], inherit_bindings=False):
             return  # the app is quitting, and mounts nothing more
         workspace, position = self.workspace, self._position
         self._ticker = self.set_interval(0.25, self._tick, pause=True)
-        self._board.on_start = self._ticker.resume
+        self._board.on_start, self._board.on_result = self._ticker.resume, self._tick
         self.set_interval(1.0, self.check_file)
         self.bindings_updated_signal.subscribe(self, lambda _: self._footer.repaint())
         for name in ("rank", "report", "findings", "files_beside", "pending"):

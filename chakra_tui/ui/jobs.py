@@ -41,6 +41,7 @@ class JobBoard:
         self.running: list[Job] = []
         self.crashes: list[BaseException] = []
         self.on_start: Callable[[], object] = lambda: None
+        self.on_result: Callable[[], object] = lambda: None
         self._threads: list[threading.Thread] = []
 
     @property
@@ -121,6 +122,8 @@ class Jobs:
                 failed(error)
             else:
                 self._complain(name, error)
+            if label:
+                self._board.on_result()
 
         async def supervise() -> None:
             await asyncio.sleep(delay)

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 import chakra_tui
@@ -47,22 +49,27 @@ async def test_an_edit_is_marked_and_the_verdict_follows_it(browse, pair):
 
 STEPS = [
     "i enter down enter d u r a t i o n * = 3 enter",
-    "j i D r o p enter down enter",
+    "i D r o p enter down enter",
     "i A d d enter 1 enter",
     "i R e m o v e space a space d enter enter",
     "i R e s i z e enter 2 enter",
 ]
 
 
-@pytest.mark.parametrize("first", range(4))
-async def test_undo_restores_the_bytes_and_a_script_the_saved_files(browse, pair, first):
+@pytest.mark.parametrize("seed", range(5))
+async def test_undo_restores_the_bytes_and_a_script_the_saved_files(browse, pair, seed):
+    chance = random.Random(seed)
+    for rank in range(2):
+        parents = {id: chance.sample(range(1, id), min(id - 1, 2)) for id in range(1, 12)}
+        write(pair / f"t.{rank}.et", [node(id, *each) for id, each in parents.items()])
     async with browse(pair) as user:
         await user.press("2")
         history = [shown_bytes(user)]
-        for keys in STEPS[first:]:
-            await user.press(keys if first < 2 else f"G {keys}")
-            history.append(shown_bytes(user))
-        assert len(user.workspace.pending.edits) == len(history) - 1
+        for keys in chance.choices(STEPS, k=5):
+            await user.burst("G", *"k" * chance.randrange(4), *keys.split(), "escape")
+            if len(user.workspace.pending.edits) == len(history):  # else it was refused
+                history.append(shown_bytes(user))
+        assert len(set(history)) > 2
         for key, expected in (("ctrl+z", history[-2::-1]), ("ctrl+y", history[1:])):
             for each in expected:
                 await user.press(key)
