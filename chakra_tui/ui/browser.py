@@ -1,6 +1,6 @@
 """The main screen. It holds the workspace, routes the views' messages, and has the shared keys."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -9,11 +9,9 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from chakra_tui.errors import TraceError
-from chakra_tui.progress import Progress
-from chakra_tui.service.opening import ConsumerSetup, Reading, read_again, with_groups_beside
+from chakra_tui.service.opening import Reading
 from chakra_tui.trace.finding import Severity
-from chakra_tui.trace.rankset import RankSet
-from chakra_tui.ui import bookmarks, chrome, questions, targets, terminal
+from chakra_tui.ui import bookmarks, chrome, questions, rereading, targets, terminal
 from chakra_tui.ui.inspector.pane import BYTES, FIELDS, GRAPH
 from chakra_tui.ui.jobs import Jobs
 from chakra_tui.ui.keys import key
@@ -21,7 +19,7 @@ from chakra_tui.ui.stage import Stage
 from chakra_tui.ui.state import loading
 from chakra_tui.ui.state.address import Position
 from chakra_tui.ui.state.navigator import Navigator
-from chakra_tui.ui.state.rank import Header, Selection
+from chakra_tui.ui.state.rank import Header
 from chakra_tui.ui.state.workspace import Workspace
 from chakra_tui.ui.targets import Follow, Target
 from chakra_tui.ui.themes import Ground, Ink
@@ -350,16 +348,6 @@ class Browser(Screen[None], inherit_bindings=False):
 
         redo(self.workspace)
 
-    def _use_files(self, rank_set: RankSet, show: Callable[[], object]) -> None:
-        """Pending edits are made on them anew; else `show` shows them as they are."""
-        if self.workspace.pending.unsaved:
-            from chakra_tui.ui.editing import rebase
-
-            return rebase(self.workspace, rank_set)
-        self.workspace.edit_jobs.cancel_all()
-        self.workspace.pending = replace(self.workspace.pending, base=rank_set)
-        show()
-
     def action_go_to_id(self) -> None:
         self._ask(number_question("id", "Go to the node with this id.", 0, self._go_to_id))
 
@@ -432,50 +420,10 @@ class Browser(Screen[None], inherit_bindings=False):
         self._ask(questions.export_question(workspace, trace, exported))
 
     def action_use_groups(self) -> None:
-        workspace, old = self.workspace, self.workspace.pending.base
-        if workspace.files_beside and not old.groups_beside:
-            from chakra_tui.ui.simulator import use_files
-
-            return use_files(workspace, workspace.files_beside)
-
-        def read(rank_set: RankSet) -> None:
-            workspace.address = workspace.address.with_groups(old.groups_beside)
-            self._use_files(rank_set, partial(workspace.reconsider, rank_set, workspace.setup))
-
-        self._jobs.start("set", lambda _: with_groups_beside(old), read, holds_keys=True)
+        rereading.use_files_beside(self.workspace, self._jobs)
 
     def action_reload(self) -> None:
-        workspace = self.workspace
-
-        address, old = workspace.address, workspace.setup
-
-        def find(progress: Progress) -> tuple[RankSet, ConsumerSetup]:
-            setup = read_again(old, progress)
-            if not address.can_be_reopened:
-                return workspace.pending.base, setup
-            ranks = (setup.machine.ranks if setup.machine else None) or address.options.ranks
-            return replace(address, options=replace(address.options, ranks=ranks)).find(
-                progress
-            ), setup
-
-        def found(result: tuple[RankSet, ConsumerSetup]) -> None:
-            node, (rank_set, workspace.setup) = self.position.node, result
-            workspace.stamp = loading.stamp_of(workspace.rank.member.path)
-            self._use_files(rank_set, partial(workspace.reopen, rank_set))
-            if node is not None:
-                workspace.when_settled(partial(self._return_to, node, workspace.selection))
-            self.check_file()
-
-        self._jobs.start("set", find, found, "reloading", holds_keys=True)
-
-    def _return_to(self, node: int, selection: Selection) -> None:
-        """It may be in another row now. If the user has moved on, they stay there."""
-        workspace, trace = self.workspace, self.workspace.rank.trace
-        if not trace or workspace.row != min(selection.row, len(trace) - 1):
-            return
-        row = trace.graph.index.row_of(node)
-        if row is not None and trace.ids[workspace.row] != node:
-            workspace.select(row)
+        rereading.reload(self.workspace, self._jobs, lambda: self.position.node, self.check_file)
 
     async def action_escape(self) -> None:
         stage, job = self.stage, self._board.visible
