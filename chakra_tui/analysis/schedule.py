@@ -20,7 +20,7 @@ from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.pytorch import profile
 from chakra_tui.trace.pytorch.profile import Category
 from chakra_tui.trace.pytorch.threads import counted_twice
-from chakra_tui.trace.streams import devices_of, stream_order, streams_of
+from chakra_tui.trace.streams import chained, devices_of, streams_of
 from chakra_tui.words import Word
 
 NEVER = -1
@@ -164,12 +164,8 @@ def in_stream_order(trace: TraceModel, progress: Progress) -> tuple[Edges, Array
     """As `usable_edges`, with an edge from each kernel to the one before it on its stream."""
     edges, order, left_out = usable_edges(trace)
     streams, devices = streams_of(trace, progress), devices_of(trace, progress)
-    # Ids rise in launch order. Where the dependencies contradict them, those win.
-    for places in (trace.ids, edges.places_in(order)):
-        chained = edges.union(Edges.from_pairs(len(trace), *stream_order(streams, devices, places)))
-        if len(chained_order := chained.topological_order()) == len(order):
-            return chained, chained_order, left_out
-    return edges, order, left_out
+    found = chained(edges, streams, devices, trace.ids, edges.places_in(order), len(order))
+    return (found.edges, found.order, left_out) if found else (edges, order, left_out)
 
 
 def _streams(trace: TraceModel, progress: Progress) -> Schedule:

@@ -1,5 +1,6 @@
 """Edits as the user gives them, and the script that holds them."""
 
+import json
 import re
 from collections.abc import Sequence
 
@@ -64,9 +65,8 @@ class Edit(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
         lists = (self.set, self.unset, self.drop_dep, self.add_dep)
         for flag, listed in zip(("set", "unset", "drop-dep", "add-dep"), lists, strict=True):
             pairs += [(flag, each) for each in listed]
-        return [word for flag, value in pairs for word in (f"--{flag}", value)] + [
-            "--drop"
-        ] * self.drop
+        words = [word for flag, value in pairs for word in (f"--{flag}", value)]
+        return [*words, "--drop"] if self.drop else words
 
 
 class Fixing(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -103,8 +103,6 @@ def script_text(edits: Sequence[Edit], fixing: Fixing | None = None) -> str:
 
 
 def parse_script(content: str | bytes, origin: str) -> Script:
-    import json
-
     try:
         found = json.loads(content)
         version = found.get("version") if isinstance(found, dict) else None

@@ -21,8 +21,7 @@ from chakra_tui.schema import values
 from chakra_tui.trace import scan
 from chakra_tui.trace.model import HAS_IO, NCCL_KERNEL, NCCL_LAUNCHER, TraceModel
 from chakra_tui.trace.pytorch.arguments import tensors_in, values_of
-from chakra_tui.trace.pytorch.communication import FAMILY, process_groups
-from chakra_tui.trace.pytorch.hierarchy import callers_of
+from chakra_tui.trace.pytorch.communication import process_groups, with_launchers
 from chakra_tui.trace.pytorch.profile import is_profile
 from chakra_tui.trace.rankset import Groups
 
@@ -129,11 +128,7 @@ def _transfers(trace: TraceModel, run: Run) -> Iterator[_Transfer]:
     is_gloo = np.array([each.startswith(_GLOO) for each in names.distinct], bool)[names.codes]
     is_kernel = ((trace.flags & NCCL_KERNEL != 0) | trace.communicates) & ~trace.on_cpu
     for row in np.flatnonzero(is_kernel | is_gloo).tolist():
-        nested = [row]
-        for above in callers_of(trace, row, _NESTING):
-            if not trace.name(above).startswith(FAMILY):
-                break
-            nested.append(above)
+        nested = with_launchers(trace, row, _NESTING)
         if len(nested) == 1 and not is_gloo[row]:
             continue
         node_type, found = describe([_witness(trace, each) for each in nested], run)

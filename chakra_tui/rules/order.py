@@ -25,7 +25,7 @@ from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.origin import Oddity
 from chakra_tui.trace.pytorch.hierarchy import is_from_pytorch
 from chakra_tui.trace.pytorch.profile import is_profile
-from chakra_tui.trace.streams import stream_order, streams_of
+from chakra_tui.trace.streams import chained, streams_of
 
 # Edges to visit, in all, while looking for a data path behind each control edge.
 _PATH_BUDGET = 500_000
@@ -203,16 +203,15 @@ class GpuLeaves(Rule):
         is_ordered = is_kernel[graph.essential.targets].any() and not is_from_pytorch(trace)
         if is_ordered or streams.max(initial=-1) < 0 or not graph.index.unique:
             return
-        # Ids rise in launch order. Where the dependencies contradict them, those win.
         order = graph.by_key.topological_order()
         if len(order) < len(trace):
             return
-        launches = graph.by_key.places_in(order)[graph.index.keys]
-        for places in (trace.ids, launches):
-            rows, before = stream_order(streams, np.zeros(len(trace)), places)
-            chained = graph.essential.union(Edges.from_pairs(len(trace), rows, before))
-            if len(chained.topological_order()) == len(trace):
-                break
+        places, count = graph.by_key.places_in(order)[graph.index.keys], len(trace)
+        if not (
+            found := chained(graph.essential, streams, np.zeros(count), trace.ids, places, count)
+        ):
+            return
+        rows, before = found.rows, found.before
         missing = np.flatnonzero(~_is_edge(graph.data, rows, before))
         if len(missing := missing[np.argsort(rows[missing])]):
             ids = trace.ids[before[missing]]

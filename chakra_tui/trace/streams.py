@@ -1,10 +1,13 @@
 """The stream that each kernel runs on, where the trace names one."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from chakra_tui.progress import Progress, silent
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace import scan
+from chakra_tui.trace.edges import Edges
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.pytorch.hierarchy import is_from_pytorch
 from chakra_tui.trace.pytorch.profile import is_profile
@@ -28,6 +31,28 @@ def devices_of(trace: TraceModel, progress: Progress = silent) -> Array:
     if not is_profile(trace):
         return np.full(len(trace), -1)
     return scan.attribute(trace, "device", progress).dense(len(trace), -1)
+
+
+class Chained(NamedTuple):
+    rows: Array  # each kernel that follows another on its stream
+    before: Array  # that other
+    edges: Edges  # with those added
+    order: Array
+
+
+def chained(
+    edges: Edges, streams: Array, devices: Array, ids: Array, places: Array, runnable: int
+) -> Chained | None:
+    """Ids rise in launch order. Where the dependencies contradict them, their `places` win.
+
+    None if even so fewer than the `runnable` nodes would run.
+    """
+    for launches in (ids, places):
+        rows, before = stream_order(streams, devices, launches)
+        joined = edges.union(Edges.from_pairs(len(edges), rows, before))
+        if len(order := joined.topological_order()) == runnable:
+            return Chained(rows, before, joined, order)
+    return None
 
 
 def stream_order(streams: Array, devices: Array, places: Array) -> tuple[Array, Array]:

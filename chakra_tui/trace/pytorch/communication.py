@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -74,16 +75,18 @@ def listed_groups(listed: object) -> dict[str, Sequence[int]]:
     return groups
 
 
+def with_launchers(trace: TraceModel, row: int, limit: int) -> list[int]:
+    """The row, and the communication calls around it, the innermost first."""
+    above = callers_of(trace, row, limit)
+    return [row, *takewhile(lambda each: trace.name(each).startswith(FAMILY), above)]
+
+
 def call_at(trace: TraceModel, row: int, progress: Progress = silent) -> Call | None:
     """The call that a kernel, a launcher or an operator is part of."""
     communicates = m.SEND <= trace.types[row] <= m.COLL
     if not trace.flags[row] & HAS_IO or not (communicates or trace.name(row).startswith(FAMILY)):
         return None
-    nested = [row]
-    for above in callers_of(trace, row, _NESTING):
-        if not trace.name(above).startswith(FAMILY):
-            break
-        nested.append(above)
+    nested = with_launchers(trace, row, _NESTING)
     if trace.name(row).startswith(_OPERATOR):
         nested += trace.graph.ctrl.reversed[row][:8].tolist()
     records = (recorded_call(_inputs(trace, each)) for each in nested if trace.name(each) == RECORD)
