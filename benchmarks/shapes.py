@@ -10,6 +10,7 @@ from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
 from chakra_tui.schema.wire import encode_varint as varint
 from chakra_tui.schema.wire import frame
+from chakra_tui.trace.model import body
 from chakra_tui.trace.rankset import Member
 
 HEADER = frame(m.Header(version="0.0.4").SerializeToString())
@@ -111,6 +112,15 @@ def damage(count):
         yield record(id, b"\xff\xfe", m.COMP) if id % 2 else chance.randbytes(20)
 
 
+def separately_damaged(records):
+    """In every tenth record, a byte of the name is no UTF-8."""
+    for index, each in enumerate(records):
+        if index % 10 == 5:
+            name = m.Node.FromString(body(each)).name.encode()
+            each = each.replace(frame(name), frame(b"\xff" + name[1:]), 1)
+        yield each
+
+
 @cache
 def _nodes(path):
     trace = load(Member(str(path)))
@@ -143,7 +153,7 @@ def write(path, records):
     return path
 
 
-def _rank(rank, ranks, count):
+def _rank(rank, ranks, count, fate):
     """Layers with a tensor-parallel all-reduce, a ring exchange and an overlapped global one."""
     tensor = attributes(comm_type=0, comm_size=1 << 20, pg_name=str(1 + rank // 8))
     everyone = attributes(comm_type=m.REDUCE_SCATTER, comm_size=1 << 24)
@@ -157,14 +167,20 @@ def _rank(rank, ranks, count):
     last = b""
     for id in range(1, count + 1):
         kind, rest = steps.get((id - 1) % 50, (m.COMP, b""))
-        yield record(id, b"layer_op_%d" % (id % 50), kind, last, micros=10 + id % 7, rest=rest)
+        parent = last
+        if fate == "race" and id % 50 == 30:
+            parent = varint(id - 15)  # so it may come before the all-reduce of step 19, or after
+        if fate == "stall" and rank == ranks - 1 and id == count - 5:
+            kind, rest = m.COMP, b""  # the very last send is missing
+        yield record(id, b"layer_op_%d" % (id % 50), kind, parent, micros=10 + id % 7, rest=rest)
         last = last if rest is everyone else varint(id)
 
 
-def rank_set(folder, ranks, count=10_000):
+def rank_set(folder, ranks, count=10_000, fate=None):
+    """`fate` is "stall" or "race"; without one, the set can be proved to finish."""
     folder.mkdir(exist_ok=True)
     for rank in range(ranks):
-        write(folder / f"t.{rank}.et", _rank(rank, ranks, count))
+        write(folder / f"t.{rank}.et", _rank(rank, ranks, count, fate))
     groups = {
         str(1 + first // 8): list(range(first, min(first + 8, ranks)))
         for first in range(0, ranks, 8)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         export,
         fix,
         open,
+        parallel,
         stats,
         summary,
         timeline,
@@ -44,6 +45,7 @@ __all__ = [
     "export",
     "fix",
     "open",
+    "parallel",
     "stats",
     "summary",
     "timeline",
@@ -54,7 +56,10 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that a command pays only for what it needs.
     if name in __all__:
-        from chakra_tui import api
+        from chakra_tui.workers.tuning import without_blas_threads
+
+        with without_blas_threads():
+            from chakra_tui import api
 
         return getattr(api, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,5 +1,6 @@
 """The public API. Results are plain data, with the keys of the commands' JSON output."""
 
+from chakra_tui.api.parallelism import parallel
 from chakra_tui.api.sets import (
     check,
     collectives,
@@ -28,6 +29,7 @@ __all__ = [
     "export",
     "fix",
     "open",
+    "parallel",
     "stats",
     "summary",
     "timeline",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from chakra_tui.analysis.stats import SortBy
 from chakra_tui.api.arguments import Path, Simulator, basis_of, sets_of, setup_of, word_of
+from chakra_tui.api.parallelism import spread_over
 from chakra_tui.consumers.feeder import DEFAULT_WINDOW
 from chakra_tui.editing.script import Edit
 from chakra_tui.present.check import check_json
@@ -33,7 +34,6 @@ from chakra_tui.service import timeline as timing
 from chakra_tui.service import traffic as tracing
 from chakra_tui.service.opening import only_set
 from chakra_tui.service.ranks import Scope
-from chakra_tui.service.workers import Workers
 from chakra_tui.trace.finding import Consumer
 
 if TYPE_CHECKING:
@@ -67,7 +67,8 @@ def check(
     shown = checking.FindingFilter(_consumer(consumer), select, ignore, strict)
     sets = sets_of(paths, ranks, groups, schema, passes, setup)
     request = checking.CheckRequest(sets, setup, shown)
-    return check_json(checking.check(request, workers=Workers(executor)))
+    with spread_over(executor):
+        return check_json(checking.check(request))
 
 
 def summary(
@@ -89,7 +90,8 @@ def summary(
     setup = setup_of(simulator, window, remote_memory)
     sets = sets_of(paths, ranks, groups, schema, passes, setup)
     request = summing.SummaryRequest(sets, rank, setup, top, basis_of(time))
-    return summary_json(summing.summary(request, workers=Workers(executor)))
+    with spread_over(executor):
+        return summary_json(summing.summary(request))
 
 
 def dry_run(
@@ -109,7 +111,8 @@ def dry_run(
     setup = setup_of(simulator, remote_memory=remote_memory)
     sets = sets_of(paths, ranks, groups, schema, passes, setup)
     request = checking.DryRunRequest(sets, setup, replay)
-    result = checking.dry_run(request, workers=Workers(executor))
+    with spread_over(executor):
+        result = checking.dry_run(request)
     return dry_run_json(result, simulation.sweep(result.worst) if sweep else ())
 
 
@@ -196,7 +199,8 @@ def stats(
     request = counting.StatsRequest(
         scope, by, word_of(SortBy, sort, "sort"), attributes, basis_of(time)
     )
-    return stats_json(counting.stats(request, workers=Workers(executor)))
+    with spread_over(executor):
+        return stats_json(counting.stats(request))
 
 
 def timeline(
@@ -214,7 +218,8 @@ def timeline(
     setup = setup_of(simulator)
     rank_set = only_set(sets_of(paths, ranks, groups, schema, passes, setup))
     request = timing.TimelineRequest(rank_set, basis_of(time), setup)
-    return timeline_json(timing.timeline(request, workers=Workers(executor)))
+    with spread_over(executor):
+        return timeline_json(timing.timeline(request))
 
 
 def collectives(
@@ -232,7 +237,8 @@ def collectives(
     setup = setup_of(simulator)
     rank_set = only_set(sets_of(paths, ranks, groups, schema, passes, setup))
     request = matching.CollectivesRequest(rank_set, basis_of(time), setup)
-    return collectives_json(matching.collectives(request, workers=Workers(executor)))
+    with spread_over(executor):
+        return collectives_json(matching.collectives(request))
 
 
 def traffic(
@@ -246,7 +252,8 @@ def traffic(
 ) -> dict[str, Any]:
     """Point-to-point bytes between ranks, and each group's collective volume."""
     request = tracing.TrafficRequest(only_set(sets_of(paths, ranks, groups, schema, passes)))
-    return traffic_json(tracing.traffic(request, workers=Workers(executor)))
+    with spread_over(executor):
+        return traffic_json(tracing.traffic(request))
 
 
 def export(

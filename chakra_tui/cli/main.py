@@ -15,6 +15,7 @@ from chakra_tui import text
 from chakra_tui.cli.command import COMPLETION_VARIABLE, PROGRAM
 from chakra_tui.cli.commands import COMMANDS
 from chakra_tui.errors import QueryError, TraceError
+from chakra_tui.workers.tuning import tune_own_process
 
 _UNUSABLE = 2
 
@@ -80,8 +81,7 @@ def _stand_in_for_closed_streams() -> None:
 
 
 def run() -> NoReturn:
-    # Nothing here does linear algebra, and idle BLAS threads cost start-up time and memory.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    tune_own_process()
     gc.set_threshold(50_000, 20, 100)
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import fields, replace
-from functools import partial, wraps
+from functools import cache, partial, wraps
 from typing import Any
 
 import click
@@ -25,17 +25,17 @@ from chakra_tui.service.opening import (
     only_set,
 )
 from chakra_tui.service.ranks import Scope, open_rank, usual_basis
-from chakra_tui.service.workers import Workers
 from chakra_tui.trace.finding import Consumer
 from chakra_tui.trace.notices import Notice
 from chakra_tui.trace.rankset import MAX_PASSES, RankSet
 from chakra_tui.words import Word
+from chakra_tui.workers.budget import current, using
 
 Function = Callable[..., int]
 Decorator = Callable[[Function], Function]
 
 _SHOWN_HINTS = 3
-WORKERS = Workers(may_start_pool=True)
+_MOST_JOBS = 1024
 # Whether a path exists is for the reader to say: it may be a glob, a prefix or in an archive.
 PATH = click.Path(readable=False, allow_dash=True)
 
@@ -94,6 +94,35 @@ def _with(function: Function, decorators: Iterable[Decorator]) -> Function:
     return function
 
 
+def jobs(function: Function) -> Function:
+    @wraps(function)
+    def limited(jobs: int | None, **rest: Any) -> int:
+        @cache
+        def tell_once(words: str) -> None:
+            warn([Notice(words)])
+
+        with using(replace(current(), jobs=jobs, tell=tell_once)):
+            return function(**rest)
+
+    words = "Use at most N cores; by default those that you are allotted, up to 16."
+    count = WholeNumber(1, _MOST_JOBS)
+    return click.option("--jobs", cls=Unshortened, type=count, metavar="N", help=words)(limited)
+
+
+def scheduler(function: Function) -> Function:
+    @wraps(function)
+    def connecting(scheduler: str | None, **rest: Any) -> int:
+        if scheduler is None:
+            return function(**rest)
+        from chakra_tui.workers.cluster import connected
+
+        with connected(scheduler) as cluster, using(replace(current(), cluster=cluster)):
+            return function(**rest)
+
+    words = "Read the ranks on this Dask cluster, which shares the file system."
+    return click.option("--scheduler", cls=Unshortened, metavar="ADDRESS", help=words)(connecting)
+
+
 def reading(*, groups: bool = True, ranks: bool = True) -> Decorator:
     """How to read the paths. The function gets `options`."""
     flags: list[Decorator] = []
@@ -107,6 +136,7 @@ def reading(*, groups: bool = True, ranks: bool = True) -> Decorator:
     flags.append(click.option("--schema", type=click.Choice(SCHEMAS), metavar="V", help=words))
     passes, words = WholeNumber(1, MAX_PASSES), "The passes to make of a text workload."
     flags.append(click.option("--passes", type=passes, default=1, metavar="N", help=words))
+    flags.append(jobs)
 
     def decorate(function: Function) -> Function:
         @wraps(function)
@@ -249,7 +279,7 @@ def one_timed_rank(function: Function) -> Function:
             [rank_set], member_of(rank_set, rank).rank, None, setup, basis or usual_basis(setup)
         )
         with progress_bar("reading") as progress:
-            found = scope.ranks(progress, WORKERS)[0].open(progress)
+            found = scope.ranks(progress)[0].open(progress)
         return function(trace=found.trace, model=found.model, **rest)
 
     path, which = (

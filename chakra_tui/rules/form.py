@@ -12,6 +12,7 @@ from chakra_tui.rules.rule import ASTRA_SIM, BOTH, Family, Rule
 from chakra_tui.trace.finding import Finding, Mend, Place, Severity
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.origin import Oddity
+from chakra_tui.workers.budget import located
 
 
 def _start_of(trace: TraceModel) -> list[Place]:
@@ -97,7 +98,7 @@ class ReadOnly(Rule):
     fix = "Run `chmod u+w`, or simulate a copy."
 
     def check_records(self, trace: TraceModel) -> Iterator[Finding]:
-        is_opened = trace.origin.form.holds_records and os.path.isfile(trace.path)
+        is_opened = trace.origin.form.holds_records and os.path.isfile(located(trace.path))
         if is_opened and not os.access(trace.path, os.W_OK):
             yield self.finding(
                 "you cannot write this file",

@@ -99,6 +99,24 @@ def read_field(data: bytes, offset: int, end: int, depth: int = 0) -> Field:
     return Field(tag, offset, start, start + value, value)
 
 
+def tags_of_valid(data: bytes) -> bytes:
+    """A quick `fields` for bytes that the runtime accepts: only the tags, each at most 255."""
+    tags, offset, end = bytearray(), 0, len(data)
+    while offset < end:
+        tag, first = data[offset], data[offset + 1]
+        if 8 <= tag < 128 and tag & 7 == VARINT:
+            offset += 2
+            while data[offset - 1] > 127:
+                offset += 1
+        elif 8 <= tag < 128 and tag & 7 == LENGTH and first < 128:
+            offset += 2 + first
+        else:
+            field = read_field(data, offset, end)
+            tag, offset = min(field.tag, 255), field.end
+        tags.append(tag)
+    return bytes(tags)
+
+
 def _group_end(data: bytes, offset: int, end: int, closing: int, depth: int) -> int:
     while True:
         tag, after = read_varint(data, offset, end)

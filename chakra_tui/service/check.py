@@ -15,7 +15,7 @@ from chakra_tui.rules import RULES, require_known
 from chakra_tui.rules.facts import Assumptions, RankReport
 from chakra_tui.rules.judging import SetReport, in_order, judge_rank, judge_records, judge_set
 from chakra_tui.service.opening import ConsumerSetup, noting_unreadable
-from chakra_tui.service.workers import SERIAL, Workers
+from chakra_tui.service.per_rank import on_each_rank
 from chakra_tui.trace.finding import Consumer, Finding, Severity, for_consumer
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.notices import Notice, any_failure
@@ -135,26 +135,22 @@ class RankCheck:
     report: SetReport | None  # if this file is the whole set
 
 
-def check(
-    request: CheckRequest, progress: Progress = silent, workers: Workers = SERIAL
-) -> CheckResult:
+def check(request: CheckRequest, progress: Progress = silent) -> CheckResult:
     judged = [
         (each, replace(_assumptions(each, request.setup), consumer=request.shown.consumer))
         for each in request.sets
     ]
-    reports, unreadable = _judge_sets(judged, True, progress, workers)
+    reports, unreadable = _judge_sets(judged, True, progress)
     findings = request.shown.apply(each for report in reports for each in report.findings)
     return CheckResult(reports, unreadable, request.shown, findings)
 
 
-def dry_run(
-    request: DryRunRequest, progress: Progress = silent, workers: Workers = SERIAL
-) -> DryRunResult:
+def dry_run(request: DryRunRequest, progress: Progress = silent) -> DryRunResult:
     judged = [
         (each, _assumptions(each, request.setup, request.replay, request.records_times))
         for each in request.sets
     ]
-    return DryRunResult(*_judge_sets(judged, False, progress, workers), request.setup.log)
+    return DryRunResult(*_judge_sets(judged, False, progress), request.setup.log)
 
 
 def check_so_far(trace: TraceModel) -> list[Finding]:
@@ -198,14 +194,13 @@ def _judge_sets(
     sets: Sequence[tuple[RankSet, Assumptions]],
     with_rules: bool,
     progress: Progress,
-    workers: Workers,
 ) -> tuple[list[SetReport], list[Unreadable]]:
     reports: list[SetReport] = []
     unreadable: list[Unreadable] = []
     for index, (rank_set, assumptions) in enumerate(sets):
         stage = share(progress, index, len(sets))
         try:
-            reports.append(_judge_set(rank_set, assumptions, with_rules, stage, workers))
+            reports.append(_judge_set(rank_set, assumptions, with_rules, stage))
         except TraceError as error:
             if len(unreadable) + 1 == len(sets):
                 raise
@@ -218,18 +213,15 @@ def _judge_set(
     assumptions: Assumptions,
     with_rules: bool,
     progress: Progress,
-    workers: Workers,
 ) -> SetReport:
     tasks = [(x, partial(_read_and_judge, x, assumptions, with_rules)) for x in rank_set.members]
-    ranks = workers.run(tasks, part(progress, 0, 0.8))
+    ranks = on_each_rank(tasks, part(progress, 0, 0.8))
     # Some profiles name their groups only on the kernels.
     found = {name: members for each in ranks for name, members in each.recorded_groups.items()}
     fuller = rank_set.with_recorded_groups(found)
     if fuller is not rank_set and not rank_set.is_lone:
         simulator = replace(assumptions.simulator, groups=fuller.groups)
-        return _judge_set(
-            fuller, replace(assumptions, simulator=simulator), with_rules, progress, workers
-        )
+        return _judge_set(fuller, replace(assumptions, simulator=simulator), with_rules, progress)
     return judge_set(rank_set, assumptions, ranks, with_rules, part(progress, 0.8, 1))
 
 

@@ -14,7 +14,6 @@ from chakra_tui.analysis.stragglers import (
 from chakra_tui.progress import Progress, silent
 from chakra_tui.service.opening import ConsumerSetup
 from chakra_tui.service.ranks import OpenRank, Scope, over_ranks, usual_basis
-from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.notices import Notice
 from chakra_tui.trace.rankset import RankSet
 
@@ -33,12 +32,10 @@ class CollectivesResult:
     notices: list[Notice]
 
 
-def collectives(
-    request: CollectivesRequest, progress: Progress = silent, workers: Workers = SERIAL
-) -> CollectivesResult:
+def collectives(request: CollectivesRequest, progress: Progress = silent) -> CollectivesResult:
     basis = request.basis or usual_basis(request.setup)
     scope = Scope([request.rank_set], setup=request.setup, basis=basis)
-    found = over_ranks(scope.ranks(progress, workers), _of_rank, progress, workers)
+    found = over_ranks(scope.ranks(progress), _of_rank, progress)
     listed = list(matched(request.rank_set, found.results))
     return CollectivesResult(listed, waits_by_rank(listed), found.notices)
 

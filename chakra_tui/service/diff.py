@@ -10,7 +10,7 @@ from chakra_tui.analysis.diff import Diff, DiffCounts, NodeDifference
 from chakra_tui.progress import Progress, part, silent
 from chakra_tui.reading.load import load
 from chakra_tui.service.opening import member_of, noting_unreadable
-from chakra_tui.service.workers import SERIAL, Workers
+from chakra_tui.service.per_rank import on_each_rank
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.notices import Notice, notices_of
 from chakra_tui.trace.rankset import Member, RankSet
@@ -69,14 +69,12 @@ class DiffResult:
         return [notice for each in self.ranks for notice in each.notices]
 
 
-def diff(
-    request: DiffRequest, progress: Progress = silent, workers: Workers = SERIAL
-) -> DiffResult:
+def diff(request: DiffRequest, progress: Progress = silent) -> DiffResult:
     a, b, rank = request.a, request.b, request.rank
     sets = [side for side in (a, b) if isinstance(side, RankSet)]
     several = [each for each in sets if len(each.members) > 1]
     if rank is None and several and sum(each.has_ranks for each in sets) == 2:
-        return DiffResult(_each_rank(sets[0], sets[1], request.listing, progress, workers), False)
+        return DiffResult(_each_rank(sets[0], sets[1], request.listing, progress), False)
     if rank is None:
         rank = _rank_to_meet(sets)
     leaves_out_ranks = bool(several) and request.rank is None
@@ -123,14 +121,12 @@ def _rank_diff(rank: int, found: Diff, listing: Listing) -> RankDiff:
     )
 
 
-def _each_rank(
-    a: RankSet, b: RankSet, listing: Listing, progress: Progress, workers: Workers
-) -> list[RankDiff]:
+def _each_rank(a: RankSet, b: RankSet, listing: Listing, progress: Progress) -> list[RankDiff]:
     in_a, in_b = ({member.rank: member for member in side.members} for side in (a, b))
     pairs = [(member, in_b[rank]) for rank, member in in_a.items() if rank in in_b]
     # A pair stays in this process if either of its files cannot leave it.
     tasks = [(y if y.opener else x, partial(_pair, x, y, listing)) for x, y in pairs]
-    ranks = workers.run(tasks, progress)
+    ranks = on_each_rank(tasks, progress)
     ranks += [RankDiff(rank, (each.path, None)) for rank, each in in_a.items() if rank not in in_b]
     ranks += [RankDiff(rank, (None, each.path)) for rank, each in in_b.items() if rank not in in_a]
     return sorted(ranks, key=lambda each: each.rank)

@@ -11,7 +11,6 @@ from chakra_tui.reading.containers.names import family_of, groups_path_for
 from chakra_tui.schema.bulk import Array
 from chakra_tui.service.opening import only_set
 from chakra_tui.service.ranks import OpenRank, Scope, usual_basis
-from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.notices import Notice, notices_of
 from chakra_tui.trace.pytorch.communication import groups_in_use
 from chakra_tui.trace.rankset import Groups, RankSet
@@ -51,18 +50,16 @@ class ExportResult:
     is_converted_profile: bool = False
 
 
-def export(
-    request: ExportRequest, progress: Progress = silent, workers: Workers = SERIAL
-) -> ExportResult:
+def export(request: ExportRequest, progress: Progress = silent) -> ExportResult:
     scope, form = request.scope, format_for(request.output, request.to)
     rank_set = only_set(scope.sets)
     if form.has_times:
         scope = replace(scope, basis=request.basis or usual_basis(scope.setup))
     if form.marks_findings:
         checking, progress = part(progress, 0, 0.5), part(progress, 0.5, 1)
-        ranks = scope.ranks(checking, workers, with_findings=True)
+        ranks = scope.ranks(checking, with_findings=True)
     else:
-        ranks = scope.ranks(progress, workers)
+        ranks = scope.ranks(progress)
     is_one_graph = ranks[0].member.path == ranks[-1].member.path  # as a text workload's ranks are
     if is_one_graph and not (form.is_for_simulator or form.write_set):
         ranks = ranks[:1]

@@ -23,7 +23,6 @@ from chakra_tui.service.check import CheckRequest, CheckResult, FindingFilter, c
 from chakra_tui.service.edit import Edited, require_convertible
 from chakra_tui.service.opening import ConsumerSetup, noting_unreadable
 from chakra_tui.service.remedies import Remedy, remedies
-from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.finding import Consumer
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.notices import Notice
@@ -82,9 +81,7 @@ def preview(request: FixRequest, progress: Progress = silent) -> Changes:
     return fixer.changes
 
 
-def fix(
-    request: FixRequest, folder: str, progress: Progress = silent, workers: Workers = SERIAL
-) -> FixResult:
+def fix(request: FixRequest, folder: str, progress: Progress = silent) -> FixResult:
     with Outputs(request.sets) as outputs:
         outputs.make_folder(folder)
         fixer = _Fixer(request, folder, outputs)
@@ -97,7 +94,7 @@ def fix(
     written = [replace(each, groups=each.groups or groups) for each in fixer.sets]
     consumer = (request.wishes.consumer if request.wishes else None) or request.consumer
     recheck = CheckRequest(written, request.setup, FindingFilter(consumer))
-    remaining = check(recheck, part(progress, 0.7, 0.9), workers)
+    remaining = check(recheck, part(progress, 0.7, 0.9))
     offered = remedies(remaining.reports[0], part(progress, 0.9, 1)) if len(written) == 1 else []
     return FixResult(folder, fixer.changes, remaining, offered)
 

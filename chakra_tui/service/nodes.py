@@ -9,7 +9,6 @@ import numpy as np
 from chakra_tui.reading.load import snapshots
 from chakra_tui.service.opening import noting_unreadable
 from chakra_tui.service.ranks import ChosenRank, Scope
-from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.notices import Notice, notices_of
 from chakra_tui.trace.rankset import RankSet
 from chakra_tui.writing.selection import Selection
@@ -25,8 +24,8 @@ class NodesResult:
     sets: Sequence[RankSet]
 
 
-def nodes(scope: Scope, workers: Workers = SERIAL) -> NodesResult:
-    ranks = scope.ranks(workers=workers)
+def nodes(scope: Scope) -> NodesResult:
+    ranks = scope.ranks()
     notices: list[Notice] = []
 
     def batches() -> Iterator[Selection]:

@@ -13,7 +13,7 @@ from chakra_tui.progress import Progress, part, silent
 from chakra_tui.reading.load import load
 from chakra_tui.schema.bulk import Array
 from chakra_tui.service.opening import ConsumerSetup, member_of, noting_unreadable
-from chakra_tui.service.workers import SERIAL, Workers
+from chakra_tui.service.per_rank import on_each_rank
 from chakra_tui.trace.finding import Finding, by_file
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.notices import Notice, notices_of
@@ -86,9 +86,7 @@ class Scope:
     setup: ConsumerSetup = field(default_factory=ConsumerSetup)
     basis: Basis | None = None
 
-    def ranks(
-        self, progress: Progress = silent, workers: Workers = SERIAL, with_findings: bool = False
-    ) -> list[ChosenRank]:
+    def ranks(self, progress: Progress = silent, with_findings: bool = False) -> list[ChosenRank]:
         """If their findings will be needed, each set is checked here, once for all its ranks."""
         if self.where:
             from chakra_tui.analysis.syntax import asks_about_findings
@@ -97,7 +95,7 @@ class Scope:
         chosen = []
         for rank_set in self.sets:
             members = rank_set.members if self.rank is None else [member_of(rank_set, self.rank)]
-            models = models_of(rank_set, self.setup, self.basis, progress, workers)
+            models = models_of(rank_set, self.setup, self.basis, progress)
             if len(rank_set.members) == 1:
                 chosen.append(
                     replace(_sole_rank(rank_set, self.setup), model=models[members[0].rank])
@@ -105,7 +103,7 @@ class Scope:
                 continue
             known = {}
             if with_findings:
-                known = by_file(_of_set(rank_set, self.setup, progress, workers))
+                known = by_file(_of_set(rank_set, self.setup, progress))
             chosen += [
                 ChosenRank(each, partial(_known, known.get(each.path, [])), models[each.rank])
                 for each in members
@@ -125,14 +123,13 @@ def models_of(
     setup: ConsumerSetup,
     basis: Basis | None,
     progress: Progress = silent,
-    workers: Workers = SERIAL,
 ) -> Mapping[int, Model]:
     """By rank."""
     if basis is None or not basis.needs_a_run:
         return {each.rank: basis for each in rank_set.members}
     from chakra_tui.service.simulation import played
 
-    return played(rank_set, setup, basis, progress, workers)
+    return played(rank_set, setup, basis, progress)
 
 
 def open_rank(
@@ -165,15 +162,13 @@ def _of_sole_rank(
 def _of_other_ranks_too(
     rank_set: RankSet, setup: ConsumerSetup, trace: TraceModel, progress: Progress
 ) -> Sequence[Finding]:
-    return _of_set(rank_set, setup, progress, SERIAL)
+    return _of_set(rank_set, setup, progress)
 
 
-def _of_set(
-    rank_set: RankSet, setup: ConsumerSetup, progress: Progress, workers: Workers
-) -> Sequence[Finding]:
+def _of_set(rank_set: RankSet, setup: ConsumerSetup, progress: Progress) -> Sequence[Finding]:
     from chakra_tui.service.check import CheckRequest, check
 
-    return check(CheckRequest([rank_set], setup), progress, workers).findings
+    return check(CheckRequest([rank_set], setup), progress).findings
 
 
 @dataclass
@@ -186,10 +181,9 @@ def over_ranks(
     ranks: Sequence[ChosenRank],
     work: Callable[[OpenRank, Progress], T],
     progress: Progress,
-    workers: Workers,
 ) -> OverRanks[T]:
     """`work` on each rank that can be read. One that cannot gets a notice, unless none can."""
-    found = workers.run([(each.member, partial(_on_rank, each, work)) for each in ranks], progress)
+    found = on_each_rank([(each.member, partial(_on_rank, each, work)) for each in ranks], progress)
     results = [result for each in found for result in each.results]
     notices = [notice for each in found for notice in each.notices]
     if not results:

@@ -9,7 +9,6 @@ from chakra_tui.progress import Progress, part, silent
 from chakra_tui.service.edit import edited, with_groups
 from chakra_tui.service.fix import FixRequest, FixResult, fix
 from chakra_tui.service.opening import ConsumerSetup
-from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.finding import Consumer
 from chakra_tui.trace.rankset import RankSet
 
@@ -39,10 +38,9 @@ def edit(
     setup: ConsumerSetup,
     consumer: Consumer | None = None,
     progress: Progress = silent,
-    workers: Workers = SERIAL,
 ) -> FixResult:
     found = edited(rank_set, steps.script.edits, setup, part(progress, 0, 0.5), steps.path)
     # Fixes depend on the groups, so a script that has some gets only those that it is given.
     found = with_groups(found) if steps.script.fix is None else found
     request = replace(FixRequest.of_script(found, steps.script.fix, setup), consumer=consumer)
-    return fix(request, folder, part(progress, 0.5, 1), workers)
+    return fix(request, folder, part(progress, 0.5, 1))

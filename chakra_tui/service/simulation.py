@@ -18,7 +18,6 @@ from chakra_tui.rules.judging import SetReport
 from chakra_tui.schema.bulk import Array
 from chakra_tui.service.check import DryRunRequest, dry_run
 from chakra_tui.service.opening import ConsumerSetup
-from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.rankset import RankSet
 
 BANDWIDTH_FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)
@@ -33,12 +32,11 @@ def played(
     setup: ConsumerSetup,
     basis: Basis,
     progress: Progress = silent,
-    workers: Workers = SERIAL,
 ) -> dict[int, Played]:
     """By rank."""
     _require(setup, basis)
     request = DryRunRequest([rank_set], setup, records_times=True)
-    return played_in(dry_run(request, progress, workers).worst, setup, basis, progress)
+    return played_in(dry_run(request, progress).worst, setup, basis, progress)
 
 
 def played_in(

@@ -7,7 +7,6 @@ from chakra_tui.analysis.basis import Basis
 from chakra_tui.analysis.stats import GroupTotal, SortBy, Totals, table, totals
 from chakra_tui.progress import Progress, silent
 from chakra_tui.service.ranks import OpenRank, Scope, over_ranks
-from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.notices import Notice
 
 
@@ -30,12 +29,10 @@ class StatsResult:
     notices: list[Notice]
 
 
-def stats(
-    request: StatsRequest, progress: Progress = silent, workers: Workers = SERIAL
-) -> StatsResult:
+def stats(request: StatsRequest, progress: Progress = silent) -> StatsResult:
     scope = replace(request.scope, basis=request.basis)
     work = partial(_totals, request.by, scope.where, request.with_census)
-    found = over_ranks(scope.ranks(progress, workers), work, progress, workers)
+    found = over_ranks(scope.ranks(progress), work, progress)
     summed = reduce(Totals.add, found.results)
     groups = summed.sorted_groups(request.sort)
     return StatsResult(request.by, request.sort, request.basis, summed, groups, found.notices)

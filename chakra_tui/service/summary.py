@@ -12,7 +12,6 @@ from chakra_tui.rules.judging import SetReport
 from chakra_tui.service.check import CheckRequest, check, check_open_rank
 from chakra_tui.service.opening import ConsumerSetup, member_of
 from chakra_tui.service.ranks import usual_basis
-from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.notices import Notice
 from chakra_tui.trace.rankset import RankSet
 
@@ -40,13 +39,11 @@ class SummaryResult:
     notices: list[Notice]
 
 
-def summary(
-    request: SummaryRequest, progress: Progress = silent, workers: Workers = SERIAL
-) -> SummaryResult:
+def summary(request: SummaryRequest, progress: Progress = silent) -> SummaryResult:
     result = SummaryResult([], [])
     for index, rank_set in enumerate(request.sets):
         try:
-            found = _of_set(rank_set, request, share(progress, index, len(request.sets)), workers)
+            found = _of_set(rank_set, request, share(progress, index, len(request.sets)))
         except TraceError as error:
             if index + 1 == len(request.sets) and not result.sets:
                 raise
@@ -58,9 +55,7 @@ def summary(
     return result
 
 
-def _of_set(
-    rank_set: RankSet, request: SummaryRequest, progress: Progress, workers: Workers
-) -> SetSummary:
+def _of_set(rank_set: RankSet, request: SummaryRequest, progress: Progress) -> SetSummary:
     member = member_of(rank_set, request.rank)
     if len(rank_set.members) == 1:
         trace = load(member, part(progress, 0, 0.4))
@@ -69,9 +64,7 @@ def _of_set(
         ).report
         assert report is not None
     else:
-        [report] = check(
-            CheckRequest([rank_set], request.setup), part(progress, 0, 0.6), workers
-        ).reports
+        [report] = check(CheckRequest([rank_set], request.setup), part(progress, 0, 0.6)).reports
         if request.rank is None:
             member = next(rank.member for rank in report.ranks if not rank.error)
         trace = load(member, part(progress, 0.6, 0.7))

@@ -8,7 +8,6 @@ from chakra_tui.analysis.timeline import RankTimes
 from chakra_tui.progress import Progress, silent
 from chakra_tui.service.opening import ConsumerSetup
 from chakra_tui.service.ranks import OpenRank, Scope, over_ranks, usual_basis
-from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.notices import Notice
 from chakra_tui.trace.rankset import RankSet
 
@@ -26,12 +25,10 @@ class TimelineResult:
     notices: list[Notice]
 
 
-def timeline(
-    request: TimelineRequest, progress: Progress = silent, workers: Workers = SERIAL
-) -> TimelineResult:
+def timeline(request: TimelineRequest, progress: Progress = silent) -> TimelineResult:
     basis = request.basis or usual_basis(request.setup)
     scope = Scope([request.rank_set], setup=request.setup, basis=basis)
-    found = over_ranks(scope.ranks(progress, workers), times_of, progress, workers)
+    found = over_ranks(scope.ranks(progress), times_of, progress)
     return TimelineResult(found.results, found.notices)
 
 

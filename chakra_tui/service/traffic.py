@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from chakra_tui.analysis.traffic import RankTraffic, Traffic, rank_traffic
 from chakra_tui.progress import Progress, silent
 from chakra_tui.service.ranks import OpenRank, Scope, over_ranks
-from chakra_tui.service.workers import SERIAL, Workers
 from chakra_tui.trace.notices import Notice
 from chakra_tui.trace.rankset import RankSet
 
@@ -21,11 +20,9 @@ class TrafficResult:
     notices: list[Notice]
 
 
-def traffic(
-    request: TrafficRequest, progress: Progress = silent, workers: Workers = SERIAL
-) -> TrafficResult:
+def traffic(request: TrafficRequest, progress: Progress = silent) -> TrafficResult:
     rank_set = request.rank_set
-    found = over_ranks(Scope([rank_set]).ranks(), _traffic_of, progress, workers)
+    found = over_ranks(Scope([rank_set]).ranks(), _traffic_of, progress)
     if (groups := rank_set.groups) and not groups.readable:
         found.notices.append(Notice(f"{groups.path}: {groups.malformed}; its groups are not used"))
     return TrafficResult(Traffic(rank_set, found.results), found.notices)

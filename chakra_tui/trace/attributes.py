@@ -64,6 +64,15 @@ class AttributeColumn:
     def take(self, which: Array) -> "AttributeColumn":
         return AttributeColumn(self.rows[which], self.kinds[which], self.raw[which], self.table)
 
+    def raw_under(self, interner: "Interner") -> Array:
+        """`raw`, with its indices pointing into that interner's table."""
+        in_table = _IN_TABLE[self.kinds]
+        if not in_table.any():
+            return self.raw
+        raw = self.raw.copy()
+        raw[in_table] = interner.codes_of(self.table)[raw[in_table]]
+        return raw
+
     @cached_property
     def repeats(self) -> Array:
         """The occurrences that follow another in the same node."""

@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 from chakra_tui import text
 from chakra_tui.errors import FileChangedError, LimitError, TraceError, naming
+from chakra_tui.workers import allowance, budget
 
 MAX_EXPANDED = 64 << 30
 _DISK_RESERVE = 64 << 20
 _FINGERPRINT = 4096
+_LARGE_SPOOL = 256 << 20
 
 
 class StreamFault(Exception):
@@ -69,8 +71,8 @@ class FileSource(Source):
     """A regular file, as it was when opened."""
 
     def __init__(self, path: str, descriptor: int) -> None:
-        self._stamp = stamp(os.fstat(descriptor))
-        super().__init__(path, descriptor, self._stamp[1])
+        self.stamp = stamp(os.fstat(descriptor))
+        super().__init__(path, descriptor, self.stamp[1])
         self._edges = self._fingerprint()
 
     def _fingerprint(self) -> bytes:
@@ -82,7 +84,7 @@ class FileSource(Source):
         with naming(self.label):
             now = stamp(os.fstat(self._descriptor))
         # Appending leaves what was indexed valid; any other change does not.
-        if now != self._stamp and (now[1] <= self.size or self._fingerprint() != self._edges):
+        if now != self.stamp and (now[1] <= self.size or self._fingerprint() != self._edges):
             raise FileChangedError(f"{self.label}: the file changed after it was opened")
         return data
 
@@ -107,6 +109,16 @@ def stamp(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
+def warn_of_spooling(label: str, size: int) -> bool:
+    """Returns whether `size` is large enough to matter."""
+    if size >= _LARGE_SPOOL and allowance.lives_in_memory(folder := tempfile.gettempdir()):
+        budget.current().tell(
+            f"{label}: {text.size(_LARGE_SPOOL)} or more will be spooled to {folder}, which lives "
+            "in memory; set TMPDIR to a folder on a disk"
+        )
+    return size >= _LARGE_SPOOL
+
+
 class Spool(Source):
     """A temporary file without a name, so that no exit can leave it behind."""
 
@@ -114,12 +126,14 @@ class Spool(Source):
         with naming(f"{label}: temporary file"), tempfile.TemporaryFile() as file:
             super().__init__(label, os.dup(file.fileno()), 0)
         self._room = shutil.disk_usage(tempfile.gettempdir()).free - _DISK_RESERVE
+        self._is_large = False
 
     def require(self, size: int) -> None:
         if size > MAX_EXPANDED:
             raise LimitError(f"{self.label}: it expands past the limit of 64 GiB")
         if size > max(self._room, 1 << 20):
             raise self._full(f"{text.size(max(self._room, 0))} free")
+        self._is_large = self._is_large or warn_of_spooling(self.label, size)
 
     def _full(self, reason: str) -> LimitError:
         return LimitError(

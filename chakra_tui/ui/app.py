@@ -9,7 +9,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from textual import events
@@ -35,6 +35,7 @@ from chakra_tui.ui.targets import Follow, ToFix
 from chakra_tui.ui.terminal import AsciiOnly
 from chakra_tui.ui.widgets.chooser import Choice, Chooser
 from chakra_tui.ui.wire import StdoutDriver
+from chakra_tui.workers.budget import current, using
 
 _NO_COLOUR = NoColor()
 
@@ -85,7 +86,11 @@ class ChakraApp(App[None], inherit_bindings=False):
         # A busy worker otherwise holds the interpreter long enough for keys to lag.
         sys.setswitchinterval(0.0002)
         self._owns_terminal = True
-        self.run()
+        with using(replace(current(), tell=cache(self._warn))):
+            self.run()
+
+    def _warn(self, words: str) -> None:
+        self.notify(words, severity="warning")
 
     def on_mount(self) -> None:
         if self._owns_terminal:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from chakra_tui import text
@@ -17,6 +18,7 @@ from chakra_tui.ui.node_line import node_entry
 from chakra_tui.ui.state.rank import RankState
 from chakra_tui.ui.themes import Ink
 from chakra_tui.ui.widgets.listing import Entry, Layout, Listing, paragraph
+from chakra_tui.workers.budget import current, using
 
 _PREVIEWED_NODES, _COUNTED_NODES = 200, 5000
 # An archive is unpacked to find what is in it.
@@ -90,9 +92,10 @@ def set_preview(rank_set: RankSet, progress: Progress) -> Layout:
     from chakra_tui.analysis.summary import producer_of
 
     member = rank_set.members[0]
-    for trace in snapshots(member, progress):
-        if len(trace) > _COUNTED_NODES:
-            break
+    with using(replace(current(), jobs=1)):
+        for trace in snapshots(member, progress):
+            if len(trace) > _COUNTED_NODES:
+                break
     origin = trace.origin
     form = f"schema {origin.schema}" if origin.form.holds_records else origin.form.name
     facts = " · ".join(filter(None, [producer_of(trace), form, origin.source.compression]))

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
@@ -72,7 +73,7 @@ class JobBoard:
 
         outcome.add_done_callback(asyncio.Future.exception)  # nobody may be left to ask for it
         self._threads = [thread for thread in self._threads if thread.is_alive()]
-        self._threads.append(threading.Thread(target=run, daemon=True))
+        self._threads.append(threading.Thread(target=copy_context().run, args=[run], daemon=True))
         self._threads[-1].start()
         await asyncio.wait([outcome])
         return outcome

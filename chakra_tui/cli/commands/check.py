@@ -2,7 +2,6 @@ import click
 
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
-from chakra_tui.cli.options import WORKERS
 from chakra_tui.cli.report import report_lines
 from chakra_tui.cli.terminal import (
     progress_bar,
@@ -37,6 +36,7 @@ def _rules_option(flag: str, words: str) -> common.Decorator:
 @_rules_option("--select", "Only these rules.")
 @_rules_option("--ignore", "Not these rules.")
 @click.option("--strict", is_flag=True, help="Exit 1 on warnings too.")
+@common.scheduler
 @common.output_format("github")
 def run(
     inputs: OpenRequest,
@@ -52,7 +52,7 @@ def run(
     try:
         request = CheckRequest(find_sets(inputs), setup, shown)
         with progress_bar("checking") as progress:
-            result = check(request, progress, WORKERS)
+            result = check(request, progress)
     except TraceError as error:
         if form == "github":
             path = inputs.paths[0] if len(inputs.paths) == 1 else ""

@@ -5,7 +5,7 @@ import click
 from chakra_tui.analysis.basis import Basis
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
-from chakra_tui.cli.options import WORKERS, WholeNumber
+from chakra_tui.cli.options import WholeNumber
 from chakra_tui.cli.tables import table
 from chakra_tui.cli.terminal import progress_bar, show, show_json, warn, wrapped
 from chakra_tui.present import collectives as wording
@@ -18,12 +18,13 @@ from chakra_tui.service.opening import ConsumerSetup, OpenRequest, only_set
 @click.option("--top", type=WholeNumber(1), default=20, metavar="N", help="Rows of text.")
 @common.time_model
 @common.timing_setup
+@common.scheduler
 @common.output_format()
 def run(inputs: OpenRequest, top: int, basis: Basis | None, setup: ConsumerSetup, form: str) -> int:
     """Compare each collective across ranks, and name stragglers."""
     request = CollectivesRequest(only_set(common.sets_in(inputs)), basis, setup)
     with progress_bar("reading") as progress:
-        result = collectives(request, progress, WORKERS)
+        result = collectives(request, progress)
     if form == "json":
         show_json(wording.collectives_json(result))
     else:

@@ -8,7 +8,7 @@ from chakra_tui.analysis.changes import FieldDifference, Weight
 from chakra_tui.analysis.diff import DifferenceKind, NodeDifference
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
-from chakra_tui.cli.options import PATH, WORKERS, WholeNumber
+from chakra_tui.cli.options import PATH, WholeNumber
 from chakra_tui.cli.terminal import (
     BOLD,
     DIM,
@@ -66,7 +66,7 @@ def run(
     is_for_reading = form == "text" or top is not None
     listing = Listing(top, by_weight=is_for_reading and not everything)
     with progress_bar("comparing") as progress:
-        result = diff(DiffRequest(first, second, rank, listing), progress, WORKERS)
+        result = diff(DiffRequest(first, second, rank, listing), progress)
     if form == "json":
         show_json(diff_json(result, top))
     else:

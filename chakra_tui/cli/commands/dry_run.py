@@ -5,7 +5,6 @@ import click
 from chakra_tui import text
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import Unshortened, command
-from chakra_tui.cli.options import WORKERS
 from chakra_tui.cli.tables import table
 from chakra_tui.cli.terminal import (
     BOLD,
@@ -47,13 +46,14 @@ _SHOWN_ROWS, _SHOWN_CHAINS, _SHOWN_NODES = 20, 5, 8
     "--sweep", cls=Unshortened, is_flag=True, help="Also time it at 1/4 to 4 times the bandwidth."
 )
 @common.timing_setup
+@common.scheduler
 @common.output_format()
 def run(inputs: OpenRequest, replay: bool, sweep: bool, setup: ConsumerSetup, form: str) -> int:
     """Predict whether ASTRA-sim finishes, or why not; given its files, also when."""
     sets = common.sets_in(inputs)
     request = DryRunRequest([only_set(sets)] if setup.log or sweep else sets, setup, replay)
     with progress_bar("simulating") as progress:
-        result = dry_run(request, progress, WORKERS)
+        result = dry_run(request, progress)
         points = simulation.sweep(result.worst, progress=progress) if sweep else []
     if form == "json":
         show_json(wording.dry_run_json(result, points))

@@ -6,7 +6,7 @@ import click
 from chakra_tui.cli import options as common
 from chakra_tui.cli.changes import show_result
 from chakra_tui.cli.command import command
-from chakra_tui.cli.options import OUTPUT, PATH, WORKERS, WholeNumber
+from chakra_tui.cli.options import OUTPUT, PATH, WholeNumber
 from chakra_tui.cli.terminal import progress_bar
 from chakra_tui.editing.script import Edit
 from chakra_tui.service.opening import ConsumerSetup, OpenRequest, only_set
@@ -57,5 +57,5 @@ def run(
     steps = steps_of(Edit(**given), script)
     rank_set = only_set(common.sets_in(inputs))
     with progress_bar("editing") as progress:
-        result = edit(rank_set, steps, output, setup, consumer, progress, WORKERS)
+        result = edit(rank_set, steps, output, setup, consumer, progress)
     return show_result(result, form)

@@ -7,7 +7,7 @@ from chakra_tui import text
 from chakra_tui.analysis.basis import Basis
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import PROGRAM, command
-from chakra_tui.cli.options import OUTPUT, WORKERS, WholeNumber
+from chakra_tui.cli.options import OUTPUT, WholeNumber
 from chakra_tui.cli.terminal import (
     progress_bar,
     show_json,
@@ -54,7 +54,7 @@ def run(
 ) -> int:
     """Write .et, JSON, CSV, a drawing or a Perfetto trace."""
     with progress_bar("exporting") as progress:
-        result = export(ExportRequest(scope, output, to, around, depth, basis), progress, WORKERS)
+        result = export(ExportRequest(scope, output, to, around, depth, basis), progress)
     if output != STDOUT and form == "json":
         show_json(export_json(result))
     elif output != STDOUT:

@@ -3,7 +3,7 @@ import click
 from chakra_tui.cli import options as common
 from chakra_tui.cli.changes import show_result
 from chakra_tui.cli.command import command
-from chakra_tui.cli.options import OUTPUT, WORKERS
+from chakra_tui.cli.options import OUTPUT
 from chakra_tui.cli.terminal import (
     progress_bar,
     warn,
@@ -49,7 +49,7 @@ def run(
     wishes = RepairWishes(consumer, unsafe, dict(map(_assignment, assignments)), setup.window)
     request = FixRequest(common.sets_in(inputs), wishes, setup)
     with progress_bar("fixing") as progress:
-        result = fix(request, output, progress, WORKERS)
+        result = fix(request, output, progress)
     unused = (each.groups_beside for each in request.sets if not each.is_lone)
     warn([Notice(f"the groups file is copied only with --groups {x}") for x in set(unused) if x])
     return show_result(result, form)

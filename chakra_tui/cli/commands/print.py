@@ -1,6 +1,5 @@
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
-from chakra_tui.cli.options import WORKERS
 from chakra_tui.cli.terminal import (
     warn,
     write,
@@ -19,7 +18,7 @@ from chakra_tui.service.ranks import Scope
 @common.output_format()
 def run(scope: Scope, form: str) -> int:
     """Print one line for each node."""
-    result = nodes(scope, WORKERS)
+    result = nodes(scope)
     lines = json_lines if form == "json" else text_lines
     is_read = True
     # Reading goes on after a reader has had enough, since damage further on decides the status.

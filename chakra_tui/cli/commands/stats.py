@@ -7,7 +7,7 @@ from chakra_tui.analysis.basis import Basis
 from chakra_tui.analysis.stats import BY_RANK, GROUPINGS, GroupTotal, SortBy, census_entries
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import Unshortened, command
-from chakra_tui.cli.options import WORKERS, WholeNumber, WordChoice
+from chakra_tui.cli.options import WholeNumber, WordChoice
 from chakra_tui.cli.tables import table
 from chakra_tui.cli.terminal import (
     progress_bar,
@@ -50,13 +50,14 @@ _FIELDS = (*GROUPINGS, BY_RANK, "path", "operation")
     help="Add how long each group is busy, under this time model.",
 )
 @common.scope
+@common.scheduler
 @common.output_format()
 def run(
     scope: Scope, by: str, sort: SortBy, top: int, attributes: bool, basis: Basis | None, form: str
 ) -> int:
     """Total nodes, time and bytes by any field."""
     with progress_bar("reading") as progress:
-        result = stats(StatsRequest(scope, by, sort, attributes, basis), progress, WORKERS)
+        result = stats(StatsRequest(scope, by, sort, attributes, basis), progress)
     if form == "json":
         show_json(stats_json(result))
     else:

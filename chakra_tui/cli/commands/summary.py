@@ -6,7 +6,6 @@ from chakra_tui import text
 from chakra_tui.analysis.basis import Basis
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
-from chakra_tui.cli.options import WORKERS
 from chakra_tui.cli.tables import table
 from chakra_tui.cli.terminal import BOLD, paint, progress_bar, show, show_json, warn, wrapped
 from chakra_tui.present import summary as wording
@@ -27,6 +26,7 @@ from chakra_tui.service.summary import DEFAULT_TOP, SetSummary, SummaryRequest, 
 )
 @common.setup(with_log=True)
 @common.time_model
+@common.scheduler
 @common.output_format("markdown")
 def run(
     inputs: OpenRequest,
@@ -39,7 +39,7 @@ def run(
     """Say what is in a trace, on one page."""
     request = SummaryRequest(common.sets_in(inputs), rank, setup, top, basis)
     with progress_bar("reading") as progress:
-        result = summary(request, progress, WORKERS)
+        result = summary(request, progress)
     if form == "json":
         show_json(wording.summary_json(result))
     else:

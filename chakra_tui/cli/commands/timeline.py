@@ -5,7 +5,6 @@ from chakra_tui.analysis.basis import Basis
 from chakra_tui.analysis.timeline import RankTimes
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
-from chakra_tui.cli.options import WORKERS
 from chakra_tui.cli.tables import table
 from chakra_tui.cli.terminal import (
     BOLD,
@@ -30,12 +29,13 @@ _LISTED_STEPS = 20
 @common.sets()
 @common.time_model
 @common.timing_setup
+@common.scheduler
 @common.output_format()
 def run(inputs: OpenRequest, basis: Basis | None, setup: ConsumerSetup, form: str) -> int:
     """Show compute, communication and their overlap."""
     request = TimelineRequest(only_set(common.sets_in(inputs)), basis, setup)
     with progress_bar("scheduling") as progress:
-        result = timeline(request, progress, WORKERS)
+        result = timeline(request, progress)
     if form == "json":
         show_json(wording.timeline_json(result))
     else:

@@ -5,7 +5,6 @@ from chakra_tui import text
 from chakra_tui.analysis.traffic import Traffic
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
-from chakra_tui.cli.options import WORKERS
 from chakra_tui.cli.tables import table
 from chakra_tui.cli.terminal import (
     BOLD,
@@ -25,12 +24,13 @@ _CELLS = 32
 
 @command("traffic", "traffic traces/ --groups groups.json")
 @common.sets()
+@common.scheduler
 @common.output_format()
 def run(inputs: OpenRequest, form: str) -> int:
     """Show who talks to whom."""
     request = TrafficRequest(only_set(common.sets_in(inputs)))
     with progress_bar("reading") as progress:
-        result = traffic(request, progress, WORKERS)
+        result = traffic(request, progress)
     if form == "json":
         show_json(traffic_json(result))
     else:

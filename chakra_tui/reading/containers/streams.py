@@ -9,6 +9,7 @@ from enum import Enum, auto
 from chakra_tui.errors import LimitError, TraceError, naming
 from chakra_tui.reading.containers.compression import CODECS, Codec
 from chakra_tui.trace.source import FileSource, Source, StreamFault, StreamSource
+from chakra_tui.workers.budget import located
 
 STDIN = "-"
 Stream = Iterator[tuple[bytes, float]]
@@ -19,7 +20,7 @@ _MAX_LAYERS = 4
 
 def open_path(path: str) -> Source:
     with naming(path):
-        descriptor = os.dup(0) if path == STDIN else os.open(path, os.O_RDONLY)
+        descriptor = os.dup(0) if path == STDIN else os.open(located(path), os.O_RDONLY)
         mode = os.fstat(descriptor).st_mode
         if stat.S_ISDIR(mode) or os.isatty(descriptor):
             os.close(descriptor)

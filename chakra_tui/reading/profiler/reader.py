@@ -10,6 +10,7 @@ import numpy as np
 from chakra_tui import text
 from chakra_tui.errors import TraceError, naming
 from chakra_tui.progress import Progress, part
+from chakra_tui.reading.batches import batch_of
 from chakra_tui.reading.blocks import Block
 from chakra_tui.reading.indexing import Indexer
 from chakra_tui.reading.input_format import Head
@@ -66,7 +67,7 @@ def read_profile(
         block = Block.of(data, places, places + spool.size)
         spool.append(data)
         done = (indexer.rows + len(sizes)) / len(found.plan)
-        indexer.add(block, done, np.full(len(sizes), -1))
+        indexer.add(batch_of(block), done, np.full(len(sizes), -1))
         progress(_PARSED + (1 - _PARSED) * done)
         yield indexer.snapshot(origin, header, [], complete=False)
     # Events lie in no order, so damage has no place among the nodes.

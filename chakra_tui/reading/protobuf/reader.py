@@ -9,9 +9,11 @@ from chakra_tui.reading.indexing import Indexer
 from chakra_tui.reading.input_format import Head, InputFormat
 from chakra_tui.reading.mistakes import not_a_trace, unrelated
 from chakra_tui.reading.protobuf import generations
-from chakra_tui.reading.protobuf.framing import Scanner
+from chakra_tui.reading.protobuf.framing import frame
+from chakra_tui.reading.protobuf.lookahead import Lookahead
 from chakra_tui.reading.protobuf.mangling import mangling_of
 from chakra_tui.reading.protobuf.records import CURRENT
+from chakra_tui.reading.protobuf.scanning import Scanner
 from chakra_tui.schema import wire
 from chakra_tui.schema.messages import CURRENT_SCHEMA
 from chakra_tui.trace.model import TraceModel
@@ -42,16 +44,19 @@ def _read(source: Source, member: Member, progress: Progress) -> Iterator[TraceM
 
 
 def _read_current(source: Source, progress: Progress) -> Iterator[TraceModel]:
-    scanner, indexer = Scanner(source, CURRENT, progress), Indexer(source)
+    scanner, indexer = Scanner(source, CURRENT), Indexer(source)
 
     def snapshot(complete: bool) -> TraceModel:
         origin = Origin(source, has_header=scanner.header is not None)
         return indexer.snapshot(origin, scanner.header, scanner.damage, complete)
 
-    for block in scanner.blocks():
-        indexer.add(block, source.fraction(scanner.offset))
-        yield snapshot(False)
-        progress(source.fraction(scanner.offset))
+    with Lookahead(source, progress) as lookahead:
+        for span in scanner.spans():
+            _, batch, passed = lookahead.read(span, scanner.stride)
+            scanner.advance(passed)
+            indexer.add(batch, source.fraction(scanner.offset))
+            yield snapshot(False)
+            progress(source.fraction(scanner.offset))
     _require_trace(source, scanner)
     yield snapshot(True)
 
@@ -62,10 +67,12 @@ def _read_upgraded(
     from chakra_tui.reading.protobuf.legacy import Upgrade
 
     upgrade, converter = Upgrade(generation), Converter(source.label)
-    scanner = Scanner(source, upgrade.dialect, progress)
+    scanner = Scanner(source, upgrade.dialect)
     converter.damage = scanner.damage
     origin = Origin(source, schema=upgrade.schema, forked=upgrade.forked)
-    for block in scanner.blocks():
+    for span in scanner.spans():
+        block, passed = frame(source, upgrade.dialect, span, progress)
+        scanner.advance(passed)
         if not origin.remarks:
             has_header = scanner.header is not None
             converter.header = None if scanner.header is None else upgrade.header(scanner.header)
@@ -81,7 +88,7 @@ def _read_upgraded(
 
 
 def _require_trace(source: Source, scanner: Scanner) -> None:
-    if scanner.found_records or not scanner.damage:
+    if scanner.habits.convincing or not scanner.damage:
         return
     first = scanner.damage[0]
     if first.kind is DamageKind.CUT and first.start == 0 and source.size > 1:

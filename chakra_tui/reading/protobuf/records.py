@@ -1,17 +1,21 @@
 """Judges single records: is this a node, a header, or neither?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from chakra_tui.schema import wire
+from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import NODE_SCHEMA, PARSE_ERRORS, Header, Node
 from chakra_tui.schema.tags import ID_TAG, NAME_TAG, TYPE_TAG, VERSION_TAG
 from chakra_tui.trace.source import Source
 
 _CACHE = 1 << 18
 _HEAD = 1 << 12
+_RECENT = 256
 
 
 @dataclass(frozen=True)
@@ -26,25 +30,40 @@ class Dialect:
 CURRENT = Dialect(Node, Header, NODE_SCHEMA)
 
 
-@dataclass
+@dataclass(frozen=True)
+class Habits:
+    """What the records so far have shown of their writer. Nothing else carries over."""
+
+    pairs: frozenset[tuple[int, int]] = frozenset()  # of tags, in an order of its own
+    writes_bare_nodes: bool = False
+    id_zero_seen: bool = False
+    convincing: bool = False  # whether anything but an accident has been read
+
+
+@dataclass(slots=True)
 class Record:
     offset: int
+    end: int
     raw: bytes  # with the length prefix
     body: bytes
-    fields: list[wire.Field]
+    tags: bytes  # of its fields; 255 stands for any higher
     is_header: bool
-
-    @property
-    def end(self) -> int:
-        return self.offset + len(self.raw)
-
-    def has(self, *tags: int) -> bool:
-        return any(field.tag in tags for field in self.fields)
 
     @property
     def is_bare(self) -> bool:
         """So little of a node that garbage could pass for it."""
-        return sum(map(self.has, (ID_TAG, NAME_TAG, TYPE_TAG))) < 2
+        return (ID_TAG in self.tags) + (NAME_TAG in self.tags) + (TYPE_TAG in self.tags) < 2
+
+
+@cache
+def _orderly_pairs(node_schema: Any) -> Array:
+    """By two tags, whether the second may follow the first."""
+    known, table = wire.known_tags(node_schema), np.zeros((256, 256), bool)
+    for tag in known:
+        table[[0, *(each for each in known if each >> 3 < tag >> 3)], tag] = True
+        field = node_schema.fields_by_number[tag >> 3]
+        table[tag, tag] = wire.is_repeated(field) and tag & 7 == wire.wire_types(field)[-1]
+    return table
 
 
 class Judge:
@@ -55,17 +74,16 @@ class Judge:
     record with sound neighbours.
     """
 
-    def __init__(self, source: Source, dialect: Dialect) -> None:
-        self.source, self.dialect = source, dialect
+    def __init__(self, source: Source, dialect: Dialect, habits: Habits) -> None:
+        self.source, self.dialect, self.habits = source, dialect, habits
         self.known = wire.known_tags(dialect.node_schema)
-        self.usual_pairs = np.zeros((256, 256), bool)
-        for tag in self.known:
-            self.usual_pairs[[0, *(t for t in self.known if t >> 3 < tag >> 3)], tag] = True
-            field = dialect.node_schema.fields_by_number[tag >> 3]
-            unpacked = tag & 7 == wire.wire_types(field)[-1]
-            self.usual_pairs[tag, tag] = wire.is_repeated(field) and unpacked
-        self.bare_is_usual = False
+        self.usual_pairs = _orderly_pairs(dialect.node_schema).copy()
+        for pair in habits.pairs:
+            self.usual_pairs[pair] = True
+        self._usual_tags: set[bytes] = set()
         self._base, self._cache = 0, b""
+        # Recovery asks about the same few records again and again.
+        self._recent: dict[int, Record | None] = {}
 
     def read(self, offset: int, count: int) -> bytes:
         at = offset - self._base
@@ -83,10 +101,19 @@ class Judge:
     def span(self, offset: int) -> tuple[int, int]:
         """Where the body at `offset` claims to start and end. Raises WireError."""
         prefix = self.read(offset, 10)
+        if prefix and prefix[0] < 128:
+            return offset + 1, offset + 1 + prefix[0]
         length, used = wire.read_varint(prefix, 0, len(prefix))
         return offset + used, offset + used + length
 
     def parse(self, offset: int) -> Record | None:
+        if offset not in self._recent:
+            if len(self._recent) >= _RECENT:
+                self._recent.clear()
+            self._recent[offset] = self._parse(offset)
+        return self._recent[offset]
+
+    def _parse(self, offset: int) -> Record | None:
         try:
             start, end = self.span(offset)
         except wire.WireError:
@@ -98,21 +125,45 @@ class Judge:
         raw = self.read(offset, end - offset)
         return self.judge(offset, raw, raw[start - offset :]) if len(raw) == end - offset else None
 
+    def usual_run(self, offset: int, stop: int) -> list[bytes]:
+        """The next records that start before `stop`, for as long as each is plainly a usual node.
+
+        A short cut through `parse` and `is_usual`, which may end early.
+        """
+        data, usual, validate = self._cache, self._usual_tags, self.dialect.node.FromString
+        at, last = offset - self._base, min(stop - self._base, len(data) - _HEAD - 2)
+        records: list[bytes] = []
+        while 0 <= at < last:
+            start, length = at + 1, data[at]
+            if length > 127:
+                start, length = at + 2, length - 128 + (data[at + 1] << 7)
+            body = data[start : start + length]
+            if length > _HEAD or body.endswith(b"\0\0"):
+                break
+            try:
+                validate(body)
+                if wire.tags_of_valid(body) not in usual:
+                    break
+            except (*PARSE_ERRORS, wire.WireError):
+                break
+            records.append(data[at : start + length])
+            at = start + length
+        return records
+
     def judge(self, offset: int, raw: bytes, body: bytes) -> Record | None:
         # The runtime refuses garbage far sooner than a walk in Python does.
         is_node = _parsed(self.dialect.node, body) is not None
-        if not is_node and _parsed(self.dialect.header, body) is None:
+        may_be_header = offset == 0 or body[0] in (VERSION_TAG, NAME_TAG) or body[0] > 127
+        if not is_node and not (may_be_header and _parsed(self.dialect.header, body) is not None):
             return None
         try:
-            fields = list(wire.fields(body))
+            tags = wire.tags_of_valid(body)
         except wire.WireError:
             return None
-        tags = {field.tag for field in fields}
-        if self._is_header(body, tags, offset == 0):
-            return Record(offset, raw, body, fields, True)
-        if tags.isdisjoint(self.known) or not is_node:
+        is_header = may_be_header and self._is_header(body, set(tags), offset == 0)
+        if not is_header and (not is_node or self.known.isdisjoint(tags)):
             return None
-        return Record(offset, raw, body, fields, False)
+        return Record(offset, offset + len(raw), raw, body, tags, is_header)
 
     def _is_header(self, body: bytes, tags: set[int], first: bool) -> bool:
         extended = first and body[0] == VERSION_TAG and tags.isdisjoint((ID_TAG, TYPE_TAG))
@@ -131,25 +182,39 @@ class Judge:
         fault = wire.first_fault(self.dialect.node.DESCRIPTOR, head, 0, len(head))
         return fault is None or fault.cut or head[0] == NAME_TAG
 
-    def unusual_fields(self, record: Record) -> list[tuple[tuple[int, int], wire.Field]]:
-        found, previous = [], 0
-        for field in record.fields:
-            pair = (previous, min(field.tag, 255))
-            if not self.usual_pairs[pair]:
-                found.append((pair, field))
-            previous = pair[1]
-        return found
+    def unusual_pairs(self, record: Record) -> dict[int, tuple[int, int]]:
+        """By the index of the second field."""
+        pairs = enumerate(pairwise(b"\0" + record.tags))
+        return {index: pair for index, pair in pairs if not self.usual_pairs[pair]}
 
     def is_usual(self, record: Record | None) -> bool:
         if record is None or record.is_header:
             return False
-        return (self.bare_is_usual or not record.is_bare) and not self.unusual_fields(record)
+        if record.tags in self._usual_tags:
+            return True
+        if (record.is_bare and not self.habits.writes_bare_nodes) or self.unusual_pairs(record):
+            return False
+        # Only such a node teaches nothing new, and is never a header.
+        if ID_TAG in record.tags and not record.is_bare:
+            self._usual_tags.add(record.tags)
+        return True
 
     def learn(self, record: Record) -> None:
-        self.bare_is_usual |= record.is_bare
-        for pair, _ in self.unusual_fields(record):
-            # A leading version must keep drawing attention: it marks a header.
-            self.usual_pairs[pair] = pair != (0, VERSION_TAG)
+        # A leading version must keep drawing attention: it marks a header.
+        pairs = set(self.unusual_pairs(record).values()) - {(0, VERSION_TAG)}
+        for pair in pairs:
+            self.usual_pairs[pair] = True
+        is_bare = self.habits.writes_bare_nodes or record.is_bare
+        self.habits = replace(
+            self.habits, pairs=self.habits.pairs | pairs, writes_bare_nodes=is_bare
+        )
+
+    def note(self, lacks_id: bool, is_convincing: bool) -> None:
+        """Of records that have been accepted."""
+        if lacks_id and not self.habits.id_zero_seen:
+            self.habits = replace(self.habits, id_zero_seen=True)
+        if is_convincing and not self.habits.convincing:
+            self.habits = replace(self.habits, convincing=True)
 
 
 def _parsed(message_class: Any, body: bytes) -> Any:

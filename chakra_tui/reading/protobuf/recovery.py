@@ -16,6 +16,7 @@ from chakra_tui.trace.origin import DamageKind
 # Past this, a file without any record is a model checkpoint or the like, not a damaged trace.
 _SEARCH_LIMIT = 80 << 20
 _BLOCK = 1 << 16
+_WHOLE = bytes([ID_TAG, NAME_TAG, TYPE_TAG])
 # How a body can start: an id and a later field, a header's version or first attribute, or the
 # name of the node whose id is 0 and therefore left out.
 _WITH_ID = rb"\x08[\x80-\xff]{0,9}[\x00-\x7f][\x12\x18\x20\x22\x28\x2a\x30\x38\x42\x4a\x52]"
@@ -31,12 +32,10 @@ _ID_THEN_NAME = re.compile(rb"\x08[\x80-\xff]{0,9}[\x00-\x7f]\x12\Z")
 class Recovery:
     def __init__(self, judge: Judge, progress: Progress) -> None:
         self._judge, self._progress = judge, progress
-        self.id_zero_seen = False
-        self.convincing = False  # whether anything but an accident has been read
 
     def searched_to(self, offset: int) -> None:
         self._progress(self._judge.source.fraction(offset))
-        if offset > _SEARCH_LIMIT and not self.convincing:
+        if offset > _SEARCH_LIMIT and not self._judge.habits.convincing:
             raise TraceError(
                 f"{self._judge.source.label}: not a Chakra trace: no record begins in its first "
                 "80 MiB, and one record has a limit of 64 MiB"
@@ -52,8 +51,9 @@ class Recovery:
     def is_believable(self, record: Record) -> bool:
         """For an unusual record: it has a sound successor, and has not swallowed one."""
         judge, start = self._judge, record.end - len(record.body)
-        for _, field in judge.unusual_fields(record)[:8]:
-            if field.offset and self._leads_to(start + field.offset, record.end):
+        fields = list(wire.fields(record.body))
+        for index in islice(judge.unusual_pairs(record), 8):
+            if index and self._leads_to(start + fields[index].offset, record.end):
                 return False
         if self.is_boundary(record.end):
             return True
@@ -101,14 +101,20 @@ class Recovery:
             inside = self._candidates(damaged + 1, declared, declared)
             return next((r.offset for r in inside if self._leads_to(r.offset, declared)), declared)
         for record in self._candidates(damaged + 1, None, declared):
-            whole = all(map(record.has, (ID_TAG, NAME_TAG, TYPE_TAG)))
+            whole = all(tag in record.tags for tag in _WHOLE)
             if whole or self.is_boundary(record.end) or self.is_cut(record.end):
                 return record.offset
         return self._judge.source.size
 
+    def first_node(self, start: int, stop: int) -> int | None:
+        """Where the first usual node between two offsets seems to start."""
+        found = self._candidates(start, stop, -1)
+        usual = (each for each in found if ID_TAG in each.tags and self._judge.is_usual(each))
+        return next((each.offset for each in usual), None)
+
     def _candidates(self, start: int, stop: int | None, declared: int) -> Iterator[Record]:
-        pattern = _BODY_START if self.id_zero_seen else _ANY_BODY_START
-        base, size = start + 1, 512
+        pattern = _BODY_START if self._judge.habits.id_zero_seen else _ANY_BODY_START
+        base, size = start + 1, 512 if stop is None else min(stop + 3 - start, 512)
         while stop is None or base < stop + 4:
             block = self._judge.read(base, size + 16)
             if not block:
@@ -123,7 +129,8 @@ class Recovery:
                     if (stop is None or record.offset < stop) and self._is_sound(record, declared):
                         yield record
             base, size = base + size, min(size * 4, _BLOCK)
-            self.searched_to(base)
+            if stop is None or base < stop:
+                self.searched_to(base)
 
     def _is_after_an_id(self, body: int) -> bool:
         """Whether what looks like node 0's length prefix is another node's id."""
@@ -160,12 +167,12 @@ class Recovery:
             return _is_real_header(record)
         if not self._judge.is_usual(record):
             # Nothing may have been learned yet about a writer with habits of its own.
-            whole = [field.tag for field in record.fields[:3]] == [ID_TAG, NAME_TAG, TYPE_TAG]
+            whole = record.tags.startswith(_WHOLE)
             return whole and self.is_boundary(record.end) and self.is_believable(record)
-        if record.has(ID_TAG):
+        if ID_TAG in record.tags:
             return True
         # The tail of a damaged node parses as node 0 when its id happens to equal its length.
-        return not (self.id_zero_seen or record.end == declared)
+        return not (self._judge.habits.id_zero_seen or record.end == declared)
 
     def diagnose(self, start: int, end: int) -> tuple[DamageKind, int, str]:
         """Kind, faulty byte and reason for the bytes from `start` to the next sound record."""

@@ -5,13 +5,10 @@ from dataclasses import dataclass
 
 from textual.message import Message
 
-from chakra_tui.service.workers import Workers
 from chakra_tui.trace.rankset import RankSet
 from chakra_tui.ui.jobs import JobBoard
 from chakra_tui.ui.state.address import Address
 from chakra_tui.ui.state.store import Change, Store
-
-WORKERS = Workers(may_start_pool=True, has_threads=True)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from chakra_tui.analysis.basis import Basis, Model, Played
 from chakra_tui.consumers.astra.machine import MachineFiles
 from chakra_tui.progress import Progress
 from chakra_tui.service.opening import ConsumerSetup, Reading
-from chakra_tui.service.workers import Workers
 from chakra_tui.trace.finding import Finding
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.pytorch.hierarchy import has_sound_calls
@@ -63,12 +62,10 @@ def check_rank(
     return check_open_rank(trace, member, rank_set, setup, progress)
 
 
-def check_set(
-    rank_set: RankSet, setup: ConsumerSetup, workers: Workers, progress: Progress
-) -> "SetReport":
+def check_set(rank_set: RankSet, setup: ConsumerSetup, progress: Progress) -> "SetReport":
     from chakra_tui.service.check import CheckRequest, check
 
-    return check(CheckRequest([rank_set], setup), progress, workers).reports[0]
+    return check(CheckRequest([rank_set], setup), progress).reports[0]
 
 
 def critical(trace: TraceModel, model: Model, progress: Progress) -> Critical:

@@ -21,7 +21,7 @@ from chakra_tui.trace.rankset import Member, RankSet
 from chakra_tui.ui.jobs import Jobs
 from chakra_tui.ui.state import loading
 from chakra_tui.ui.state.address import Address
-from chakra_tui.ui.state.environment import WORKERS, Environment, Unreadable
+from chakra_tui.ui.state.environment import Environment, Unreadable
 from chakra_tui.ui.state.pending import Pending
 from chakra_tui.ui.state.rank import (
     Critical,
@@ -238,7 +238,7 @@ class Workspace(Widget):
 
     def _check_set_once(self) -> None:
         if self.report is None and not self._set_jobs.is_running("ranks"):
-            check = partial(loading.check_set, self.rank_set, self.setup, WORKERS)
+            check = partial(loading.check_set, self.rank_set, self.setup)
             label = f"checking {len(self.rank_set.members):,} ranks"
             self._set_jobs.start("ranks", check, self._reported, label)
 

@@ -16,7 +16,6 @@ from chakra_tui.service.check import DryRunRequest, compared, dry_run
 from chakra_tui.service.simulation import BANDWIDTH_FACTORS, SweepPoint, sweep
 from chakra_tui.ui import simulator
 from chakra_tui.ui.keys import key
-from chakra_tui.ui.state.environment import WORKERS
 from chakra_tui.ui.state.workspace import Workspace
 from chakra_tui.ui.views import run_content as content
 from chakra_tui.ui.views.base import View
@@ -80,7 +79,7 @@ class DryRunView(View):
             return
 
         def run(progress: Progress) -> _Shown:
-            report = dry_run(request, progress, WORKERS).worst if replays else checked
+            report = dry_run(request, progress).worst if replays else checked
             comparison = compared(report, setup.log) if setup.log else None
             return _Shown(report, rank_rows(report.run), comparison)
 

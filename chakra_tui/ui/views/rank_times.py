@@ -13,7 +13,6 @@ from chakra_tui.progress import Progress
 from chakra_tui.service.timeline import TimelineRequest, timeline
 from chakra_tui.trace.intervals import Busy
 from chakra_tui.ui.keys import key
-from chakra_tui.ui.state.environment import WORKERS
 from chakra_tui.ui.state.workspace import Workspace
 from chakra_tui.ui.targets import Target, ToNode, ToView
 from chakra_tui.ui.views.base import View
@@ -29,7 +28,7 @@ _SHORT_KINDS = {LaneKind.CPU: "cpu", LaneKind.COMPUTE: "gpu", LaneKind.COMMUNICA
 def _timed_ranks(request: TimelineRequest, progress: Progress) -> tuple[list[RankTimes], str]:
     """With the reason, if there are none."""
     try:
-        ranks = timeline(request, progress, WORKERS).ranks
+        ranks = timeline(request, progress).ranks
     except TraceError as error:
         return [], f"{error}."
     known = any(each.least_length is not None for each in ranks)

@@ -9,7 +9,6 @@ from chakra_tui.present.glyphs import thin_bar
 from chakra_tui.progress import Progress
 from chakra_tui.service.collectives import CollectivesRequest, CollectivesResult, collectives
 from chakra_tui.ui.keys import key
-from chakra_tui.ui.state.environment import WORKERS
 from chakra_tui.ui.state.workspace import Workspace
 from chakra_tui.ui.targets import ToNode, ToView
 from chakra_tui.ui.themes import Ink
@@ -50,7 +49,7 @@ class StragglersView(View):
         request = CollectivesRequest(workspace.rank_set, workspace.basis, workspace.setup)
 
         def match(progress: Progress) -> tuple[CollectivesResult, list[Matched], list[str]]:
-            result = collectives(request, progress, WORKERS)
+            result = collectives(request, progress)
             listed = result.collectives
             return result, wording.by_waiting(listed), list(wording.caveats(listed))
 

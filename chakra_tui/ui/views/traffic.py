@@ -12,7 +12,6 @@ from chakra_tui.progress import Progress
 from chakra_tui.schema.bulk import Array
 from chakra_tui.service import traffic as service
 from chakra_tui.ui.keys import key
-from chakra_tui.ui.state.environment import WORKERS
 from chakra_tui.ui.state.workspace import Workspace
 from chakra_tui.ui.targets import ToQuery
 from chakra_tui.ui.themes import Ink
@@ -91,7 +90,7 @@ class TrafficView(View):
             self.wait("Reading all ranks…")
             self.compute(
                 "traffic",
-                lambda p: service.traffic(request, p, WORKERS).traffic,
+                lambda p: service.traffic(request, p).traffic,
                 self._show,
                 "reading all ranks",
             )

@@ -1,0 +1,201 @@
+"""The columns of one block of records. They depend on no other block, so any process can do it."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from chakra_tui.reading.blocks import Block
+from chakra_tui.schema import bulk, values, wire
+from chakra_tui.schema.bulk import Array, Fields
+from chakra_tui.schema.messages import NODE_SCHEMA, PARSE_ERRORS, Attribute, IOInfo, StorageInfo
+from chakra_tui.schema.tags import (
+    CTRL_DEPS_TAG,
+    DATA_DEPS_TAG,
+    DATA_OP_TAG,
+    DURATION_TAG,
+    ID_TAG,
+    INPUTS_TAG,
+    NAME_TAG,
+    OUTPUTS_TAG,
+    START_TAG,
+    STORAGE_TAG,
+    TYPE_TAG,
+)
+from chakra_tui.trace.attributes import AttributeColumn, Attributes, Interner
+from chakra_tui.trace.model import (
+    HAS_IO,
+    HAS_OP_INFO,
+    INDEXED_ATTRIBUTES,
+    NCCL_KERNEL,
+    NCCL_LAUNCHER,
+    UnknownFields,
+)
+
+_NAME_FLAGS = {b"ncclKernel": NCCL_KERNEL, b"ncclDevKernel": NCCL_KERNEL, b"nccl:": NCCL_LAUNCHER}
+_FOREIGN_STORAGE = "Node field 11 (`storage`) with bytes that are no StorageInfo"
+_LIST_TAGS = bulk.tag_table(
+    frozenset(kind << 3 | wire.LENGTH for kind in values.KIND_FIELDS if values.is_list(kind))
+)
+
+
+COLUMN_TYPES = {
+    "offsets": np.int64,
+    "sizes": np.int32,
+    "ids": np.uint64,
+    "types": np.int32,
+    "starts": np.uint64,
+    "durations": np.uint64,
+    "flags": np.uint8,
+}
+
+
+@dataclass
+class Batch:
+    """Rows count from its first, and codes index its own tables."""
+
+    columns: dict[str, Array]  # by the names in COLUMN_TYPES
+    deps: dict[int, tuple[Array, Array]]  # by tag: the ids, and where each node's end
+    attributes: dict[str, AttributeColumn]
+    unknown: UnknownFields
+
+    def __len__(self) -> int:
+        return len(self.columns["ids"])
+
+
+def batch_of(block: Block) -> Batch:
+    count, fields, unknown = len(block), block.fields, _UnknownFinder(block)
+    columns = {
+        "offsets": block.offsets,
+        "sizes": block.sizes,
+        "ids": fields.column(ID_TAG, count),
+        "types": fields.column(TYPE_TAG, count),
+        "starts": fields.column(START_TAG, count),
+        "durations": fields.column(DURATION_TAG, count),
+        "flags": _name_flags(block),
+    }
+    unknown.look_at(NODE_SCHEMA, fields, np.arange(count))
+    io = ((fields.tag == INPUTS_TAG) | (fields.tag == OUTPUTS_TAG)).nonzero()[0]
+    if len(io):
+        columns["flags"][fields.owner[io]] |= HAS_IO
+        unknown.look_at(IOInfo.DESCRIPTOR, fields.inside(block.buffer, io), fields.owner[io])
+    op_info = ((fields.tag == STORAGE_TAG) | (fields.tag == DATA_OP_TAG)).nonzero()[0]
+    if len(op_info):
+        columns["flags"][fields.owner[op_info]] |= HAS_OP_INFO
+        unknown.look_at_storage()
+    deps = {tag: _dependencies(block, tag) for tag in (CTRL_DEPS_TAG, DATA_DEPS_TAG)}
+    attributes, found = {}, Attributes(block.buffer, fields)
+    if len(found.owner):
+        unknown.look_at(Attribute.DESCRIPTOR, found.fields, found.owner)
+        unknown.look_at_lists(found)
+        interner = Interner()
+        for name in INDEXED_ATTRIBUTES:
+            if named := found.named(name.encode(), interner):
+                attributes[name] = AttributeColumn(*named, interner.table)
+    return Batch(columns, deps, attributes, unknown.found)
+
+
+class _UnknownFinder:
+    """Collects the fields that the schema lacks, at any depth."""
+
+    def __init__(self, block: Block) -> None:
+        self._block = block
+        self._places = [(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.int32))]
+        self._descriptions: dict[str, int] = {}
+
+    @property
+    def found(self) -> UnknownFields:
+        rows, offsets, codes = (np.concatenate(each) for each in zip(*self._places, strict=True))
+        return UnknownFields(rows, offsets, codes, list(self._descriptions))
+
+    def look_at_lists(self, found: Attributes) -> None:
+        lists = _LIST_TAGS.take(found.fields.tag, mode="clip").nonzero()[0]
+        tags = found.fields.tag[lists]
+        for tag in np.bincount(tags).nonzero()[0].tolist():
+            holders = lists[tags == tag]
+            descriptor = Attribute.DESCRIPTOR.fields_by_number[tag >> 3].message_type
+            inner = found.fields.inside(self._block.buffer, holders)
+            self.look_at(descriptor, inner, found.owner[found.fields.owner[holders]])
+
+    def look_at_storage(self) -> None:
+        fields = self._block.fields
+        found = fields.where(STORAGE_TAG)
+        payloads = self._block.buffer.slices(fields.start[found], fields.value[found])
+        is_valid = np.fromiter(map(_is_storage_info, payloads), bool, len(found))
+        if not is_valid.all():
+            foreign = found[~is_valid]
+            codes = np.full(len(foreign), self._code_of(_FOREIGN_STORAGE), np.int32)
+            self._add_places(fields.start[foreign], fields.owner[foreign], codes)
+        inner, rows = (
+            fields.inside(self._block.buffer, found[is_valid]),
+            fields.owner[found[is_valid]],
+        )
+        self.look_at(StorageInfo.DESCRIPTOR, inner, rows)
+        for detail in StorageInfo.DESCRIPTOR.oneofs_by_name["detail"].fields:
+            holders = inner.where(detail.number << 3 | wire.LENGTH)
+            innermost = inner.inside(self._block.buffer, holders)
+            self.look_at(detail.message_type, innermost, rows[inner.owner[holders]])
+
+    def look_at(self, descriptor: Any, fields: Fields, rows: Array) -> None:
+        """`rows` has the node of each message that `fields` belong to."""
+        known = _known_tags(descriptor).take(fields.tag, mode="clip")
+        if known.all():
+            return
+        odd = (~known).nonzero()[0]
+        tags, inverse = np.unique(fields.tag[odd], return_inverse=True)
+        codes = [self._code_of(wire.describe_unknown(descriptor, tag)) for tag in tags.tolist()]
+        by_field = np.array(codes, np.int32)[inverse]
+        self._add_places(fields.start[odd], rows[fields.owner[odd]], by_field)
+
+    def _code_of(self, description: str) -> int:
+        return self._descriptions.setdefault(description, len(self._descriptions))
+
+    def _add_places(self, starts: Array, rows: Array, codes: Array) -> None:
+        block = self._block
+        self._places.append(
+            (rows, (block.offsets + block.sizes - block.ends)[rows] + starts, codes)
+        )
+
+
+@cache
+def _known_tags(descriptor: Any) -> Array:
+    return bulk.tag_table(wire.known_tags(descriptor))
+
+
+def _is_storage_info(payload: bytes) -> bool:
+    try:
+        StorageInfo.FromString(payload)
+    except PARSE_ERRORS:
+        return False
+    return True
+
+
+def _name_flags(block: Block) -> Array:
+    flags = np.zeros(len(block), np.uint8)
+    starts, lengths = block.fields.strings(NAME_TAG, len(block))
+    likely = block.buffer.starting_with(starts, lengths, b"nccl")
+    if not len(likely):
+        return flags
+    for prefix, flag in _NAME_FLAGS.items():
+        flags[likely[block.buffer.starting_with(starts[likely], lengths[likely], prefix)]] = flag
+    return flags
+
+
+def _dependencies(block: Block, packed_tag: int) -> tuple[Array, Array]:
+    """The ids in one dependency list of all nodes, and where each node's ids end."""
+    fields = block.fields
+    found = (fields.tag | wire.LENGTH == packed_tag).nonzero()[0]  # packed or not
+    found = found[np.argsort(fields.owner[found], kind="stable")]
+    starts, lengths = fields.start[found], fields.value[found]
+    unpacked = fields.tag[found] & 7 == wire.VARINT
+    if unpacked.any():
+        # An unpacked id is read as a packed list of one.
+        lengths[unpacked] = block.buffer.varints(starts[unpacked])[1] - starts[unpacked]
+    ids, totals = block.buffer.packed(starts, lengths)
+    ends = np.zeros(len(block), np.int64)
+    ends[fields.owner[found]] = totals
+    if ids.max(initial=0) < 1 << 32:
+        ids = ids.astype(np.uint32)  # half as much to send to another process
+    # A node without the list ends where the node before it does.
+    return ids, np.maximum.accumulate(ends)

@@ -1,0 +1,106 @@
+"""Reads the spans of a file in other processes, before their turn comes.
+
+A worker has to guess where its span's first record starts. Its result is used only if the span
+proves to be just the one that it guessed, so the trace is the same with any number of workers.
+"""
+
+import os
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+from chakra_tui.errors import TraceError
+from chakra_tui.progress import Progress, silent
+from chakra_tui.reading.batches import Batch, batch_of
+from chakra_tui.reading.protobuf.framing import Passed, Span, frame
+from chakra_tui.reading.protobuf.records import CURRENT, Habits, Judge
+from chakra_tui.reading.protobuf.recovery import Recovery
+from chakra_tui.trace.source import FileSource, Source
+from chakra_tui.workers import budget
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+    from chakra_tui.workers.pool import Pool
+
+# With fewer spans to go, starting processes costs more than it saves.
+_WORTH_A_POOL = 32
+# One process joins what they read, and cannot keep up with more.
+_MOST_WORKERS = 8
+_WORKER_BYTES = 150 << 20
+_SPANS_FOR_A_WORKER = 3
+
+
+class Piece(NamedTuple):
+    span: Span
+    batch: Batch
+    passed: Passed
+
+
+def _read(source: Source, span: Span, progress: Progress) -> Piece:
+    block, passed = frame(source, CURRENT, span, progress)
+    return Piece(span, batch_of(block), passed)
+
+
+def _guess_and_read(
+    path: str, stamp: tuple[int, int, int], start: int, stop: int, habits: Habits
+) -> Piece | None:
+    """In a worker. Whatever goes wrong here is met again, and told, when the span's turn comes."""
+    with suppress(OSError, TraceError):
+        source = FileSource(path, os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+        if source.stamp != stamp:
+            return None
+        first = Recovery(Judge(source, CURRENT, habits), silent).first_node(start, stop)
+        if first is not None:
+            return _read(source, Span(first, stop, habits), silent)
+    return None
+
+
+class Lookahead(ExitStack):
+    def __init__(self, source: Source, progress: Progress) -> None:
+        super().__init__()
+        self._source, self._progress = source, progress
+        self._may_start = isinstance(source, FileSource)
+        self._pool: Pool | None = None
+        self._workers = 0
+        self._asked: dict[int, Future[Piece | None]] = {}  # by the span's stop
+        self._assumed: tuple[int, Habits] | None = None
+
+    def read(self, span: Span, stride: int) -> Piece:
+        """`stride` is the distance between the stops of the spans to come."""
+        if self._assumed != (stride, span.habits):
+            self._assumed, self._asked = (stride, span.habits), {}
+        elif self._may_start and self._source.size - span.stop >= _WORTH_A_POOL * stride:
+            self._start()
+        piece = self._from_a_worker(self._pool, span, stride) if self._pool else None
+        return piece if piece and piece.span == span else _read(self._source, span, self._progress)
+
+    def _start(self) -> None:
+        self._may_start = False
+        self._workers = min(budget.current().workers(_WORKER_BYTES), _MOST_WORKERS)
+        if self._workers > 1:
+            from chakra_tui.workers.pool import NoPool, process_pool
+
+            with suppress(NoPool):
+                self._pool = self.enter_context(process_pool(self._workers))
+
+    def _from_a_worker(self, pool: "Pool", span: Span, stride: int) -> Piece | None:
+        from concurrent.futures import BrokenExecutor
+
+        source, ours = self._source, self._asked.get(span.stop)
+        assert isinstance(source, FileSource)
+        horizon = min(span.stop + _SPANS_FOR_A_WORKER * self._workers * stride, source.size)
+        try:
+            self._asked = {
+                start + stride: self._asked.get(start + stride)
+                or pool.submit(
+                    _guess_and_read, source.label, source.stamp, start, start + stride, span.habits
+                )
+                for start in range(span.stop, horizon, stride)
+            }
+            if ours is None:
+                return None
+            return pool.result(ours, lambda: self._progress(source.fraction(span.start)))
+        except BrokenExecutor:
+            self._pool = None
+            self.close()
+            return None

@@ -1,0 +1,61 @@
+"""Goes through a source span by span, and keeps what lies between the nodes."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from chakra_tui.progress import silent
+from chakra_tui.reading.protobuf.framing import Passed, Span
+from chakra_tui.reading.protobuf.records import Dialect, Habits, Judge
+from chakra_tui.reading.protobuf.recovery import Recovery
+from chakra_tui.trace.origin import Damage, DamageKind
+from chakra_tui.trace.source import Source
+
+# A span should hold about this many records, within the bounds on its bytes.
+_RECORDS = 8192
+_SHORTEST, _LONGEST = 1 << 16, 1 << 21
+
+
+class Scanner:
+    """Spans stop at multiples of `stride`, so the later ones are known before they are reached."""
+
+    def __init__(self, source: Source, dialect: Dialect) -> None:
+        self.header: bytes | None = None
+        self.damage: list[Damage] = []
+        self.offset = self.rows = 0
+        self.stride, self.habits = _SHORTEST, Habits()
+        self._source = source
+        self._read_header(Judge(source, dialect, self.habits))
+
+    def _read_header(self, judge: Judge) -> None:
+        record = judge.parse(0)
+        if record and record.is_header:
+            self.header, self.offset, self.habits = record.body, record.end, Habits(convincing=True)
+        elif judge.read(0, 1) == b"\0" and Recovery(judge, silent).is_boundary(1):
+            self.header, self.offset = b"", 1
+
+    def spans(self) -> Iterator[Span]:
+        """Each must be given to `advance` before the next is asked for."""
+        while self._source.read(self.offset, 1):
+            yield Span(self.offset, (self.offset // self.stride + 1) * self.stride, self.habits)
+        self._note_stream_fault()
+
+    def advance(self, passed: Passed) -> None:
+        self.damage += [each._replace(row=each.row + self.rows) for each in passed.damage]
+        wanted = _RECORDS * (passed.end - self.offset) // max(passed.rows + len(passed.damage), 1)
+        # Only a large change counts, as each change voids what has been read ahead.
+        if not self.stride // 3 < wanted < self.stride * 2:
+            power_of_two = 1 << wanted.bit_length() - 1
+            self.stride = min(max(power_of_two, _SHORTEST), _LONGEST, self.stride * 4)
+        self.offset, self.habits = passed.end, passed.habits
+        self.rows += passed.rows
+
+    def _note_stream_fault(self) -> None:
+        if (fault := self._source.fault) is None:
+            return
+        damage = Damage.of_stream(fault, self.offset, self.offset, self.rows)
+        if self.damage and self.damage[-1].kind is DamageKind.CUT:
+            cut = self.damage.pop()
+            reason = f"{fault.reason}, so {cut.reason}"
+            damage = damage._replace(start=cut.start, fault=cut.start, reason=reason)
+        self.damage.append(damage)
+        self.habits = replace(self.habits, convincing=True)

@@ -1,0 +1,84 @@
+"""Runs the work on each rank: here, on a pool of our own, on the caller's, or on a cluster."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeVar
+
+from chakra_tui.errors import TraceError
+from chakra_tui.progress import Progress, share, silent
+from chakra_tui.trace.rankset import Member
+from chakra_tui.trace.source import warn_of_spooling
+from chakra_tui.workers import budget
+
+if TYPE_CHECKING:
+    from chakra_tui.workers.pool import Pool
+
+T = TypeVar("T")
+# The rank's file, and the work on it. The work must pickle, unless the file has an opener.
+RankTask = tuple[Member, Callable[[Progress], T]]
+
+# Below this much input, starting processes costs more than it saves.
+_WORTH_A_POOL = 8 << 20
+_COST_OF_A_FILE = 64 << 10
+# A worker's memory: its own, and for each byte of a trace of tiny nodes, which need the most.
+_WORKER_BYTES, _BYTES_FOR_A_BYTE = 100 << 20, 6
+_COMPRESSED, _USUAL_EXPANSION = (".gz", ".zst", ".xz", ".bz2"), 10
+
+
+def on_each_rank(tasks: Sequence[RankTask[T]], progress: Progress) -> list[T]:
+    allowed, members = budget.current(), [member for member, _ in tasks]
+    held_here = [each for each in members if each.opener or (each.host and each.host.opener)]
+    if allowed.cluster and held_here:
+        allowed.tell("A pipe or an archive is read here, not on the cluster.")
+    elif allowed.cluster:
+        return allowed.cluster.run([(member.path, work) for member, work in tasks], progress)
+    elif len(tasks) > 1 and not held_here:
+        from chakra_tui.workers.pool import NoPool, Pool, process_pool
+
+        if allowed.executor:
+            with Pool(allowed.executor) as pool:
+                return _run_on(pool, tasks, progress)
+        if (count := _workers_worth_starting(members)) > 1:
+            _warn_of_spools(members, count)
+            with suppress(NoPool), process_pool(count) as pool:
+                return _run_on(pool, tasks, progress)
+    return [work(share(progress, index, len(tasks))) for index, (_, work) in enumerate(tasks)]
+
+
+def _run_on(pool: "Pool", tasks: Sequence[RankTask[T]], progress: Progress) -> list[T]:
+    from concurrent.futures import BrokenExecutor
+
+    results: list[T] = []
+
+    def report() -> None:
+        progress(len(results) / len(tasks))
+
+    try:
+        for future in [pool.submit(work, silent) for _, work in tasks]:
+            report()
+            results.append(pool.result(future, report))
+    except BrokenExecutor:
+        member, _ = tasks[len(results)]
+        reason = "a worker process died, perhaps for lack of memory; try fewer --jobs"
+        raise TraceError(f"{member.path}: {reason}") from None
+    return results
+
+
+def _workers_worth_starting(members: Sequence[Member]) -> int:
+    sizes = [_likely_size(each.path) for each in members if os.path.isfile(each.path)]
+    if sum(sizes) + _COST_OF_A_FILE * len(sizes) < _WORTH_A_POOL:
+        return 1
+    bytes_each = _WORKER_BYTES + _BYTES_FOR_A_BYTE * max(sizes)
+    return min(budget.current().workers(bytes_each), len(sizes))
+
+
+def _likely_size(path: str) -> int:
+    return os.path.getsize(path) * (_USUAL_EXPANSION if path.endswith(_COMPRESSED) else 1)
+
+
+def _warn_of_spools(members: Sequence[Member], at_once: int) -> None:
+    """A worker has nobody to tell."""
+    paths = [each.path for each in members if each.path.endswith(_COMPRESSED)]
+    if sizes := sorted(map(_likely_size, filter(os.path.isfile, paths))):
+        warn_of_spooling(paths[0], sum(sizes[-at_once:]))

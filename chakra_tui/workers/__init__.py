@@ -1,0 +1,1 @@
+"""How many processes the work may use, and where they run."""

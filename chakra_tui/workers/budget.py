@@ -1,0 +1,69 @@
+"""What the work in this context may use. A front end sets it once, for all the layers below."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from chakra_tui.workers import allowance
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from chakra_tui.workers.cluster import Cluster
+
+# Unless more are asked for: the other cores of a shared machine are for other people.
+_MOST_BY_DEFAULT = 16
+
+
+def tell_nobody(words: str) -> None:
+    """For a worker process."""
+
+
+def _warn(words: str) -> None:
+    warnings.warn(words, RuntimeWarning, stacklevel=2)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """By default, all work is done in the calling thread."""
+
+    jobs: int | None = 1  # None: as many as suit the machine
+    executor: "Executor | None" = None  # the caller's own, for the work on each rank
+    cluster: "Cluster | None" = None  # likewise
+    folder: str = ""  # where relative paths start, if not in the working folder
+    # For what the user should know before the result comes. It may be told the same many times.
+    tell: Callable[[str], None] = _warn
+
+    def workers(self, bytes_each: int = 0) -> int:
+        """How many may run at once, if each needs this much memory."""
+        if self.jobs is not None:
+            return self.jobs
+        # A quarter of the memory is left for the results, and for the user's other programs.
+        affordable = allowance.memory() * 3 // 4 // max(bytes_each, 1)
+        return max(min(allowance.cores(), affordable, _MOST_BY_DEFAULT), 1)
+
+
+SERIAL = Budget()
+_current: ContextVar[Budget] = ContextVar("budget", default=SERIAL)
+
+
+def current() -> Budget:
+    return _current.get()
+
+
+def located(path: str) -> str:
+    """A path as the user gave it, for a process that may have another working folder."""
+    return os.path.join(current().folder, path)
+
+
+@contextmanager
+def using(budget: Budget) -> Iterator[None]:
+    token = _current.set(budget)
+    try:
+        yield
+    finally:
+        _current.reset(token)

@@ -1,0 +1,119 @@
+"""An existing Dask cluster whose workers see the same files."""
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from pkgutil import resolve_name
+from typing import Any, TypeVar
+
+from chakra_tui.errors import TraceError
+from chakra_tui.progress import Progress, silent
+from chakra_tui.workers import budget
+from chakra_tui.workers.tuning import without_blas_threads
+
+T = TypeVar("T")
+
+_VERSION = "chakra_tui:__version__"
+_CONNECT_SECONDS = 3
+# How long a scheduler may be without workers before the user hears of it.
+_PATIENCE_SECONDS = 2.0
+_POLL_SECONDS = 0.2
+
+
+class Cluster:
+    def __init__(self, client: Any, address: str) -> None:
+        self._client, self._address = client, address
+
+    def run(
+        self, tasks: Sequence[tuple[str, Callable[[Progress], T]]], progress: Progress
+    ) -> list[T]:
+        """Each task is a file, and the work on it. The scheduler repeats what a worker loses."""
+        from distributed import KilledWorker
+
+        paths, works = zip(*tasks, strict=True)
+        results: list[T] = []
+        futures: list[Any] = []
+        try:
+            self._require_our_version()
+            futures = self._client.map(_on_worker, paths, works, folder=os.getcwd(), pure=False)
+            for future in futures:
+                results.append(self._result(future, lambda: progress(len(results) / len(tasks))))
+                future.release()
+        except KilledWorker:
+            reason = "every worker that took it died, perhaps for lack of memory"
+            raise TraceError(f"{paths[len(results)]}: {reason}") from None
+        except (CancelledError, OSError) as error:
+            raise TraceError(f"{self._address}: the scheduler was lost ({error})") from None
+        finally:
+            for future in futures:
+                future.release()
+        return results
+
+    def _require_our_version(self) -> None:
+        # A function of the standard library, since a worker without ours could not even load it.
+        ours = resolve_name(_VERSION)
+        asking = self._client.submit(resolve_name, _VERSION, pure=False)
+        try:
+            theirs = self._result(asking, lambda: None)
+        except ImportError:
+            theirs = None
+        if theirs != ours:
+            has = f"chakra-tui {theirs}" if theirs else "no chakra-tui"
+            raise TraceError(f"{self._address}: its workers have {has}; they need {ours}")
+
+    def _result(self, future: Any, while_waiting: Callable[[], object]) -> Any:
+        from distributed import wait
+
+        due = time.monotonic() + _PATIENCE_SECONDS
+        while_waiting()
+        while not future.done():
+            with suppress(asyncio.TimeoutError):
+                wait([future], timeout=_POLL_SECONDS)
+            while_waiting()
+            if self._client.status != "running":
+                raise ConnectionError("the connection was closed")
+            if time.monotonic() > due:
+                due = time.monotonic() + _PATIENCE_SECONDS
+                if not self._client.nthreads():
+                    budget.current().tell(f"{self._address} has no workers; waiting for one.")
+        return future.result()
+
+
+def _on_worker(path: str, work: Callable[[Progress], T], folder: str) -> T:
+    if not os.path.exists(os.path.join(folder, path)):
+        raise TraceError(
+            f"{path}: the worker on {os.uname().nodename} does not see it; the cluster must share "
+            "this file system"
+        )
+    with budget.using(budget.Budget(folder=folder, tell=budget.tell_nobody)):
+        return work(silent)
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Cluster]:
+    """`address` is the scheduler's, or the file that it wrote for `--scheduler-file`."""
+    try:
+        with without_blas_threads():
+            import distributed
+    except ImportError:
+        raise TraceError(
+            "a scheduler needs Dask, which is optional: pip install distributed"
+        ) from None
+    where = {"scheduler_file" if os.path.isfile(address) else "address": address}
+    # It would log each failure with a traceback, beside the one line that we give.
+    log = logging.getLogger("distributed")
+    level = log.level
+    log.setLevel(logging.CRITICAL)
+    try:
+        try:
+            client = distributed.Client(**where, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError, KeyError) as error:
+            raise TraceError(f"{address}: no Dask scheduler answers there ({error})") from None
+        with client:
+            yield Cluster(client, address)
+    finally:
+        log.setLevel(level)

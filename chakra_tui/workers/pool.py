@@ -1,0 +1,124 @@
+"""A pool of processes that never outlive us, and never leave us waiting for one that died."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, Executor, Future, wait
+from contextlib import redirect_stderr
+from multiprocessing.process import BaseProcess
+from typing import Any, TypeVar
+from weakref import WeakSet
+
+from chakra_tui.workers import budget
+from chakra_tui.workers.tuning import tune_own_process
+
+T = TypeVar("T")
+
+# So that keys, ours and other people's, get a core first.
+_NICENESS = 5
+# One pool's processes are told from another's by when they appear.
+_starting = threading.Lock()
+
+
+class NoPool(Exception):
+    """This system has no semaphores, or allows no more processes or threads."""
+
+
+class Pool:
+    """The caller's executor, with a wait that can be cancelled."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+        self._futures: WeakSet[Future[Any]] = WeakSet()
+
+    def __enter__(self) -> "Pool":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for future in list(self._futures):
+            future.cancel()
+
+    def submit(self, work: Callable[..., T], *arguments: Any) -> "Future[T]":
+        future = self._executor.submit(_as_a_worker, work, *arguments)
+        self._futures.add(future)
+        return future
+
+    def result(self, future: "Future[T]", while_waiting: Callable[[], object]) -> T:
+        """Raises BrokenExecutor if a worker has died."""
+        while not wait([future], timeout=0.1).done:
+            while_waiting()
+            if self._has_lost_a_worker():
+                raise BrokenExecutor
+        return future.result()
+
+    def _has_lost_a_worker(self) -> bool:
+        return False
+
+
+class _OwnPool(Pool):
+    def __init__(self, executor: Executor, processes: frozenset[BaseProcess]) -> None:
+        super().__init__(executor)
+        self._processes = processes
+
+    def __exit__(self, *error: object) -> None:
+        _stop(self._executor, self._processes)
+
+    def _has_lost_a_worker(self) -> bool:
+        """The executor misses one that dies while it sends a result."""
+        return any(each.exitcode is not None for each in self._processes)
+
+
+def _as_a_worker(work: Callable[..., T], *arguments: Any) -> T:
+    """A forked worker inherits our budget, and would start a pool of its own."""
+    with budget.using(budget.Budget(tell=budget.tell_nobody)):
+        return work(*arguments)
+
+
+def process_pool(count: int) -> Pool:
+    """Raises NoPool. Whatever is still running when the pool is left is stopped."""
+    can_fork = sys.platform == "linux" and threading.active_count() == 1
+    executor = None
+    with _starting:
+        others = frozenset(multiprocessing.active_children())
+        try:
+            from concurrent.futures import ProcessPoolExecutor
+
+            context = multiprocessing.get_context("fork" if can_fork else "spawn")
+            # The resource tracker inherits stderr's descriptor, which a captured stderr lacks.
+            with redirect_stderr(sys.__stderr__):
+                executor = ProcessPoolExecutor(count, context, _prepare_worker)
+            # Processes and threads start with the first tasks, and only then show whether they can.
+            for _ in range(count):
+                executor.submit(int)
+        except BaseException as error:
+            _stop(executor, frozenset(multiprocessing.active_children()) - others)
+            # A daemon process, such as a worker of the caller's own pool, may have no children.
+            if isinstance(error, OSError | ImportError | RuntimeError | AssertionError):
+                raise NoPool from error
+            raise
+        return _OwnPool(executor, frozenset(multiprocessing.active_children()) - others)
+
+
+def _stop(executor: Executor | None, processes: frozenset[BaseProcess]) -> None:
+    for process in processes:
+        process.kill()
+    if executor:
+        # Its reader may wait for the rest of a result, for as long as any writer is left.
+        executor._result_queue._writer.close()  # type: ignore[attr-defined]
+        executor.shutdown()
+
+
+def _prepare_worker() -> None:
+    def follow_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    os.nice(_NICENESS)
+    tune_own_process()
+    threading.Thread(target=follow_parent, daemon=True).start()

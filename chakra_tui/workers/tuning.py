@@ -1,0 +1,29 @@
+"""Settings of the C libraries. NumPy and SciPy each start a BLAS thread for every core as they
+load, and nothing here uses those."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
+_USERS_CHOICES = (_BLAS_THREADS, "GOTO_NUM_THREADS", "OMP_NUM_THREADS")
+
+
+def tune_own_process() -> None:
+    os.environ.setdefault(_BLAS_THREADS, "1")
+    # Once glibc has freed a block of this size, it keeps smaller ones for reuse. Otherwise each
+    # batch gets its memory from the system again, page by page.
+    bytes(16 << 20)
+
+
+@contextmanager
+def without_blas_threads() -> Iterator[None]:
+    """For an import in somebody else's process, whose environment must stay as it is."""
+    if any(name in os.environ for name in _USERS_CHOICES):
+        yield
+        return
+    os.environ[_BLAS_THREADS] = "1"
+    try:
+        yield
+    finally:
+        os.environ.pop(_BLAS_THREADS, None)
