@@ -20,9 +20,9 @@ from chakra_tui.analysis.schedule import (
 )
 from chakra_tui.analysis.stats import sums
 from chakra_tui.progress import Progress, part, silent
-from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.bulk import Array, view
 from chakra_tui.trace import scan
-from chakra_tui.trace.edges import Edges, view
+from chakra_tui.trace.edges import Edges
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.pytorch import profile
 from chakra_tui.trace.pytorch.profile import Category

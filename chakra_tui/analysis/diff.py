@@ -18,9 +18,9 @@ from chakra_tui.analysis.changes import (
 from chakra_tui.analysis.paths import NodeBrief, brief, longest_chains, usable_edges
 from chakra_tui.progress import Progress, part, silent
 from chakra_tui.schema import storage, values
-from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.bulk import Array, view
 from chakra_tui.schema.messages import Header
-from chakra_tui.trace.edges import Edges, view
+from chakra_tui.trace.edges import Edges
 from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import HAS_OP_INFO, TraceModel, body
 from chakra_tui.words import Word
@@ -224,7 +224,7 @@ def _pairings(a: _Side, b: _Side, progress: Progress) -> Iterator[Array]:
     rows_a, rows_b = np.arange(len(a.trace)), np.arange(len(b.trace))
     by_id = _same_id_and_name(a, b)
     if (by_id >= 0).any():
-        yield _completed(a, b, by_id, rows_a[by_id < 0], np.setdiff1d(rows_b, by_id), progress)
+        yield _completed(a, b, by_id, rows_a[by_id < 0], rows_b[~np.isin(rows_b, by_id)], progress)
     # Where an insertion has shifted the ids, they agree only by chance.
     yield _completed(a, b, np.full(len(rows_a), -1), rows_a, rows_b, progress)
     orders = a.structural_order(), b.structural_order()
@@ -288,7 +288,7 @@ def _compared(a: _Side, b: _Side, partners: Array) -> Diff:
     differs[paired] = a.contents[paired] != b.contents[partners[paired]]
     for mask in relinked.values():
         differs |= mask
-    added = np.setdiff1d(np.arange(len(b.trace)), partners)
+    added = np.flatnonzero(~np.isin(np.arange(len(b.trace)), partners))
     rows = differs.nonzero()[0]
     rows_a, rows_b = np.append(rows, np.full(len(added), -1)), np.append(partners[rows], added)
     # In the order of b; a removed node stands after the partner of the node before it.

@@ -7,8 +7,8 @@ import numpy as np
 from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, silent
 from chakra_tui.schema import bulk
-from chakra_tui.schema.bulk import Array
-from chakra_tui.trace.edges import Edges, view
+from chakra_tui.schema.bulk import Array, distinct_numbers, view
+from chakra_tui.trace.edges import Edges, sparse
 from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import TraceModel
 
@@ -40,10 +40,8 @@ def longest_chains(
 
 def dependency_path(trace: TraceModel, waiter: int, awaited: int) -> list[int]:
     """The fewest rows that lead from `awaited` to `waiter`; empty if it does not wait for it."""
-    from scipy.sparse.csgraph import breadth_first_order
-
     edges = trace.graph.data.present.union(trace.graph.ctrl.present)
-    towards_waiter = view(breadth_first_order(edges.matrix(), waiter)[1])
+    towards_waiter = view(sparse().csgraph.breadth_first_order(edges.matrix(), waiter)[1])
     rows = [awaited]
     while rows[-1] != waiter and rows[-1] >= 0:
         rows.append(towards_waiter[rows[-1]])
@@ -59,7 +57,7 @@ def neighbourhood(trace: TraceModel, row: int, depth: int) -> Array:
             seen[frontier] = True
             spans = [(e, e.bounds[frontier], e.bounds[frontier + 1]) for e in lists]
             reached = np.concatenate([e.targets[bulk.ranges(a, b - a)] for e, a, b in spans])
-            frontier = np.unique(reached[(reached >= 0) & ~seen[reached]])
+            frontier = distinct_numbers(reached[(reached >= 0) & ~seen[reached]])
             if not len(frontier):
                 break
         found |= seen

@@ -18,7 +18,7 @@ from chakra_tui.progress import Progress, silent
 from chakra_tui.rules import RULES
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import storage, values
-from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.bulk import Array, distinct_numbers
 from chakra_tui.trace import scan
 from chakra_tui.trace.finding import SEVERITIES, Finding, rows_in
 from chakra_tui.trace.model import INDEXED_ATTRIBUTES, TraceModel
@@ -213,7 +213,7 @@ class _Evaluator:
 
     def _labelled(self, numbers: Array, label: Callable[[int], str], value: "Token") -> Array:
         test = self._text_test("~", value)
-        return np.isin(numbers, [n for n in np.unique(numbers).tolist() if test(label(n))])
+        return np.isin(numbers, [n for n in distinct_numbers(numbers).tolist() if test(label(n))])
 
     def _values(self, name: str, column: Any, op: str, value: "Token") -> Array:
         found, integer = np.zeros(len(column), bool), column.is_integer

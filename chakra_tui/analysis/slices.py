@@ -12,7 +12,7 @@ from chakra_tui.analysis.schedule import LANE_KINDS, NEVER, LaneKind, lane_kinds
 from chakra_tui.analysis.timeline import Lane, Timeline
 from chakra_tui.analysis.tree import Tree
 from chakra_tui.progress import Progress, silent
-from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.bulk import Array, distinct_numbers
 from chakra_tui.schema.messages import RECV
 from chakra_tui.trace import scan
 from chakra_tui.trace.intervals import Busy
@@ -77,7 +77,7 @@ def slices_of(trace: TraceModel, timeline: Timeline, progress: Progress = silent
         # The simulator lets receives wait beside other communication, which they would hide.
         is_apart = (trace.types[rows] == RECV) & (schedule.basis in (Basis.SIMULATED, Basis.LOGGED))
         rows, receives = rows[~is_apart], rows[is_apart]
-        for level, depth in enumerate(np.unique(depths[rows]).tolist()):
+        for level, depth in enumerate(distinct_numbers(depths[rows]).tolist()):
             bands.append(band(title, kind, level, rows[depths[rows] == depth]))
         if len(receives):
             bands.append(band("receives", LaneKind.COMMUNICATION, 0, receives))

@@ -19,7 +19,7 @@ from chakra_tui.analysis.schedule import (
 )
 from chakra_tui.analysis.stats import Table
 from chakra_tui.progress import Progress, part, silent
-from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.bulk import Array, distinct_numbers
 from chakra_tui.trace import scan
 from chakra_tui.trace.intervals import Busy
 from chakra_tui.trace.model import TraceModel
@@ -167,8 +167,8 @@ def _lanes(trace: TraceModel, schedule: Schedule, progress: Progress) -> Iterato
     threads = scan.attribute(trace, "tid", progress).dense(count, fill=-1)
     tracks = np.where(kinds == 0, threads, streams_of(trace, progress))
     devices = devices_of(trace, progress)
-    has_several_devices = len(np.unique(devices[devices >= 0])) > 1
-    if len(np.unique(tracks)) > _MAX_LANES or len(np.unique(devices)) > _MAX_LANES:
+    has_several_devices = len(distinct_numbers(devices[devices >= 0])) > 1
+    if len(distinct_numbers(tracks)) > _MAX_LANES or len(distinct_numbers(devices)) > _MAX_LANES:
         tracks[:], devices[:] = -1, -1
     is_shown, is_working, is_waiting = starts != NEVER, np.ones(count, bool), np.zeros(count, bool)
     for category in (Category.IDLE, Category.MARKER):

@@ -10,8 +10,8 @@ from chakra_tui.editing.operations import DropNodes, NodeEdit, Operation
 from chakra_tui.progress import Progress
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
-from chakra_tui.schema.bulk import Array
-from chakra_tui.trace.edges import Edges, view
+from chakra_tui.schema.bulk import Array, distinct_numbers, view
+from chakra_tui.trace.edges import Edges
 from chakra_tui.trace.model import TraceModel
 
 JOINT = "joint"
@@ -117,7 +117,7 @@ def dropping(trace: TraceModel, rows: Array, progress: Progress) -> Dropping:
             goes[row] = False
         else:
             above[ids[row]] = found
-    relinked = np.unique(edges.sources[goes[edges.targets] & ~goes[edges.sources]])
+    relinked = distinct_numbers(edges.sources[goes[edges.targets] & ~goes[edges.sources]])
     goes |= is_copy
     dropped, joints = rows[goes[rows]], rows[~goes[rows]]
     operations = [_Join(relinked, above), _Empty(joints), DropNodes(dropped)]

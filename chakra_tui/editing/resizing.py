@@ -17,7 +17,7 @@ from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
-from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.bulk import Array, distinct_numbers
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.rankset import Groups, leading_integer
 
@@ -73,7 +73,7 @@ def _renumber(plan: Plan, own: int, rows: Array, old: Array, new: Array) -> None
         (m.RECV, "comm_src", "comm_dst"),
     ):
         moves = (trace.types[rows] == node_type) & (old != new)
-        for peer in np.unique(new[moves]).tolist():
+        for peer in distinct_numbers(new[moves]).tolist():
             settings.append(SetAttribute(rows[moves & (new == peer)], far, values.INT32, peer))
         stated = trace.attributes[near].dense(len(trace), own)[rows]
         wrong = rows[(trace.types[rows] == node_type) & (stated != own)]
@@ -91,7 +91,7 @@ def shrinking(kept: Sequence[int], groups: Groups | None) -> Resizing:
         new = np.array([numbers.get(each, -1) for each in peers.tolist()], np.int64)
         _renumber(found, rank, rows[new >= 0], peers[new >= 0], new[new >= 0])
         alone = [x for key, x in _collectives(trace, groups).items() if len(cut[key]) < 2]
-        if len(idle := np.unique(np.concatenate([rows[new < 0], *alone]))):
+        if len(idle := distinct_numbers(np.concatenate([rows[new < 0], *alone]))):
             found.drop("drop communication that has no partner left", idle, progress)
         return found
 

@@ -8,9 +8,8 @@ from chakra_tui.editing.operations import Layout, NodeEdit, Operation
 from chakra_tui.progress import Progress, silent
 from chakra_tui.reading.load import load
 from chakra_tui.schema import wire
-from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.bulk import Array, view
 from chakra_tui.schema.messages import CURRENT_SCHEMA, Header, Node
-from chakra_tui.trace.edges import view
 from chakra_tui.trace.model import TraceModel, body
 from chakra_tui.trace.origin import Damage
 from chakra_tui.trace.rankset import Member

@@ -17,7 +17,7 @@ from chakra_tui.rules.repair import Repair, RepairWishes
 from chakra_tui.rules.rule import ASTRA_ERROR, ASTRA_SIM, ETFEEDER, Family, Rule, Variant
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
-from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.bulk import Array, distinct_numbers
 from chakra_tui.trace.finding import Consumer, Finding, Mend, rows_in
 from chakra_tui.trace.model import TraceModel
 
@@ -111,11 +111,11 @@ class AttrType(Rule):
             troubled |= _refused(trace, name) & wishes.concerns(Consumer.ASTRA_SIM)
             in_troubled_node = np.isin(column.rows, column.first().rows[troubled])
             column = column.take(in_troubled_node & (column.kinds != kind))
-            if len(rows := np.unique(column.rows[convertible(name, column)])):
+            if len(rows := distinct_numbers(column.rows[convertible(name, column)])):
                 description = f"store `{name}` as {values.kind_name(kind)}"
                 yield Repair(description, [operations.RetypeAttribute(rows, name)])
         dims = trace.attributes["involved_dim"]
-        rows = np.unique(dims.rows[np.isin(dims.kinds, values.INTEGER_LIST_KINDS)])
+        rows = distinct_numbers(dims.rows[np.isin(dims.kinds, values.INTEGER_LIST_KINDS)])
         if len(rows := rows[trace.types[rows] == m.COLL]):
             retyping = operations.RetypeAsFlags(rows, "involved_dim")
             yield Repair("store `involved_dim` as bool[]", [retyping], only_for=Consumer.ASTRA_SIM)

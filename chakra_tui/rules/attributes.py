@@ -27,7 +27,7 @@ from chakra_tui.rules.rule import (
 )
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
-from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.bulk import Array, distinct_numbers
 from chakra_tui.trace.attributes import AttributeColumn
 from chakra_tui.trace.finding import Finding, Mend
 from chakra_tui.trace.model import TraceModel
@@ -260,7 +260,7 @@ class AttrRepeated(Rule):
                     f"node {trace.ids[column.rows[index]]} has `{name}` as "
                     f"{column.shown(index - 1)} and again as {column.shown(index)}",
                     "ASTRA-sim reads the first and ETFeeder the last",
-                    trace.places(np.unique(column.rows[later])),
+                    trace.places(distinct_numbers(column.rows[later])),
                     subject=name,
                     doubts=BOTH,
                 )

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import numpy as np
-
 from chakra_tui.consumers.astra.compiler import compile_rank
 from chakra_tui.consumers.astra.configuration import Configuration
 from chakra_tui.consumers.astra.dry_run import DryRun, UnusableRank
-from chakra_tui.consumers.astra.pairing import Order, Pairing
+from chakra_tui.consumers.astra.pairing import Order, Pairing, order_of
 from chakra_tui.consumers.astra.program import Program
 from chakra_tui.consumers.feeder import DEFAULT_WINDOW
 from chakra_tui.consumers.feeder.run import FeedOutcome, Run, Settings
+from chakra_tui.consumers.feeder.shortcuts import outlasts_its_window
 from chakra_tui.consumers.roles import UPSTREAM_FEEDER
 from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.progress import Progress
+from chakra_tui.schema.bulk import distinct_numbers
 from chakra_tui.schema.messages import COLL, CURRENT_SCHEMA
 from chakra_tui.trace.cycles import Cycles
 from chakra_tui.trace.finding import Consumer, Finding
@@ -48,6 +48,18 @@ class RankFacts:
         return bool(self.trace.damage) or (origin.is_native and not origin.has_header)
 
     @cached_property
+    def order(self) -> Order:
+        simulator = self.assumptions.simulator
+        return order_of(self.program, alone=simulator.ranks is None or simulator.replay)
+
+    @property
+    def is_acyclic(self) -> bool:
+        """False leaves the question open."""
+        graph = self.trace.graph
+        is_the_programs_graph = graph.index.unique and not self.is_damaged
+        return self.order.acyclic if is_the_programs_graph else graph.essential.points_backwards
+
+    @cached_property
     def data_cycles(self) -> Cycles:
         return Cycles(self.trace.graph.data.pruned)
 
@@ -57,13 +69,16 @@ class RankFacts:
         graph = self.trace.graph
         if self.is_damaged or not graph.has_sound_data_edges:
             return False
-        return graph.essential.points_backwards or not self.data_cycles
+        return self.is_acyclic or not self.data_cycles
 
     @cached_property
     def feeder_run(self) -> Run | None:
         """ETFeeder's run; None where it surely drains, or the file is only partly read."""
         trace, window = self.trace, self.assumptions.window
-        if not trace.complete or (self.is_sound_for_etfeeder and len(trace) < window):
+        if not trace.complete:
+            return None
+        records = UPSTREAM_FEEDER.records(trace)
+        if self.is_sound_for_etfeeder and outlasts_its_window(records, window, self.progress):
             return None
         return Run(trace, Settings(UPSTREAM_FEEDER, window), self.progress)
 
@@ -117,11 +132,11 @@ class SetFacts:
         count, pairing = self.rank_set.ranks, self.pairing
         if count is None:
             return []
-        named = set(np.unique(pairing.peers[pairing.types != COLL]).tolist())
+        named = set(distinct_numbers(pairing.peers[pairing.types != COLL]).tolist())
         named.update(rank for group in pairing.by_group for rank in pairing.members(group))
         return sorted(rank for rank in named if rank >= count)
 
     def fully_known(self, node_type: int) -> set[int]:
         """The undamaged ranks on which no fault hides the partner of a node of this type."""
         hidden = ~self.pairing.known & (self.pairing.types == node_type)
-        return self.undamaged - set(np.unique(self.pairing.ranks[hidden]).tolist())
+        return self.undamaged - set(distinct_numbers(self.pairing.ranks[hidden]).tolist())

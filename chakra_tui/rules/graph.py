@@ -11,7 +11,7 @@ from chakra_tui.progress import Progress
 from chakra_tui.rules.facts import RankFacts
 from chakra_tui.rules.repair import Repair, RepairWishes
 from chakra_tui.rules.rule import ASTRA_SIM, BOTH, ETFEEDER, Family, Rule, Variant
-from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.bulk import Array, distinct_numbers
 from chakra_tui.trace.cycles import Cycles, describe_loop
 from chakra_tui.trace.finding import Consumer, Finding, Mend
 from chakra_tui.trace.graph import Dependency
@@ -67,14 +67,14 @@ class DuplicateDep(Rule):
                 f"node {trace.ids[rows[0]]} lists parent {trace.ids[parents[0]]} twice in "
                 "`data_deps`",
                 "ETFeeder clears one entry, and never issues the node",
-                trace.places(np.unique(rows)),
+                trace.places(distinct_numbers(rows)),
                 breaks=ETFEEDER,
             )
 
     def repair(
         self, trace: TraceModel, wishes: RepairWishes, progress: Progress
     ) -> Iterator[Repair]:
-        if len(rows := np.unique(trace.graph.data.repeats[0])):
+        if len(rows := distinct_numbers(trace.graph.data.repeats[0])):
             dropping = operations.DropRepeatedDependencies(rows, Dependency.DATA)
             yield Repair("drop repeated data dependencies", [dropping], only_for=Consumer.ETFEEDER)
 
@@ -164,7 +164,7 @@ class Cycle(Rule):
 
     def check_rank(self, rank: RankFacts) -> Iterator[Finding]:
         trace, graph = rank.trace, rank.trace.graph
-        if graph.essential.points_backwards:
+        if rank.is_acyclic:
             return
         data = rank.data_cycles
         yield from self._loops(trace, self.DATA, data, data.self_dependent, data.leaders)
@@ -173,7 +173,7 @@ class Cycle(Rule):
             # A component that data edges alone hold together has been reported.
             sizes, data_sizes = (np.bincount(each.labels)[each.labels] for each in (both, data))
             leaders = both.leaders[sizes[both.leaders] > data_sizes[both.leaders]]
-            own = np.setdiff1d(both.self_dependent, data.self_dependent)
+            own = np.setdiff1d(both.self_dependent, data.self_dependent, assume_unique=True)
             yield from self._loops(trace, self.CONTROL, both, own, leaders)
 
     def _loops(

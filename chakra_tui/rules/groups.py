@@ -20,7 +20,7 @@ from chakra_tui.rules.facts import RankFacts, SetFacts
 from chakra_tui.rules.repair import Repair, RepairWishes, SetRepair, SetsToRepair
 from chakra_tui.rules.rule import ASTRA_SIM, Family, Rule, Variant
 from chakra_tui.schema import values
-from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.bulk import Array, distinct_numbers
 from chakra_tui.trace.finding import Consumer, Finding, Mend, Place
 from chakra_tui.trace.model import HAS_IO, TraceModel
 from chakra_tui.trace.pytorch.communication import process_groups
@@ -265,6 +265,6 @@ def _names(trace: TraceModel) -> tuple[list[str | None], Array]:
 def _renaming(new_names: dict[str, str], trace: TraceModel) -> Iterator[Repair]:
     names, codes = _names(trace)
     affected = np.array([name in new_names for name in names], bool)[codes]
-    if len(rows := np.unique(trace.attributes["pg_name"].rows[affected])):
+    if len(rows := distinct_numbers(trace.attributes["pg_name"].rows[affected])):
         renaming = operations.RenameGroups(rows, new_names)
         yield Repair("give `pg_name` the group's new number", [renaming])

@@ -10,7 +10,7 @@ import numpy as np
 
 from chakra_tui.consumers.astra.dry_run import UnusableRank, predict
 from chakra_tui.consumers.astra.lenient import stalls_of_any_program
-from chakra_tui.consumers.astra.pairing import Pairing, order_of
+from chakra_tui.consumers.astra.pairing import Pairing
 from chakra_tui.consumers.astra.simulator import RunOutcome
 from chakra_tui.consumers.feeder import narration
 from chakra_tui.consumers.feeder.run import FeedOutcome
@@ -121,7 +121,7 @@ def _describe(facts: RankFacts, member: Member) -> RankReport:
         recorded_groups=groups_in_use(trace) if origin.form.is_profile else {},
         shape=shape,
         program=facts.program,
-        order=order_of(facts.program, alone=simulator.ranks is None or simulator.replay),
+        order=facts.order,
     )
 
 

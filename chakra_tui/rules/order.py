@@ -17,8 +17,8 @@ from chakra_tui.rules.rule import ASTRA_SIM, BOTH, ETFEEDER, Family, Rule, Varia
 from chakra_tui.rules.timing import FROM_THE_PROFILE
 from chakra_tui.schema import bulk, values
 from chakra_tui.schema import messages as m
-from chakra_tui.schema.bulk import Array
-from chakra_tui.trace.edges import Edges, view
+from chakra_tui.schema.bulk import Array, distinct_numbers, view
+from chakra_tui.trace.edges import Edges
 from chakra_tui.trace.finding import Consumer, Finding, Mend, Place, Severity
 from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import TraceModel
@@ -100,7 +100,7 @@ class CtrlOnly(Rule):
                 f"node {trace.ids[rows[0]]} follows node {trace.ids[parents[0]]} by `ctrl_deps` "
                 "alone",
                 "ETFeeder ignores that list, and may issue it first",
-                trace.places(np.unique(rows)),
+                trace.places(distinct_numbers(rows)),
                 breaks=ETFEEDER,
             )
 

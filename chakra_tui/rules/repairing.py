@@ -11,6 +11,7 @@ from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, part
 from chakra_tui.rules import RULES
 from chakra_tui.rules.repair import Repair, RepairWishes, SetRepair
+from chakra_tui.schema.bulk import distinct_numbers
 from chakra_tui.trace.model import TraceModel
 
 # One repair can uncover another, as when `is_cpu_op` turns out to be true once it is retyped.
@@ -76,5 +77,5 @@ def _change(trace: TraceModel, repair: Repair) -> Change:
     edited = [each.rows for each in repair.operations if isinstance(each, NodeEdit)]
     if not edited:
         return Change(repair.description, unsafe=repair.unsafe)
-    rows = np.unique(np.concatenate(edited))
+    rows = distinct_numbers(np.concatenate(edited))
     return Change(repair.description, len(rows), int(trace.ids[rows[0]]), repair.unsafe)

@@ -78,6 +78,18 @@ class Buffer:
         return np.asarray(values, dtype=np.uint64), last_bytes.searchsorted(bounds)
 
 
+def view(array: Array) -> Any:
+    """For Python loops: indexes as fast as a list, without an object for each element."""
+    return memoryview(np.ascontiguousarray(array))  # type: ignore[arg-type,unused-ignore]
+
+
+def distinct_numbers(numbers: Array) -> Array:
+    """As `np.unique`, which since NumPy 2.3 hashes, and takes many times as long as sorting."""
+    ordered = np.sort(numbers)
+    found: Array = ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
+    return found
+
+
 def ranges(starts: Array, lengths: Array) -> Array:
     """`arange(start, start + length)` for each pair, joined."""
     ends = np.cumsum(lengths)

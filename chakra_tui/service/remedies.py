@@ -18,7 +18,7 @@ from chakra_tui.progress import Progress, part, share, silent
 from chakra_tui.reading.load import load
 from chakra_tui.rules.judging import SetReport, judge_rank, judge_set
 from chakra_tui.schema import messages as m
-from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.bulk import Array, distinct_numbers
 from chakra_tui.trace.cycles import Cycles
 from chakra_tui.trace.model import TraceModel
 
@@ -136,7 +136,7 @@ def _between(rank: int, trace: TraceModel, waiter: int, holder: int) -> Iterator
     dropped = [(waiter, each) for each in blockers]
     # It moves to just after the last of its ancestors that are not held up.
     crossing = (is_behind & is_above)[edges.sources] & ~is_behind[edges.targets]
-    free: Array = np.unique(edges.targets[crossing])
+    free: Array = distinct_numbers(edges.targets[crossing])
     earlier = np.concatenate([free[:0], *(edges[each] for each in free.tolist())])
     latest = free[~edges.reach(earlier)[free]].tolist()
     added = [(waiter, each) for each in latest if each not in edges[waiter]]

@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.bulk import Array, distinct_numbers
 from chakra_tui.trace.edges import Edges
 
 # Edges to visit, after the first loop is found, in search of a shorter one.
@@ -19,7 +19,7 @@ class Cycles:
         self.labels = edges.components()
         self.in_loop: Array = np.bincount(self.labels)[self.labels] > 1
         own = [s[s == t] for _, s, t in edges.chunks()] if not edges.points_backwards else []
-        self.self_dependent: Array = np.unique(np.concatenate([np.zeros(0, np.int64), *own]))
+        self.self_dependent: Array = distinct_numbers(np.concatenate([np.zeros(0, np.int64), *own]))
         members = self.in_loop.nonzero()[0]
         # The lowest node of each component stands for it.
         self.leaders: Array = np.sort(

@@ -1,25 +1,26 @@
 """Edges in compressed sparse rows, and the algorithms that need nothing else."""
 
+from array import array
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import heappop, heappush
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 
-from chakra_tui.schema.bulk import Array
+from chakra_tui.schema import bulk
+from chakra_tui.schema.bulk import Array, distinct_numbers, view
+from chakra_tui.trace.forest import Forest
+from chakra_tui.workers.threads import map_in_threads
+from chakra_tui.workers.tuning import without_blas_threads
 
 _CHUNK_EDGES = 1 << 16
 # Below this many edges a node, pruning costs more than it saves.
 _PRUNE_FROM = 3
 # Up to this many edges, sorting is quicker than importing SciPy.
 _SORT_UP_TO = 4_000_000
-
-
-def view(array: Array) -> Any:
-    """For Python loops: indexes as fast as a list, without an object for each element."""
-    return memoryview(np.ascontiguousarray(array))  # type: ignore[arg-type,unused-ignore]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,27 +54,45 @@ class Edges:
         found: Array = self.bounds.searchsorted(edges, "right") - 1
         return found
 
-    def chunks(self) -> Iterator[tuple[slice, Array, Array]]:
-        """Edge ranges with their sources and targets, small enough to stay in the cache."""
+    def _node_ranges(self) -> Iterator[tuple[int, int]]:
+        """Each has few enough edges to stay in the cache."""
         node = 0
         while node < len(self):
-            low = int(self.bounds[node])
-            stop = max(node + 1, int(self.bounds.searchsorted(low + _CHUNK_EDGES, "right")) - 1)
-            span = slice(low, int(self.bounds[stop]))
-            degrees = np.diff(self.bounds[node : stop + 1])
-            yield span, np.repeat(np.arange(node, stop), degrees), self.targets[span]
+            limit = int(self.bounds[node]) + _CHUNK_EDGES
+            stop = max(node + 1, int(self.bounds.searchsorted(limit, "right")) - 1)
+            yield node, stop
             node = stop
+
+    def _chunk(self, node: int, stop: int) -> tuple[slice, Array, Array]:
+        span = slice(int(self.bounds[node]), int(self.bounds[stop]))
+        degrees = np.diff(self.bounds[node : stop + 1])
+        return span, np.repeat(np.arange(node, stop, dtype=np.int32), degrees), self.targets[span]
+
+    def chunks(self) -> Iterator[tuple[slice, Array, Array]]:
+        """Edge ranges with their sources and targets."""
+        return starmap(self._chunk, self._node_ranges())
+
+    def mask(self, test: Callable[[Array, Array], Array]) -> Array:
+        """By edge, the result of `test(sources, targets)`."""
+        found = np.empty(len(self.targets), bool)
+
+        def fill(nodes: tuple[int, int]) -> None:
+            span, sources, targets = self._chunk(*nodes)
+            found[span] = test(sources, targets)
+
+        map_in_threads(fill, self._node_ranges())
+        return found
 
     def select(self, keep: Array) -> "Edges":
         """The edges for which the mask `keep` is true."""
         if keep.all():
             return self
         bounds = np.zeros(len(self.bounds), np.int64)
-        for span, sources, _ in self.chunks():
-            if len(sources):
-                counts = np.bincount(sources[keep[span]] - sources[0])
-                bounds[sources[0] + 1 : sources[0] + 1 + len(counts)] = counts
-        return Edges(np.cumsum(bounds), self.targets[keep])
+        for node, stop in self._node_ranges():
+            own = self.bounds[node : stop + 1]
+            kept = np.flatnonzero(keep[own[0] : own[-1]])
+            bounds[node : stop + 1] = bounds[node] + kept.searchsorted(own - own[0])
+        return Edges(bounds, self.targets[keep])
 
     def union(self, other: "Edges") -> "Edges":
         if not len(other.targets) or not len(self.targets):
@@ -91,14 +110,9 @@ class Edges:
         """Source and target of each edge that repeats an earlier one."""
         found = [np.zeros(0, np.int64)]
         if len(self) and self.degrees.max() > 1:
-            for _, sources, targets in self.chunks():
-                # An edge as one number, so that sorting puts its repeats beside it.
-                keys = sources << 32 | targets.view(np.uint32)
-                keys.sort()
-                found.append(keys[1:][keys[1:] == keys[:-1]])
+            found += map_in_threads(lambda x: _repeats(*self._chunk(*x)[1:]), self._node_ranges())
         joined = np.concatenate(found)
-        joined = joined[joined.astype(np.int32) >= 0]
-        return joined >> 32, joined.astype(np.int32)
+        return (joined >> 32).astype(np.int32), joined.astype(np.int32)
 
     def distinct(self) -> "Edges":
         """Without repeats and absent targets, each node's targets ascending."""
@@ -121,44 +135,61 @@ class Edges:
         return Edges(columns.indptr.astype(np.int64), columns.indices)
 
     def matrix(self, dtype: Any = np.float64) -> Any:
-        from scipy.sparse import csr_matrix
-
         ones = np.ones(len(self.targets), dtype)
-        return csr_matrix((ones, self.targets, self.bounds), shape=(len(self), len(self)))
+        return sparse().csr_matrix((ones, self.targets, self.bounds), shape=(len(self), len(self)))
 
     @cached_property
     def points_backwards(self) -> bool:
         """Whether every edge points to a lower node, which rules out cycles."""
-        return all((targets < sources).all() for _, sources, targets in self.chunks())
+        return bool((self.highest_targets() < np.arange(len(self), dtype=np.int32)).all())
 
-    def highest_targets(self, of: Callable[[Array, Array], Array]) -> Array:
-        """For each node, the largest `of(sources, targets)` over its edges; -1 if it has none."""
+    def highest_targets(self, of: Callable[[Array, Array], Array] | None = None) -> Array:
+        """For each node, its largest target or `of(sources, targets)`; -1 if it has no edge."""
         highest = np.full(len(self), -1, np.int32)
-        for _, sources, targets in self.chunks():
-            if len(sources):
-                firsts = np.diff(sources, prepend=-1).nonzero()[0]
-                highest[sources[firsts]] = np.maximum.reduceat(of(sources, targets), firsts)
+        for node, stop in self._node_ranges():
+            own = self.bounds[node : stop + 1]
+            values = of(*self._chunk(node, stop)[1:]) if of else self.targets[own[0] : own[-1]]
+            have = np.flatnonzero(np.diff(own))
+            highest[have + node] = np.maximum.reduceat(values, own[have] - own[0])
         return highest
 
     @cached_property
-    def tangled(self) -> "Edges":
-        """The edges inside stretches that edges pointing ahead tie together.
+    def _stretches(self) -> Array:
+        """By node, the first of its stretch: the nodes that edges pointing ahead tie together."""
+        nodes = np.arange(len(self), dtype=np.int32)
+        # A stretch opens at a node to which no earlier node points, nor past it.
+        reach = np.maximum.accumulate(self.highest_targets())
+        opens = np.append(True, reach[:-1] < nodes[1:])[: len(self)]
+        return np.maximum.accumulate(np.where(opens, nodes, 0))
+
+    def _tangle(self) -> tuple[Array, "Edges"]:
+        """The nodes of the stretches, and the edges inside each, by index into those nodes.
 
         Traces are nearly in order, and only these few edges can lie on a cycle or reorder nodes.
         """
-        nodes = np.arange(len(self), dtype=np.int32)
-        # A stretch opens at a node to which no earlier node points, nor past it.
-        reach = np.maximum.accumulate(self.highest_targets(lambda _, targets: targets))
-        opens = np.append(True, reach[:-1] < nodes[1:])[: len(self)]
-        starts = np.maximum.accumulate(np.where(opens, nodes, 0))
-        keep = np.empty(len(self.targets), bool)
-        for span, sources, targets in self.chunks():
-            keep[span] = targets >= starts[sources]
-        return self.select(keep)
+        firsts = self._stretches
+        is_tied = np.bincount(firsts, minlength=len(self))[firsts] > 1
+        is_tied |= self.highest_targets() == np.arange(len(self))
+        nodes, numbers = np.flatnonzero(is_tied), np.cumsum(is_tied, dtype=np.int32) - 1
+        own = self.of_nodes(nodes) if len(nodes) < len(self) else self
+        inside = own.select(own.mask(lambda sources, targets: targets >= firsts[nodes[sources]]))
+        return nodes, Edges(inside.bounds, numbers[inside.targets])
+
+    def of_nodes(self, nodes: Array) -> "Edges":
+        """Only these nodes' edges. The targets keep their numbers."""
+        degrees = self.degrees[nodes]
+        targets = self.targets[bulk.ranges(self.bounds[nodes], degrees)]
+        return Edges(np.append(0, np.cumsum(degrees)), targets)
 
     @cached_property
-    def forest(self) -> "Forest":
-        return Forest(self)
+    def forest(self) -> Forest:
+        """Each node under its highest target below itself."""
+        parents = self.highest_targets()
+        ahead = np.flatnonzero(parents >= np.arange(len(self), dtype=np.int32))
+        parents[ahead] = self.of_nodes(ahead).highest_targets(
+            lambda own, other: np.where(other < ahead[own], other, -1)
+        )
+        return Forest(parents)
 
     @cached_property
     def pruned(self) -> "Edges":
@@ -168,56 +199,68 @@ class Edges:
         """
         if len(self.targets) <= _PRUNE_FROM * len(self):
             return self.present
-        forest, keep = self.forest, np.empty(len(self.targets), bool)
-        for span, sources, targets in self.chunks():
+        forest = self.forest
+
+        def is_needed(sources: Array, targets: Array) -> Array:
             # A target above a node in the forest is reached through its parent there.
-            implied = forest.contains(targets, sources) & (targets != forest.parents[sources])
-            keep[span] = (~implied | (targets == sources)) & (targets >= 0)
-        return self.select(keep)
+            implied = forest.contains(targets, sources) & (targets != forest.parents.take(sources))
+            needed: Array = (~implied | (targets == sources)) & (targets >= 0)
+            return needed
+
+        return self.select(self.mask(is_needed))
 
     def reach(self, starts: Array) -> Array:
         """A mask of the nodes that `starts` lead to, themselves included."""
-        from scipy.sparse.csgraph import breadth_first_order
-
         edges, count = self.present, len(self)
         # One more node points to all the starts, so that a single search does.
         bounds = np.append(edges.bounds, edges.bounds[-1] + len(starts))
         rooted = Edges(bounds, np.concatenate([edges.targets, starts.astype(np.int32)]))
         reached = np.zeros(count + 1, bool)
-        reached[breadth_first_order(rooted.matrix(), count, return_predecessors=False)] = True
+        search = sparse().csgraph.breadth_first_order
+        reached[search(rooted.matrix(), count, return_predecessors=False)] = True
         return reached[:count]
 
     def components(self) -> Array:
         """Each node's strongly connected component."""
         if self.points_backwards:
             return np.arange(len(self))
-        from scipy.sparse.csgraph import connected_components
-
+        nodes, inside = self._tangle()
         # SciPy's search expects a matrix without repeated entries.
-        labels: Array = connected_components(self.tangled.distinct().matrix(), connection="strong")[
-            1
-        ]
+        matrix = inside.distinct().matrix()
+        count, found = sparse().csgraph.connected_components(matrix, connection="strong")
+        labels = np.full(len(self), -1, np.int32)
+        labels[nodes] = found
+        labels[labels < 0] = np.arange(count, count + len(self) - len(nodes))
         return labels
 
     def topological_order(self) -> Array:
         """Targets before their sources, the lowest node first; those behind a cycle left out."""
         if self.points_backwards:
             return np.arange(len(self))
-        edges = self.tangled
-        waiting = edges.degrees.tolist()
-        bounds, children = view(edges.reversed.bounds), view(edges.reversed.targets)
-        ready, order = (edges.degrees == 0).nonzero()[0].tolist(), []
+        nodes, inside = self._tangle()
+        found, order = nodes[inside._lowest_first()], np.arange(len(self))
+        if len(found) == len(nodes):
+            order[nodes] = found
+            return order
+        is_stuck = np.zeros(len(self), bool)
+        is_stuck[nodes], is_stuck[found] = True, False
+        order = np.append(np.delete(order, nodes), found)
+        order = order[np.argsort(self._stretches[order], kind="stable")]
+        free: Array = order[~self.reversed.reach(np.flatnonzero(is_stuck))[order]]
+        return free
+
+    def _lowest_first(self) -> Array:
+        waiting, order = view(self.degrees), array("i")
+        bounds, children = view(self.reversed.bounds), view(self.reversed.targets)
+        ready = (self.degrees == 0).nonzero()[0].tolist()
         while ready:
             node = heappop(ready)
             order.append(node)
             for child in children[bounds[node] : bounds[node + 1]]:
-                waiting[child] -= 1
-                if not waiting[child]:
+                left = waiting[child] = waiting[child] - 1
+                if not left:
                     heappush(ready, child)
-        found = np.array(order, np.int64)
-        if len(found) < len(self):
-            found = found[~self.reversed.reach(np.flatnonzero(waiting))[found]]
-        return found
+        return np.array(order, np.int32)
 
     def places_in(self, order: Array) -> Array:
         """Each node's place in a topological order; those left out follow, in their own order."""
@@ -233,27 +276,23 @@ class Edges:
         return Edges.from_pairs(count, sources[keep], targets[keep])
 
 
-class Forest:
-    """Each node under its highest target below itself: a quick, one-sided test of ancestry."""
+def _repeats(sources: Array, targets: Array) -> Array:
+    """Each edge that repeats another, as one number. Sorting puts the two side by side."""
+    if not len(sources):
+        return np.zeros(0, np.int64)
+    # Cut to 32 bits they sort much sooner, and that nearly always shows that there are none.
+    local = (sources - sources[0]).view(np.uint32)
+    keys = targets.view(np.uint32) << np.uint32(int(local[-1]).bit_length()) | local
+    if len(distinct_numbers(keys)) == len(keys):
+        return np.zeros(0, np.int64)
+    keys = np.sort(sources.astype(np.int64) << 32 | targets.view(np.uint32))
+    keys = keys[1:][keys[1:] == keys[:-1]]
+    present: Array = keys[keys.astype(np.int32) >= 0]
+    return present
 
-    def __init__(self, edges: Edges) -> None:
-        count = len(edges)
-        self.parents = edges.highest_targets(lambda own, other: np.where(other < own, other, -1))
-        # The last slot, which index -1 reaches, is the parent of all roots.
-        parents, sizes = view(self.parents), [1] * (count + 1)
-        for node in range(count - 1, -1, -1):
-            sizes[parents[node]] += sizes[node]
-        self._sizes = np.array(sizes, np.uint32)
-        # Numbered depth first, a node's subtree is the run of numbers that starts with its own.
-        self._entries = np.zeros(count + 1, np.uint32)
-        entries, free = view(self._entries), view(np.ones(count + 1, np.uint32))
-        for node, parent in enumerate(parents):
-            entry = entries[node] = free[parent]
-            free[node], free[parent] = entry + 1, entry + sizes[node]
 
-    def contains(self, ancestors: Array, nodes: Array) -> Array:
-        """Whether each node is its ancestor or lies under it."""
-        # The entries are unsigned, so one before the ancestor's wraps around, and is too large.
-        depth = self._entries.take(nodes) - self._entries.take(ancestors)
-        found: Array = depth < self._sizes.take(ancestors)
-        return found
+def sparse() -> Any:
+    """`scipy.sparse`, which is slow to import."""
+    with without_blas_threads():
+        import scipy.sparse.csgraph
+    return scipy.sparse

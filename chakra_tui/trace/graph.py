@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.bulk import Array, distinct_numbers
 from chakra_tui.schema.messages import Message
 from chakra_tui.trace.edges import Edges
 from chakra_tui.words import Word
+from chakra_tui.workers.threads import map_in_threads
 
 _CHUNK = 1 << 16
 
@@ -63,7 +64,8 @@ class IdIndex:
         if span <= min(8 * len(self), 16 * len(ids)):
             table = np.full(span + 1, -1, np.int32)
             table[(self.ids - self.ids[0]).view(np.int64)] = self.rows
-        for start in range(0, len(ids), _CHUNK):
+
+        def look_up(start: int) -> None:
             chunk = ids[start : start + _CHUNK]
             if table is not None:
                 found = table.take(np.minimum(chunk - self.ids[0], np.uint64(span)).view(np.int64))
@@ -71,6 +73,8 @@ class IdIndex:
                 keys = np.minimum(self.ids.searchsorted(chunk), len(self) - 1)
                 found = np.where(self.ids[keys] == chunk, self.rows[keys], -1)
             result[start : start + _CHUNK] = found
+
+        map_in_threads(look_up, range(0, len(ids), _CHUNK))
         return result
 
     def key_of(self, node_id: int) -> int | None:
@@ -113,13 +117,7 @@ class Graph:
         return self.data if dependency is Dependency.DATA else self.ctrl
 
     def parents(self, row: int) -> Array:
-        return _distinct(self.data[row], self.ctrl[row])
+        return distinct_numbers(np.append(self.data[row], self.ctrl[row]))
 
     def dependents(self, row: int) -> Array:
-        return _distinct(self.data.reversed[row], self.ctrl.reversed[row])
-
-
-def _distinct(first: Array, second: Array) -> Array:
-    rows = np.sort(np.concatenate([first, second]))
-    found: Array = rows[np.diff(rows, prepend=-1) != 0]
-    return found
+        return distinct_numbers(np.append(self.data.reversed[row], self.ctrl.reversed[row]))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.bulk import Array, distinct_numbers
 
 
 class Busy:
@@ -48,7 +48,7 @@ class Busy:
         return found
 
     def without(self, other: "Busy") -> "Busy":
-        marks = np.unique(np.concatenate([self.starts, self.ends, other.starts, other.ends]))
+        marks = distinct_numbers(np.concatenate([self.starts, self.ends, other.starts, other.ends]))
         starts, ends = marks[:-1], marks[1:]
         kept = (self.within(starts, ends) > 0) & (other.within(starts, ends) == 0)
         return Busy(starts[kept], ends[kept])

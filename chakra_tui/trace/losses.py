@@ -5,8 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from chakra_tui import text
-from chakra_tui.schema.bulk import Array
-from chakra_tui.trace.edges import view
+from chakra_tui.schema.bulk import Array, distinct_numbers, view
 from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.origin import Damage, DamageKind, Loss
@@ -112,7 +111,7 @@ class Losses:
         parents, rows = self._absent_parents
         low, high = np.array(span, np.uint64)
         naming = rows[parents.searchsorted(low) : parents.searchsorted(high, "right")]
-        found: Array = trace.ids[np.unique(naming)]
+        found: Array = trace.ids[distinct_numbers(naming)]
         return found
 
 

@@ -1,7 +1,7 @@
 """Predicts whether ASTRA-sim finishes, stalls or aborts, and why."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +13,11 @@ from chakra_tui.consumers.astra.configuration import Configuration
 from chakra_tui.consumers.astra.diagnosis import Chain, Link, diagnose, link
 from chakra_tui.consumers.astra.pairing import Pairing
 from chakra_tui.consumers.astra.program import Program
+from chakra_tui.consumers.astra.races import OtherRuns
 from chakra_tui.consumers.astra.simulator import DONE, Rank, RunOutcome, Simulation
 from chakra_tui.consumers.astra.timed import simulation_of
 from chakra_tui.consumers.troubles import Trouble
-from chakra_tui.progress import Progress, share, silent
+from chakra_tui.progress import Progress, part, share, silent
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.finding import Place
 from chakra_tui.trace.rankset import RankSet
@@ -116,14 +117,17 @@ def predict(
     can_race = not (configuration.replay or pairing.is_race_free)
     communicates = any(len(program.comms.nodes) for program in programs)
     others = configuration.other_networks if can_race and communicates else ()
-    runs = 1 + len(others)
-    _record(result, Simulation(programs, configuration).run(share(progress, 0, runs)))
-    for index, network in enumerate(others, 1):
-        varied = replace(configuration, network=network)
-        outcome = Simulation(programs, varied).run(share(progress, index, runs)).outcome
-        if outcome is not result.outcome:
-            result.race = Race(outcome, network.latency_ns < configuration.network.latency_ns)
-            break
+    if not others:
+        _record(result, Simulation(programs, configuration).run(progress))
+        return result
+    with OtherRuns(programs, configuration, others) as other_runs:
+        _record(
+            result, Simulation(programs, configuration).run(share(progress, 0, other_runs.turns))
+        )
+        for network, outcome in other_runs.outcomes(part(progress, 1 / other_runs.turns, 1)):
+            if outcome is not result.outcome:
+                result.race = Race(outcome, network.latency_ns < configuration.network.latency_ns)
+                break
     return result
 
 

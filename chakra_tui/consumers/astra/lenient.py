@@ -14,6 +14,7 @@ from chakra_tui.consumers.astra.program import Program
 from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.progress import Progress
 from chakra_tui.schema import messages as m
+from chakra_tui.schema.bulk import distinct_numbers
 from chakra_tui.trace.rankset import RankSet
 
 # What a real program would do with a node that the simulator fails on.
@@ -49,7 +50,7 @@ def _lenient(program: Program) -> Program | None:
         return None
     actions, comms = program.actions.copy(), program.comms
     actions[np.isin(actions, (p.SKIP, p.ROOFLINE, p.MEMORY))] = p.TIMER
-    for code in np.unique(program.fault_codes[program.fault_codes > 0]).tolist():
+    for code in distinct_numbers(program.fault_codes[program.fault_codes > 0]).tolist():
         action = _ACTIONS.get(program.faults[code - 1].trouble)
         if action is None:
             return None

@@ -15,7 +15,7 @@ from chakra_tui.consumers.astra.configuration import Configuration
 from chakra_tui.consumers.astra.program import Comms, Program
 from chakra_tui.schema import bulk
 from chakra_tui.schema import messages as m
-from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.bulk import Array, distinct_numbers
 from chakra_tui.trace.edges import Edges
 
 
@@ -39,8 +39,11 @@ def order_of(program: Program, alone: bool) -> Order:
     ends = np.ones(len(program), bool)
     ends[parents.targets] = False
     ends_on_message = np.isin(program.actions[ends], (p.SEND, p.RECV)).any()
-    harmless = not (program.actions >= p.SKIP).any() and not (
-        ends_on_message and program.upsets_statistics.any()
+    is_skipped = program.actions == p.SKIP
+    harmless = (
+        not (program.actions > p.SKIP).any()
+        and _are_gone_at_once(program, is_skipped)
+        and not (ends_on_message and program.upsets_statistics.any())
     )
     if not acyclic or alone:
         return Order(sequence, acyclic, acyclic, harmless)
@@ -49,7 +52,7 @@ def order_of(program: Program, alone: bool) -> Order:
     # The order is forced if two kinds of neighbours in it can never swap: nodes that take the
     # communication slot, and receives that compete for the same messages.
     nodes = comms.nodes[sequence]
-    in_slot = (program.slots == p.COMM_SLOT)[order].nonzero()[0]
+    in_slot = ((program.slots == p.COMM_SLOT) & ~(is_skipped & harmless))[order].nonzero()[0]
     receives = (comms.types[sequence] == m.RECV).nonzero()[0]
     keys = _codes(*(c[sequence[receives]] for c in (comms.peers, _tags(comms.tags), comms.sizes)))
     by_key = np.argsort(keys, kind="stable")
@@ -57,6 +60,18 @@ def order_of(program: Program, alone: bool) -> Order:
     first = np.append(in_slot[:-1], rivals[:-1][same])
     second = np.append(in_slot[1:], rivals[1:][same])
     return Order(sequence, True, _always_before(parents, first, second, order), harmless)
+
+
+def _are_gone_at_once(program: Program, is_skipped: Array) -> bool:
+    """Whether these nodes all end in the first pass, and a timer brings about another one, which
+    issues what they have freed."""
+    if not is_skipped.any():
+        return True
+    is_root = program.parents.degrees == 0
+    others = is_root & ~is_skipped
+    must_wait = np.isin(program.slots[others], distinct_numbers(program.slots[is_skipped])).any()
+    has_timer = (program.actions[others] == p.TIMER).any()
+    return bool(is_root[is_skipped].all() and has_timer and not must_wait)
 
 
 def _always_before(parents: Edges, first: Array, second: Array, numbers: Array) -> bool:

@@ -15,7 +15,8 @@ from chakra_tui.consumers.astra.program import Fault, Program
 from chakra_tui.consumers.astra.stretches import stretch_lengths
 from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.progress import Progress, silent
-from chakra_tui.trace.edges import Edges, view
+from chakra_tui.schema.bulk import view
+from chakra_tui.trace.edges import Edges
 from chakra_tui.words import Word
 
 WAITING, READY, RUNNING, DONE = range(4)

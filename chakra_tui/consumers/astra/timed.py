@@ -18,7 +18,7 @@ from chakra_tui.consumers.astra.program import Comms, Fault, Program
 from chakra_tui.consumers.astra.simulator import Abort, Gathering, Rank, Simulation
 from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.schema import messages as m
-from chakra_tui.trace.edges import view
+from chakra_tui.schema.bulk import view
 
 _INSTANT = Fault(
     Trouble.INSTANT_START, "takes under 1 ns, and is issued at time 0", "> current_time"

@@ -21,6 +21,9 @@ class Feeder(ABC):
     has_window: bool
     follows_ctrl_deps: bool
     promises_order: bool
+    # Whether its engine does so, and nothing else, on a sound trace that it holds whole. Such a run
+    # is then worked out without the engine.
+    takes_lowest_first = False
 
     def records(self, trace: TraceModel) -> Records:
         return records_for(trace, self.framing)

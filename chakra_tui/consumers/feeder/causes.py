@@ -8,9 +8,9 @@ import numpy as np
 
 from chakra_tui import text
 from chakra_tui.consumers.feeder.run import BLOCKED, NEVER, STATE_NAMES, UNREAD, FeedOutcome, Run
-from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.bulk import Array, distinct_numbers, view
 from chakra_tui.trace.cycles import Cycles, describe_loop
-from chakra_tui.trace.edges import Edges, view
+from chakra_tui.trace.edges import Edges
 
 MISSING, REMOVED, TWICE, ORPHANED, CYCLE = range(5)
 CAUSE_NAMES = ("missing", "removed", "listed-twice", "replaced", "cycle")
@@ -189,7 +189,7 @@ class Causes:
                 fault = int(chosen[members[0]])
                 kind, parent = int(faults.kinds[fault]), int(faults.parents[fault])
                 message = self.describe(fault)
-                others = len(np.unique(starts[members])) - 1
+                others = len(distinct_numbers(starts[members])) - 1
                 if others:
                     message += f" (likewise {text.plural(others, 'other node')})"
             else:

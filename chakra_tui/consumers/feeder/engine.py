@@ -8,7 +8,7 @@ from heapq import heappop, heappush
 
 from chakra_tui.consumers.records import Records
 from chakra_tui.errors import FeederError
-from chakra_tui.trace.edges import view
+from chakra_tui.schema.bulk import view
 
 
 class Driver(Enum):
@@ -16,7 +16,6 @@ class Driver(Enum):
 
     BY_HAND = auto()  # any order
     ORDERLY = auto()  # nodes finish after their parents
-    SERIAL = auto()  # and one at a time, all resident: only the parent that finishes last matters
 
 
 class Engine(ABC):

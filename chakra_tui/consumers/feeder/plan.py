@@ -29,7 +29,7 @@ class Plan:
             self.fixed, unfixed = graph.data.select(~loose), graph.data.select(loose)
             for record in (repeated | (unfixed.degrees > 0)).nonzero()[0].tolist():
                 self.special[record] = index.keys[unfixed[record]].tolist()
-        edges = self._edges_that_decide(driver)
+        edges = self.fixed.present if driver is Driver.BY_HAND else self.fixed.pruned
         if len(self.fixed.repeats[0]):
             edges = edges.distinct()
         self.children = edges.reversed
@@ -40,19 +40,6 @@ class Plan:
             edges.degrees + extra + np.bincount(np.concatenate(stuck), minlength=count)
         ).astype(np.int32)
         self.roots: Array = (self.waiting == 0).nonzero()[0]
-
-    def _edges_that_decide(self, driver: Driver) -> Edges:
-        edges, count = self.fixed, len(self.fixed)
-        if driver is Driver.BY_HAND:
-            return edges.present
-        dense = len(edges.targets) > 3 * count
-        if driver is Driver.SERIAL and dense and self.index.ascending:
-            sound = not len(edges.absent) and not len(edges.repeats[0])
-            if sound and len(order := edges.topological_order()) == count:
-                places = edges.places_in(order).astype(np.int32)
-                last = edges.highest_targets(lambda _, targets: places.take(targets))
-                return Edges.from_pairs(count, np.flatnonzero(last >= 0), order[last[last >= 0]])
-        return edges.pruned
 
     @cached_property
     def next_closed(self) -> Array:

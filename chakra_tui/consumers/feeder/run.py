@@ -12,6 +12,7 @@ import numpy as np
 from chakra_tui.consumers.feeder import DEFAULT_FEEDER, DEFAULT_WINDOW, FEEDERS
 from chakra_tui.consumers.feeder.base import Feeder
 from chakra_tui.consumers.feeder.engine import Driver, Engine
+from chakra_tui.consumers.feeder.shortcuts import StraightRun, straight_run
 from chakra_tui.errors import FeederError, TraceError
 from chakra_tui.progress import Progress, silent
 from chakra_tui.schema.bulk import Array
@@ -61,16 +62,41 @@ class Milestones(NamedTuple):
 class Run:
     """A whole run. Step N is the state after its first N events; step 0 is before opening."""
 
+    kinds: Array
+    subjects: Array  # a record; for a fill, the read position after it
+    # `queued[queue_ends[i - 1] : queue_ends[i]]` are the records that event i queued.
+    queued: Array
+    queue_ends: Array
+    links: dict[int, list[int]]
+    replaced: dict[int, int]
+
     def __init__(self, trace: TraceModel, settings: Settings, progress: Progress = silent) -> None:
         self.trace, self.settings = trace, settings
         self.records = settings.feeder.records(trace)
-        serial = settings.in_flight == 1 and settings.window > len(self.records)
-        driver = Driver.SERIAL if serial else Driver.ORDERLY
-        engine = settings.feeder.engine(self.records, settings.window, driver)
-        kinds, subjects, queued = bytearray(), array("i"), array("i")
         self.reason = ""
+        holds_all = settings.window > len(self.records) or not settings.feeder.has_window
+        is_serial = holds_all and settings.in_flight == 1
+        if is_serial and (straight := straight_run(settings.feeder, self.records)):
+            self._write_down(straight)
+        else:
+            self._record(
+                settings.feeder.engine(self.records, settings.window, Driver.ORDERLY), progress
+            )
+
+    def _write_down(self, run: StraightRun) -> None:
+        count = len(run.order)
+        self.outcome, self.queued = FeedOutcome.DRAINED, run.queued
+        self.kinds = np.tile(np.array([FINISH, TAKE], np.uint8), count + 1)
+        self.kinds[[0, -1]] = FILL, STOP
+        self.subjects = np.concatenate([[count], np.repeat(run.order, 2), [0]], dtype=np.int32)
+        self.queue_ends = np.repeat(run.queue_ends, 2)
+        self.links, self.replaced = {}, {}
+        self.resident, self.position, self.saw_end = 0, count, True
+
+    def _record(self, engine: Engine, progress: Progress) -> None:
+        kinds, subjects, queued = bytearray(), array("i"), array("i")
         try:
-            _drive(engine, settings, kinds, subjects, queued, progress)
+            _drive(engine, self.settings, kinds, subjects, queued, progress)
             self.outcome = FeedOutcome.STALLED if engine.resident else FeedOutcome.DRAINED
         except FeederError as error:
             self.outcome, self.reason = FeedOutcome(error.outcome), str(error)
@@ -81,12 +107,10 @@ class Run:
         kinds.append(STOP)
         subjects.append(0)
         queued.append(len(engine.queued))
-        self.kinds: Array = np.frombuffer(kinds, np.uint8)
-        # A record; for a fill, the read position after it.
-        self.subjects: Array = np.frombuffer(subjects, np.int32)
-        # `queued[queue_ends[i - 1] : queue_ends[i]]` are the records that event i queued.
-        self.queue_ends: Array = np.frombuffer(queued, np.int32)
-        self.queued: Array = np.array(engine.queued, np.int32)
+        self.kinds = np.frombuffer(kinds, np.uint8)
+        self.subjects = np.frombuffer(subjects, np.int32)
+        self.queue_ends = np.frombuffer(queued, np.int32)
+        self.queued = np.array(engine.queued, np.int32)
         self.links, self.replaced = engine.links, engine.replaced
         self.resident, self.position = engine.resident, engine.position
         self.saw_end = engine.saw_end
@@ -158,10 +182,6 @@ class Run:
         replaced = self.milestones.replaced
         np.subtract.at(change, replaced[replaced != NEVER] - 1, 1)
         return np.cumsum(change, dtype=np.int32)
-
-    def ready_counts(self) -> Array:
-        found: Array = self.queue_ends - np.cumsum(self.kinds == TAKE, dtype=np.int32)
-        return found
 
     @cached_property
     def peak_resident(self) -> int:

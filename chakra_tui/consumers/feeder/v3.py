@@ -12,8 +12,8 @@ from chakra_tui.consumers.records import Framing, Records
 from chakra_tui.consumers.troubles import Trouble, damage_trouble
 from chakra_tui.errors import FeederError
 from chakra_tui.schema import values, wire
+from chakra_tui.schema.bulk import view
 from chakra_tui.schema.messages import PARSE_ERRORS, Message, Node
-from chakra_tui.trace.edges import view
 
 
 def _parse(body: bytes, is_first: bool) -> tuple[Message, None]:
@@ -39,6 +39,7 @@ class V3Feeder(Feeder):
     has_window = False
     follows_ctrl_deps = True
     promises_order = False
+    takes_lowest_first = True
 
     def engine(self, records: Records, window: int, driver: Driver) -> Engine:
         return V3Engine(records)

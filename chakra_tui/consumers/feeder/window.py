@@ -14,8 +14,8 @@ from chakra_tui.consumers.feeder.engine import Driver, Engine
 from chakra_tui.consumers.feeder.plan import plan_for
 from chakra_tui.consumers.records import Framing, Records
 from chakra_tui.schema import values, wire
+from chakra_tui.schema.bulk import view
 from chakra_tui.schema.messages import PARSE_ERRORS, Message, Node
-from chakra_tui.trace.edges import view
 
 
 def _parse(body: bytes, is_first: bool) -> tuple[Message | None, int | None]:
@@ -48,6 +48,7 @@ class WindowFeeder(Feeder):
     has_window = True
     follows_ctrl_deps = False
     promises_order = True
+    takes_lowest_first = True
 
     def engine(self, records: Records, window: int, driver: Driver) -> Engine:
         return WindowEngine(records, window, driver)
@@ -130,6 +131,10 @@ class WindowEngine(Engine):
     @property
     def wants_fill(self) -> bool:
         return not self.saw_end and len(self.queue) < self._window
+
+    @property
+    def has_orphans(self) -> bool:
+        return self._first_orphan < self._count
 
     def _orphan_unread_children(self, record: int) -> None:
         if self._all_children is None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.bulk import Array, distinct_numbers
 from chakra_tui.trace.model import HAS_IO, TraceModel
 
 STEP = "ProfilerStep#"
@@ -23,7 +23,7 @@ def has_sound_calls(trace: TraceModel) -> bool:
         return False
     ctrl = trace.graph.ctrl
     # One absent caller of many nodes is a lost record, and says nothing against the rest.
-    absent = len(np.unique(trace.ctrl_deps.ids[ctrl.absent]))
+    absent = len(distinct_numbers(trace.ctrl_deps.ids[ctrl.absent]))
     broken = absent + np.count_nonzero(ctrl.targets == ctrl.sources)
     return bool(len(ctrl.present.targets) and broken <= max(_MOST_BROKEN * len(ctrl.targets), 1))
 

@@ -1,0 +1,57 @@
+"""What a feeder does with a sound trace, one node at a time, without making every call."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from chakra_tui.consumers.feeder.base import Feeder
+from chakra_tui.consumers.feeder.engine import Driver
+from chakra_tui.consumers.feeder.v3 import refusal_of
+from chakra_tui.consumers.feeder.window import WindowEngine
+from chakra_tui.consumers.records import Records
+from chakra_tui.progress import Progress
+from chakra_tui.schema.bulk import Array
+
+
+class StraightRun(NamedTuple):
+    order: Array  # in which the records are taken, each finished before the next
+    queued: Array  # the records, in the order in which they become ready
+    queue_ends: Array  # how many those are after opening, and after each finish
+
+
+def straight_run(feeder: Feeder, records: Records) -> StraightRun | None:
+    """Of a feeder that has read the whole file. None unless it plainly drains."""
+    graph = records.graph
+    if not (graph.index.ascending and len(records) and feeder.takes_lowest_first):
+        return None
+    if not graph.has_sound_data_edges if feeder.has_window else refusal_of(records):
+        return None
+    edges = graph.essential if feeder.follows_ctrl_deps else graph.data
+    order = edges.topological_order().astype(np.int32)
+    if len(order) < len(records):
+        return None
+    # A record is queued when the last of its parents finishes.
+    if edges.points_backwards:
+        freed_at = edges.highest_targets()
+    else:
+        places = edges.places_in(order).astype(np.int32)
+        freed_at = edges.highest_targets(lambda _, targets: places.take(targets))
+    queued = np.argsort(freed_at, kind="stable").astype(np.int32)
+    ends = np.cumsum(np.bincount(freed_at + 1, minlength=len(order) + 1), dtype=np.int32)
+    return StraightRun(order, queued, ends)
+
+
+def outlasts_its_window(records: Records, window: int, progress: Progress) -> bool:
+    """Whether ETFeeder reads a sound trace to its end before it forgets a parent that is still
+    needed. From there on, nothing can stop it."""
+    if len(records) < window:
+        return True
+    engine = WindowEngine(records, window, Driver.ORDERLY)
+    engine.open()
+    while engine.queue and not (engine.saw_end or engine.has_orphans):
+        key = engine.take()
+        engine.free_children(key)
+        if engine.remove(key):
+            engine.fill()
+        progress(engine.position / len(records))
+    return engine.saw_end and not engine.has_orphans

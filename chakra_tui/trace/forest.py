@@ -1,0 +1,54 @@
+"""A quick, one-sided test of ancestry."""
+
+import numpy as np
+
+from chakra_tui.schema.bulk import Array, view
+
+
+class Forest:
+    """Numbered depth first, a node's subtree is the run of numbers that starts with its own.
+
+    Most nodes hang under the one before them. NumPy numbers each such chain at once, and Python
+    goes only from chain to chain.
+    """
+
+    def __init__(self, parents: Array) -> None:
+        """Each parent is lower than its node; -1 stands for none."""
+        self.parents = parents
+        # Slot 0 is the parent of all roots, so node i has slot i + 1.
+        above = np.append(np.int32(-1), parents + 1)
+        slots = np.arange(len(above), dtype=np.int32)
+        opens = (above != slots - 1) | (slots == 0)
+        heads, chain_of = slots[opens], np.cumsum(opens, dtype=np.int32) - 1
+        ends, hooks = np.append(heads[1:], np.int32(len(above))), above[heads[1:]]
+        upper_chains = view(np.append(np.int32(0), chain_of[hooks]))
+
+        totals = ends - heads
+        total = view(totals)
+        for chain in range(len(heads) - 1, 0, -1):
+            total[upper_chains[chain]] += total[chain]
+        hanging = np.bincount(hooks, totals[1:], len(above)).astype(np.int32)
+        # A subtree is the rest of its chain, with all that hangs from that.
+        before = np.append(np.int32(0), np.cumsum(hanging + 1, dtype=np.int32))
+        sizes = before[ends][chain_of] - before[:-1]
+
+        # The chains that hang from a node fill the end of its run, one after another.
+        by_hook = np.argsort(hooks, kind="stable")
+        hooks, lengths = hooks[by_hook], totals[1:][by_hook]
+        all_up_to_hook = (before[1:] - slots - 1)[hooks]
+        from_the_end = all_up_to_hook - (np.cumsum(lengths, dtype=np.int32) - lengths)
+        firsts = np.zeros(len(heads), np.int32)
+        firsts[by_hook + 1] = hooks - heads[chain_of[hooks]] + sizes[hooks] - from_the_end
+        first = view(firsts)
+        for chain in range(1, len(heads)):
+            first[chain] += first[upper_chains[chain]]
+        entries = (firsts - heads)[chain_of] + slots
+        # Slot 0 goes last, where index -1 reaches it.
+        self._entries, self._sizes = (np.roll(x, -1).view(np.uint32) for x in (entries, sizes))
+
+    def contains(self, ancestors: Array, nodes: Array) -> Array:
+        """Whether each node is its ancestor or lies under it."""
+        # The entries are unsigned, so one before the ancestor's wraps around, and is too large.
+        depth = self._entries.take(nodes) - self._entries.take(ancestors)
+        found: Array = depth < self._sizes.take(ancestors)
+        return found
