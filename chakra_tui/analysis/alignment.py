@@ -14,11 +14,12 @@ _ANCHOR = 4
 
 def scattered(numbers: Array) -> Array:
     """Scatters the bits, so that sums of different numbers hardly ever agree."""
-    mixed = (numbers.astype(np.int64).view(np.uint64) + np.uint64(3)) * np.uint64(
-        0x9E3779B97F4A7C15
-    )
-    found: Array = (mixed ^ mixed >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
-    return found
+    mixed: Array = numbers.astype(np.int64).view(np.uint64)
+    mixed += np.uint64(3)
+    mixed *= np.uint64(0x9E3779B97F4A7C15)
+    mixed ^= mixed >> np.uint64(31)
+    mixed *= np.uint64(0xBF58476D1CE4E5B9)
+    return mixed
 
 
 def pair_leftovers(partners: Array, keys_a: Array, keys_b: Array) -> None:

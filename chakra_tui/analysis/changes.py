@@ -51,14 +51,14 @@ _DEVICE_NUMBER = r"""(?<=['"])([a-z]+):[0-9]+(?=['"])"""
 _INCIDENTAL = re.compile(f"{_TENSOR_IDS}|{_DEVICE_NUMBER}")
 
 
-def canonical(body: bytes) -> Message:
+def _canonical(body: bytes) -> Message:
     """A SlimNode whose parts are the same bytes wherever they hold the same values."""
     return SlimNode.FromString(Node.FromString(body).SerializeToString())
 
 
 def node_changes(body_a: bytes, body_b: bytes, has_op_info: bool) -> list[FieldDifference]:
     """But for their dependencies, which only the pairing of all nodes can judge."""
-    a, b = canonical(body_a), canonical(body_b)
+    a, b = _canonical(body_a), _canonical(body_b)
     own = [_own_fields(a), _own_fields(b)]
     for side, parts in (("inputs", (a.inputs, b.inputs)), ("outputs", (a.outputs, b.outputs))):
         encoded = [b"".join(each) for each in parts]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chakra_tui.analysis.basis import Basis, Model, Played
-from chakra_tui.analysis.paths import longest_chains, usable_edges
+from chakra_tui.analysis.paths import heaviest_chain, longest_chains, usable_edges
 from chakra_tui.analysis.schedule import (
     LANE_KINDS,
     NEVER,
@@ -76,19 +76,13 @@ def critical_path(
         weights = (schedule.ends - schedule.starts) // 1000
     elif schedule:
         weights = _recorded_weights(trace, schedule, edges, order, part(progress, 0.3, 0.5))
-    listed = weights.tolist()
-    before = longest_chains(edges, order, listed, part(progress, 0.5, 0.75))
-    after = longest_chains(edges.reversed, order[::-1], listed, part(progress, 0.75, 1))
-    length = max(before)
-    dtype = np.int64 if length < 2**62 else object
-    finishes = np.array(before, dtype)
-    slack = length - finishes - np.array(after, dtype) + weights.astype(dtype)
-    rows, bounds, targets = [before.index(length)], view(edges.bounds), view(edges.targets)
-    while parents := targets[bounds[rows[-1]] : bounds[rows[-1] + 1]]:
-        rows.append(max(parents, key=before.__getitem__))
+    finishes = longest_chains(edges, order, weights, part(progress, 0.5, 0.75))
+    after = longest_chains(edges.reversed, order[::-1], weights, part(progress, 0.75, 1))
+    length = int(finishes.max())
+    slack = length - finishes - after + weights.astype(after.dtype)
     untimed = untimed_work(trace) if basis in (Basis.STREAMS, Basis.REPLAY) else []
     untimed = [kind for kind in untimed if kind is not LaneKind.CPU]
-    path = np.array(rows[::-1])
+    path = heaviest_chain(edges, finishes)
     return CriticalPath(basis, statement, length, untimed, path, durations, finishes, slack)
 
 
@@ -129,9 +123,9 @@ DELAY = "(delay before a start)"
 
 
 def contributors(
-    trace: TraceModel, path: CriticalPath, progress: Progress = silent
+    trace: TraceModel, path: CriticalPath, progress: Progress = silent, most: int | None = None
 ) -> list[Contributor]:
-    """The largest first. They add up to the path's length."""
+    """The largest first. All of them add up to the path's length."""
     rows = path.rows
     if not len(rows):
         return []
@@ -147,6 +141,8 @@ def contributors(
         return_counts=True,
     )
     totals = sums(codes, own[heaviest_first], len(counts))
+    largest = np.argsort(-totals, kind="stable")[:most]
+    firsts, counts, totals = firsts[largest], counts[largest], totals[largest]
     found = [
         Contributor(
             names.distinct[names.codes[row]],
@@ -162,4 +158,4 @@ def contributors(
     delays = added - own
     delayed = int(np.count_nonzero(delays))
     found.append(Contributor(DELAY, None, delayed, int(delays.sum()), int(rows[delays.argmax()])))
-    return sorted((each for each in found if each.micros), key=lambda each: -each.micros)
+    return sorted((each for each in found if each.micros), key=lambda each: -each.micros)[:most]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from hashlib import blake2b
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +10,14 @@ from chakra_tui.analysis.alignment import align, pair_leftovers, scattered
 from chakra_tui.analysis.changes import (
     FieldDifference,
     Weight,
-    canonical,
     header_changes,
     node_changes,
 )
+from chakra_tui.analysis.fingerprints import fingerprints
 from chakra_tui.analysis.paths import NodeBrief, brief, longest_chains, usable_edges
 from chakra_tui.progress import Progress, part, silent
-from chakra_tui.schema import storage, values
-from chakra_tui.schema.bulk import Array, view
+from chakra_tui.schema import values
+from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import Header
 from chakra_tui.trace.edges import Edges
 from chakra_tui.trace.graph import Dependency
@@ -155,26 +154,10 @@ def _mapped(partners: Array, rows: Array) -> Array:
     return np.where(rows < 0, -1, np.where(partners[rows] < 0, -2, partners[rows]))
 
 
-def _digest(data: bytes) -> bytes:
-    """Unlike `hash`, the same in every process, and with it the pairing."""
-    return blake2b(data, digest_size=8).digest()
-
-
 class _Side:
     def __init__(self, trace: TraceModel, progress: Progress) -> None:
         self.trace = trace
-        names, contents = bytearray(), bytearray()
-        flags = view(trace.flags)
-        for row, record in trace.records(progress=progress):
-            n = canonical(body(record))
-            name = n.name.encode()
-            numbers = b"%d %d" % (n.type, n.start_time_micros)
-            parts = (name, numbers, b"".join(n.inputs), b"".join(n.outputs), *sorted(n.attr))
-            if flags[row] & HAS_OP_INFO:
-                parts += (storage.op_info(body(record)).SerializeToString(),)
-            names += _digest(name)
-            contents += _digest(b"\xff\0".join(parts))
-        self.names, self.timeless = (np.frombuffer(each, np.int64) for each in (names, contents))
+        self.names, self.timeless = fingerprints(trace, progress)
         self.contents = (scattered(self.timeless) + trace.durations).view(np.int64)
 
     def has_own_id(self) -> Array:
@@ -188,7 +171,7 @@ class _Side:
     def structural_order(self) -> Array:
         """An order that follows from the graph alone, whatever the order in the file."""
         edges, order, _ = usable_edges(self.trace)
-        depths = np.array(longest_chains(edges, order, [1] * len(edges)))
+        depths = longest_chains(edges, order, np.ones(len(edges), np.int64))
         # Each round mixes the neighbours' colours into a node's, which tells like nodes apart.
         colours, graph = self.contents, self.trace.graph
         for _ in range(4):
@@ -256,10 +239,21 @@ def _completed(
     return partners
 
 
+def _are_alike(mine: Edges, theirs: Edges, partners: Array) -> bool:
+    """As between two runs of one program: row for row the same."""
+    return (
+        np.array_equal(partners, np.arange(len(theirs)))
+        and np.array_equal(mine.bounds, theirs.bounds)
+        and np.array_equal(mine.targets, theirs.targets)
+    )
+
+
 def _relinked(a: TraceModel, b: TraceModel, partners: Array, dependency: Dependency) -> Array:
     """A mask of the rows of a whose partners have other parents."""
     mine, theirs = a.graph.edges(dependency), b.graph.edges(dependency)
     paired = (partners >= 0).nonzero()[0]
+    if _are_alike(mine, theirs, partners):
+        return np.zeros(len(a), bool)
 
     def differ(before: Array, after: Array) -> Array:
         found = np.zeros(len(a), bool)

@@ -1,6 +1,8 @@
 """The longest chains, the shortest path between two nodes, and a node's neighbourhood."""
 
-from dataclasses import dataclass
+from array import array
+from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, silent
 from chakra_tui.schema import bulk
 from chakra_tui.schema.bulk import Array, distinct_numbers, view
+from chakra_tui.trace import scan
 from chakra_tui.trace.edges import Edges, sparse
 from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import TraceModel
@@ -25,27 +28,61 @@ def usable_edges(trace: TraceModel) -> tuple[Edges, Array, str]:
 
 
 def longest_chains(
-    edges: Edges, order: Array, weights: list[int], progress: Progress = silent
-) -> list[int]:
-    """For each node, the heaviest chain of targets that ends in it, its own weight included."""
-    totals, bounds, targets = list(weights), view(edges.bounds), view(edges.targets)
-    total_of = totals.__getitem__
-    for start in range(0, len(order), 1 << 14):
-        progress(start / len(order))
-        for node in order[start : start + (1 << 14)].tolist():
-            if parents := targets[bounds[node] : bounds[node + 1]]:
-                totals[node] += max(map(total_of, parents))
+    edges: Edges, order: Array, weights: Array, progress: Progress = silent
+) -> Array:
+    """For each node, the heaviest chain of targets that ends in it, its own weight included.
+
+    Most nodes wait only for the one before them. NumPy adds up each such run, and Python goes
+    only from run to run. The totals are Python integers where 64 bits might overflow.
+    """
+    totals = weights.astype(np.int64 if weights.sum(dtype=np.float64) < 2**61 else object)
+    if not np.array_equal(order, np.arange(len(edges))):
+        own = edges.of_nodes(order)
+        edges = Edges(own.bounds, edges.places_in(order).astype(np.int32)[own.targets])
+    edges = edges.without_implied()
+    goes_on = (edges.degrees == 1) & (edges.highest_targets() == np.arange(len(order)) - 1)
+    heads, run_of = np.flatnonzero(~goes_on), np.cumsum(~goes_on) - 1
+    sums, joins = np.cumsum(totals[order]), edges.of_nodes(heads)
+    # A node's total is its run's base, plus its place in `sums`.
+    bases = (totals[order[heads]] - sums[heads]).tolist()
+    bounds, runs, reached = (
+        view(joins.bounds),
+        view(run_of[joins.targets]),
+        sums[joins.targets].tolist(),
+    )
+    for run in range(len(heads)):
+        if not run & 0x3FFF:
+            progress(run / len(heads))
+        if (low := bounds[run]) < (high := bounds[run + 1]):
+            bases[run] += max(map(add, map(bases.__getitem__, runs[low:high]), reached[low:high]))
+    totals[order] = np.array(bases, totals.dtype)[run_of] + sums
     return totals
 
 
-def dependency_path(trace: TraceModel, waiter: int, awaited: int) -> list[int]:
+def heaviest_chain(edges: Edges, totals: Array) -> Array:
+    """The nodes behind the largest of `longest_chains`; of equal parents, the first listed."""
+    have, reached = np.flatnonzero(edges.degrees), totals[edges.targets]
+    heaviest = np.maximum.reduceat(reached, edges.bounds[have])
+    best = np.flatnonzero(reached == np.repeat(heaviest, edges.degrees[have]))
+    previous = np.full(len(edges), -1, np.int32)
+    previous[have] = edges.targets[best[best.searchsorted(edges.bounds[have])]]
+    return _followed(previous, int(totals.argmax()))[::-1]
+
+
+def _followed(following: Array, node: int) -> Array:
+    """The nodes from this one on, up to one that points below zero."""
+    chain, next_of = array("i"), view(following)
+    while node >= 0:
+        chain.append(node)
+        node = next_of[node]
+    return np.array(chain, np.int64)
+
+
+def dependency_path(trace: TraceModel, waiter: int, awaited: int) -> Array:
     """The fewest rows that lead from `awaited` to `waiter`; empty if it does not wait for it."""
     edges = trace.graph.data.present.union(trace.graph.ctrl.present)
-    towards_waiter = view(sparse().csgraph.breadth_first_order(edges.matrix(), waiter)[1])
-    rows = [awaited]
-    while rows[-1] != waiter and rows[-1] >= 0:
-        rows.append(towards_waiter[rows[-1]])
-    return rows if rows[-1] == waiter else []
+    rows = _followed(sparse().csgraph.breadth_first_order(edges.matrix(), waiter)[1], awaited)
+    return rows if rows[-1] == waiter else rows[:0]
 
 
 def neighbourhood(trace: TraceModel, row: int, depth: int) -> Array:
@@ -71,8 +108,7 @@ def row_of(trace: TraceModel, node_id: int) -> int:
     return row
 
 
-@dataclass(frozen=True)
-class NodeBrief:
+class NodeBrief(NamedTuple):
     id: int
     name: str
     type: int
@@ -84,5 +120,15 @@ def brief(trace: TraceModel, row: int) -> NodeBrief:
     return NodeBrief(node_id, trace.name(row), node_type, int(trace.durations[row]))
 
 
-def link_between(trace: TraceModel, parent: int, child: int) -> Dependency:
-    return Dependency.DATA if parent in trace.graph.data[child] else Dependency.CONTROL
+def briefs(trace: TraceModel, rows: Array, durations: Array | None = None) -> list[NodeBrief]:
+    """`durations`, by row, replace the trace's."""
+    micros = (trace.durations if durations is None else durations)[rows].tolist()
+    ids, types = trace.ids[rows].tolist(), trace.types[rows].tolist()
+    columns = zip(ids, scan.names_of(trace, rows), types, micros, strict=True)
+    return list(map(NodeBrief._make, columns))
+
+
+def links_along(trace: TraceModel, rows: Array) -> list[Dependency]:
+    """By which list each row but the first waits for the one before it."""
+    is_data = trace.graph.data.has(rows[1:], rows[:-1])
+    return list(map((Dependency.CONTROL, Dependency.DATA).__getitem__, is_data.tolist()))

@@ -9,10 +9,11 @@ import numpy as np
 from chakra_tui import text
 from chakra_tui.analysis.basis import Basis, Model, Played
 from chakra_tui.analysis.paths import longest_chains, usable_edges
-from chakra_tui.consumers.astra.compiler import timers_only
+from chakra_tui.consumers.astra.compiler import slots_of, timers_only
 from chakra_tui.consumers.astra.configuration import Configuration
+from chakra_tui.consumers.astra.program import NO_SLOT
 from chakra_tui.consumers.astra.simulator import Simulation
-from chakra_tui.progress import Progress, silent
+from chakra_tui.progress import Progress, part, silent
 from chakra_tui.schema import messages as m
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.edges import Edges
@@ -63,6 +64,7 @@ class Schedule:
 
 
 _known: WeakKeyDictionary[TraceModel, dict[Basis, Schedule]] = WeakKeyDictionary()
+_stream_orders: WeakKeyDictionary[TraceModel, tuple[Edges, Array, str]] = WeakKeyDictionary()
 
 
 def supported(trace: TraceModel, progress: Progress = silent) -> list[Basis]:
@@ -162,6 +164,12 @@ def _recorded(trace: TraceModel, progress: Progress) -> Schedule:
 
 def in_stream_order(trace: TraceModel, progress: Progress) -> tuple[Edges, Array, str]:
     """As `usable_edges`, with an edge from each kernel to the one before it on its stream."""
+    if trace not in _stream_orders:
+        _stream_orders[trace] = _chain_streams(trace, progress)
+    return _stream_orders[trace]
+
+
+def _chain_streams(trace: TraceModel, progress: Progress) -> tuple[Edges, Array, str]:
     edges, order, left_out = usable_edges(trace)
     streams, devices = streams_of(trace, progress), devices_of(trace, progress)
     found = chained(edges, streams, devices, trace.ids, edges.places_in(order), len(order))
@@ -179,22 +187,37 @@ def _streams(trace: TraceModel, progress: Progress) -> Schedule:
         durations[twice.rows] = np.rint(waited * (1 - twice.micros / waited.sum()))
         statement += f" It leaves out {text.duration(twice.micros)} that two threads both count."
     starts, ends = np.full((2, len(trace)), NEVER)
-    ends[order] = np.array(longest_chains(edges, order, durations.tolist(), progress))[order] * 1000
+    ends[order] = longest_chains(edges, order, durations, progress)[order] * 1000
     starts[order] = ends[order] - durations[order] * 1000
     return Schedule(Basis.STREAMS, f"{statement} {left_out}".strip(), starts, ends)
 
 
 def _replay(trace: TraceModel, progress: Progress) -> Schedule:
-    edges, _, left_out = usable_edges(trace)
+    edges, order, left_out = usable_edges(trace)
+    # The simulator gives a node without a duration 1 ns.
+    lengths = np.maximum(trace.durations.astype(np.int64) * 1000, 1)
+    starts = (longest_chains(edges, order, lengths, part(progress, 0, 0.2)) - lengths).astype(
+        np.int64
+    )
+    if len(order) < len(trace) or _queue_for_a_slot(slots_of(trace), starts, starts + lengths):
+        starts = _simulated_starts(trace, edges, part(progress, 0.2, 1))
+    statement = f"ASTRA-sim's replay schedule, not a recording. {left_out}".strip()
+    return Schedule(Basis.REPLAY, statement, starts, np.where(starts < 0, NEVER, starts + lengths))
+
+
+def _queue_for_a_slot(slots: Array, starts: Array, ends: Array) -> bool:
+    """Whether two nodes would hold one slot at once. If not, each starts as soon as it is ready."""
+    rows = np.flatnonzero(slots != NO_SLOT)
+    rows = rows[np.lexsort((starts[rows], slots[rows]))]
+    earlier, later = rows[:-1], rows[1:]
+    return bool(((slots[earlier] == slots[later]) & (starts[later] < ends[earlier])).any())
+
+
+def _simulated_starts(trace: TraceModel, edges: Edges, progress: Progress) -> Array:
     order = np.argsort(trace.ids, kind="stable")
     numbers = np.argsort(order)
     parents = edges if trace.graph.index.ascending else edges.renumbered(numbers, len(trace))
     program = timers_only(trace, order, parents)
     simulation = Simulation([program], Configuration(replay=True, records_times=True)).run(progress)
-    starts = np.array(simulation.ranks[0].starts, np.int64)[numbers]
-    # The simulator gives a node without a duration 1 ns.
-    ends = np.where(
-        starts < 0, NEVER, starts + np.maximum(trace.durations.astype(np.int64) * 1000, 1)
-    )
-    statement = f"ASTRA-sim's replay schedule, not a recording. {left_out}".strip()
-    return Schedule(Basis.REPLAY, statement, starts, ends)
+    starts: Array = np.array(simulation.ranks[0].starts, np.int64)[numbers]
+    return starts

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from operator import itemgetter
 
 from chakra_tui import text
 from chakra_tui.analysis.paths import NodeBrief
@@ -21,16 +22,12 @@ def table(
     """Columns are aligned to the right, but for those in `left`. Column `wraps` gives way."""
     if takes_escapes(sys.stdout) and len(rows) <= _MOST_FITTED_ROWS:
         return _fitted(heading, rows, left, wraps)
-    widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
-
-    def line(cells: Sequence[str]) -> str:
-        padded = [
-            cell.ljust(width) if index in left else cell.rjust(width)
-            for index, (cell, width) in enumerate(zip(cells, widths, strict=True))
-        ]
-        return "  ".join(padded).rstrip()
-
-    return [paint(line(heading), BOLD), *map(line, rows)]
+    widths = [
+        max(map(len, map(itemgetter(index), (heading, *rows)))) for index in range(len(heading))
+    ]
+    template = "  ".join(f"%{'-' * (index in left)}{width}s" for index, width in enumerate(widths))
+    first, *others = ((template % tuple(cells)).rstrip() for cells in (heading, *rows))
+    return [paint(first, BOLD), *others]
 
 
 def _fitted(
@@ -57,16 +54,20 @@ def _fitted(
     return [line.rstrip() for line in drawn.get().splitlines()]
 
 
+def durations(micros: Sequence[int]) -> list[str]:
+    """In a long column, most are like another."""
+    words = {each: text.duration(each) for each in set(micros)}
+    return list(map(words.__getitem__, micros))
+
+
 def node_table(nodes: Sequence[NodeBrief], heading: str, notes: Sequence[str]) -> list[str]:
     """With a note on each node in the first column."""
-    rows = [
-        (
-            note,
-            str(node.id),
-            type_name(node.type),
-            text.duration(node.duration_micros),
-            text.clip(node.name, 80),
-        )
-        for note, node in zip(notes, nodes, strict=True)
-    ]
+    columns = (
+        notes,
+        [str(node.id) for node in nodes],
+        [type_name(node.type) for node in nodes],
+        durations([node.duration_micros for node in nodes]),
+        [text.clip(node.name, 80) for node in nodes],
+    )
+    rows = list(zip(*columns, strict=True))
     return table((heading, "id", "type", "duration", "name"), rows, left=(2, 4), wraps=4)

@@ -9,8 +9,6 @@ from chakra_tui.present.notices import notices_json
 from chakra_tui.schema.messages import type_name
 from chakra_tui.service.paths import CriticalPathResult, NeighboursResult, WhyResult
 
-LISTED_CONTRIBUTORS = 100
-
 
 def length_words(path: CriticalPath) -> str:
     length = f"{'at least ' if path.untimed else ''}{text.duration(path.length or 0)}"
@@ -46,21 +44,21 @@ def critical_path_json(result: CriticalPathResult, with_slack: bool) -> Json:
                 "nodes": each.nodes,
                 "micros": each.micros,
             }
-            for each in result.contributors[:LISTED_CONTRIBUTORS]
+            for each in result.contributors
         ],
-        "path": [node_json(node) | {"finish_micros": finish} for node, finish in result.steps()],
+        "path": list(map(node_json, result.nodes())),
     }
+    for node, finish in zip(found["path"], result.finishes(), strict=True):
+        node["finish_micros"] = finish
     if with_slack:
         found["slack"] = [{"id": node, "slack_micros": slack} for node, slack in result.slack()]
     return found | notices_json(result.notices)
 
 
 def why_json(result: WhyResult) -> Json:
-    path = []
-    for step in result.steps:
-        path.append(node_json(step.node))
-        if step.through:
-            path[-1]["through"] = step.through.value
+    path = list(map(node_json, result.nodes()))
+    for node, link in zip(path[1:], result.links, strict=True):
+        node["through"] = link.value
     return {"waits": bool(path), "path": path} | notices_json(result.notices)
 
 

@@ -189,7 +189,7 @@ class Cycle(Rule):
             who, through = "ASTRA-sim never issues", "control dependencies, at least in part"
 
         def blocked(starts: Array) -> str:
-            return f"{who} {text.plural(int(edges.reversed.reach(starts).sum()), 'node')}"
+            return f"{who} {text.plural(int(edges.leading_to(starts).sum()), 'node')}"
 
         if len(own):
             fault = f"node {trace.ids[own[0]]} has a {variant.name} dependency on itself"

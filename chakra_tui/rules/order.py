@@ -15,10 +15,9 @@ from chakra_tui.rules.graph import closing_control_edges
 from chakra_tui.rules.repair import Repair, RepairWishes
 from chakra_tui.rules.rule import ASTRA_SIM, BOTH, ETFEEDER, Family, Rule, Variant
 from chakra_tui.rules.timing import FROM_THE_PROFILE
-from chakra_tui.schema import bulk, values
 from chakra_tui.schema import messages as m
+from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array, distinct_numbers, view
-from chakra_tui.trace.edges import Edges
 from chakra_tui.trace.finding import Consumer, Finding, Mend, Place, Severity
 from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import TraceModel
@@ -112,7 +111,7 @@ class CtrlOnly(Rule):
         sound = trace.graph.ctrl.select(~closing_control_edges(trace)).present
         chosen = np.isin(sound.sources, unbacked)
         rows, parents = sound.sources[chosen], sound.targets[chosen]
-        if (missing := ~_is_edge(trace.graph.data, rows, parents)).any():
+        if (missing := ~trace.graph.data.has(rows, parents)).any():
             rows, ids = rows[missing], trace.ids[parents[missing]]
             yield Repair(
                 "copy control dependencies into `data_deps`",
@@ -120,16 +119,6 @@ class CtrlOnly(Rule):
                 unsafe=True,
                 only_for=Consumer.ETFEEDER,
             )
-
-
-def _is_edge(edges: Edges, sources: Array, targets: Array) -> Array:
-    """Whether each source points to its target."""
-    counts = edges.degrees[sources]
-    # All edges of each source in a row, beside that source's target repeated as often.
-    hits = edges.targets[bulk.ranges(edges.bounds[sources], counts)] == np.repeat(targets, counts)
-    found = np.zeros(len(sources), bool)
-    found[np.repeat(np.arange(len(sources)), counts)[hits]] = True
-    return found
 
 
 def _unbacked_control_edges(trace: TraceModel) -> tuple[Array, Array]:
@@ -140,7 +129,7 @@ def _unbacked_control_edges(trace: TraceModel) -> tuple[Array, Array]:
     # The two quick tests settle most edges; the rest get a search each.
     open_edges = ~data.forest.contains(ctrl.targets, ctrl.sources)
     rows, parents = ctrl.sources[open_edges], ctrl.targets[open_edges]
-    backed = _is_edge(data, rows, parents)
+    backed = data.has(rows, parents)
     has_children = np.bincount(data.targets, minlength=len(data)) > 0
     could_be_backed = (data.degrees[rows] > 0) & has_children[parents]
     bounds, targets, budget = view(data.bounds), view(data.targets), _PATH_BUDGET
@@ -212,7 +201,7 @@ class GpuLeaves(Rule):
         ):
             return
         rows, before = found.rows, found.before
-        missing = np.flatnonzero(~_is_edge(graph.data, rows, before))
+        missing = np.flatnonzero(~graph.data.has(rows, before))
         if len(missing := missing[np.argsort(rows[missing])]):
             ids = trace.ids[before[missing]]
             adding = operations.AddDependencies(rows[missing], ids, Dependency.DATA)

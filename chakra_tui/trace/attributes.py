@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -163,10 +164,12 @@ class Interner:
 
     def codes_of(self, strings: Sequence[bytes]) -> Array:
         known = self._codes
-        for string in dict.fromkeys(strings):
-            if string not in known:
-                known[string] = len(self.table)
-                self.table.append(string)
+        fresh = dict.fromkeys(filterfalse(known.__contains__, strings))
+        numbers = range(len(known), len(known) + len(fresh))
+        known.update(zip(fresh, numbers, strict=True))
+        self.table += fresh
+        if len(fresh) == len(strings):
+            return np.arange(numbers.start, numbers.stop, dtype=np.int32)
         return np.fromiter(map(known.__getitem__, strings), np.int32, len(strings))
 
 

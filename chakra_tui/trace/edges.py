@@ -94,6 +94,13 @@ class Edges:
             bounds[node : stop + 1] = bounds[node] + kept.searchsorted(own - own[0])
         return Edges(bounds, self.targets[keep])
 
+    def has(self, sources: Array, targets: Array) -> Array:
+        """Whether each source points to its target."""
+        own, found = self.of_nodes(sources), np.zeros(len(sources), bool)
+        hits = own.mask(lambda index, listed: listed == targets[index])
+        found[own.source_of(np.flatnonzero(hits))] = True
+        return found
+
     def union(self, other: "Edges") -> "Edges":
         if not len(other.targets) or not len(self.targets):
             return other if len(other.targets) else self
@@ -128,6 +135,9 @@ class Edges:
 
     @cached_property
     def reversed(self) -> "Edges":
+        return self._reverse()
+
+    def _reverse(self) -> "Edges":
         edges = self.present
         if len(edges.targets) <= _SORT_UP_TO:
             return Edges.from_pairs(len(self), edges.targets, edges.sources)
@@ -177,9 +187,13 @@ class Edges:
 
     def of_nodes(self, nodes: Array) -> "Edges":
         """Only these nodes' edges. The targets keep their numbers."""
-        degrees = self.degrees[nodes]
-        targets = self.targets[bulk.ranges(self.bounds[nodes], degrees)]
-        return Edges(np.append(0, np.cumsum(degrees)), targets)
+        starts = self.bounds[nodes]
+        bounds = np.append(0, np.cumsum(self.bounds[nodes + 1] - starts))
+        found = Edges(bounds, np.empty(bounds[-1], np.int32))
+        for node, stop in found._node_ranges():
+            edges = bulk.ranges(starts[node:stop], np.diff(bounds[node : stop + 1]))
+            found.targets[bounds[node] : bounds[stop]] = self.targets.take(edges)
+        return found
 
     @cached_property
     def forest(self) -> Forest:
@@ -199,6 +213,9 @@ class Edges:
         """
         if len(self.targets) <= _PRUNE_FROM * len(self):
             return self.present
+        return self.without_implied()
+
+    def without_implied(self) -> "Edges":
         forest = self.forest
 
         def is_needed(sources: Array, targets: Array) -> Array:
@@ -219,6 +236,14 @@ class Edges:
         search = sparse().csgraph.breadth_first_order
         reached[search(rooted.matrix(), count, return_predecessors=False)] = True
         return reached[:count]
+
+    def leading_to(self, goals: Array) -> Array:
+        """A mask of the nodes that lead to `goals`, themselves included."""
+        found = np.zeros(len(self), bool)
+        found[goals] = True
+        # A goal's own edges add nothing, and where most nodes are faulty that leaves few.
+        others = self.select(self.mask(lambda own, other: ~found[own] & (other >= 0)))
+        return others._reverse().reach(goals) if len(others.targets) else found
 
     def components(self) -> Array:
         """Each node's strongly connected component."""
@@ -246,7 +271,7 @@ class Edges:
         is_stuck[nodes], is_stuck[found] = True, False
         order = np.append(np.delete(order, nodes), found)
         order = order[np.argsort(self._stretches[order], kind="stable")]
-        free: Array = order[~self.reversed.reach(np.flatnonzero(is_stuck))[order]]
+        free: Array = order[~self.leading_to(np.flatnonzero(is_stuck))[order]]
         return free
 
     def _lowest_first(self) -> Array:

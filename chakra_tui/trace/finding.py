@@ -60,14 +60,17 @@ class NodePlaces:
     ids: Array
     offsets: Array
     details: Sequence[str] = ()
+    # Whether `ids` and `offsets` are the trace's own columns, which many findings can share.
+    is_by_row: bool = False
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: int) -> Place:
-        offset = int(self.offsets[index])
+        row = int(self.rows[index])
+        at = row if self.is_by_row else index
+        node, offset = int(self.ids[at]), int(self.offsets[at])
         detail = self.details[index] if index < len(self.details) else ""
-        node, row = int(self.ids[index]), int(self.rows[index])
         return Place(self.file, node, offset if offset >= 0 else None, row, detail)
 
 

@@ -119,6 +119,8 @@ def lost_to_damage(trace: TraceModel, missing: Array) -> Array:
     """A mask of the absent ids that may have been in damaged or unread bytes."""
     if not trace.complete:
         return np.ones(len(missing), bool)
+    if not trace.damage or not len(missing):
+        return np.zeros(len(missing), bool)
     ranges = [span for damage in trace.damage if (span := _ids_within(trace, damage))]
     lows, highs = np.array(ranges, np.uint64).reshape(-1, 2).T
     # An id lies in some range if more ranges begin at or before it than end before it.

@@ -171,6 +171,8 @@ class TraceModel:
 
     def places(self, rows: Array | Sequence[int], details: Sequence[str] = ()) -> NodePlaces:
         chosen = np.asarray(rows, np.int32)
+        if len(chosen) > len(self) // 2:
+            return NodePlaces(self.path, chosen, self.ids, self.input_offsets, details, True)
         return NodePlaces(self.path, chosen, self.ids[chosen], self.input_offsets[chosen], details)
 
 

@@ -38,8 +38,17 @@ def names(trace: TraceModel, progress: Progress = silent) -> Names:
         interner, codes = Interner(), np.zeros(len(trace), np.int32)
         for rows, buffer, fields in walked(trace, progress):
             codes[rows] = interner.codes(buffer, *fields.strings(NAME_TAG, len(rows)))
-        trace.scanned.names = Names([name.decode() for name in interner.table], codes)
+        trace.scanned.names = Names(list(map(bytes.decode, interner.table)), codes)
     return trace.scanned.names
+
+
+def names_of(trace: TraceModel, rows: Array) -> list[str]:
+    if known := trace.scanned.names:
+        return list(map(known.distinct.__getitem__, known.codes[rows].tolist()))
+    found: list[str] = []
+    for batch, buffer, fields in walked(trace, silent, rows):
+        found += map(bytes.decode, buffer.slices(*fields.strings(NAME_TAG, len(batch))))
+    return found
 
 
 def attribute(trace: TraceModel, name: str, progress: Progress = silent) -> AttributeColumn:

@@ -7,7 +7,7 @@ from chakra_tui import text
 from chakra_tui.analysis.basis import Model
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import command
-from chakra_tui.cli.tables import node_table, table
+from chakra_tui.cli.tables import durations, node_table, table
 from chakra_tui.cli.terminal import (
     progress_bar,
     show,
@@ -44,10 +44,10 @@ def run(trace: TraceModel, slack: bool, model: Model, form: str) -> int:
 def _lines(result: CriticalPathResult, with_slack: bool) -> Iterator[str]:
     path = result.path
     if path.length is not None:
-        nodes, finishes = zip(*result.steps(), strict=True)
-        yield from node_table(nodes, "ends at", list(map(text.duration, finishes)))
+        yield from node_table(result.nodes(), "ends at", durations(result.finishes()))
         if with_slack:
-            rows = [(str(node), text.duration(slack)) for node, slack in result.slack()]
+            ids, slack = zip(*result.slack(), strict=True)
+            rows = list(zip(map(str, ids), durations(slack), strict=True))
             yield from ("", *table(("id", "slack"), rows))
         largest = [
             (

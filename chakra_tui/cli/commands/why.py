@@ -18,12 +18,10 @@ from chakra_tui.trace.model import TraceModel
 def run(trace: TraceModel, waiter: int, awaited: int, form: str) -> int:
     """Show the dependencies by which node B waits for node A."""
     result = why(WhyRequest(trace, waiter, awaited))
-    steps = result.steps
     if form == "json":
         show_json(why_json(result))
-    elif steps:
-        links = [step.through.value if step.through else "" for step in steps]
-        show(node_table([step.node for step in steps], "through", links))
+    elif len(result.rows):
+        show(node_table(result.nodes(), "through", ["", *result.links]))
     else:
         show([f"Node {waiter} does not wait for node {awaited}."])
     return int(warn(result.notices))

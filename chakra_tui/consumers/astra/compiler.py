@@ -78,7 +78,7 @@ def timers_only(trace: TraceModel, rows: Array, parents: Edges) -> Program:
         rows=rows,
         offsets=trace.input_offsets[rows],
         parents=parents,
-        slots=_slots(trace)[rows],
+        slots=slots_of(trace)[rows],
         actions=zeros,
         durations=trace.durations[rows],
         fault_codes=zeros,
@@ -87,7 +87,7 @@ def timers_only(trace: TraceModel, rows: Array, parents: Edges) -> Program:
     )
 
 
-def _slots(trace: TraceModel) -> Array:
+def slots_of(trace: TraceModel) -> Array:
     slots = np.full(len(trace), p.COMM_SLOT, np.uint8)
     slots[trace.types == m.RECV] = p.NO_SLOT
     slots[trace.types == m.COMP] = p.COMPUTE_SLOT
@@ -106,7 +106,7 @@ class _Compiler:
         self.violations: list[Violation] = []
         self.types = types = trace.types
         count = len(trace)
-        self.slots = _slots(trace)
+        self.slots = slots_of(trace)
         self.actions, self.fault_codes = np.zeros(count, np.uint8), np.zeros(count, np.uint16)
         memory = (types == m.MEM_LOAD) | (types == m.MEM_STORE)
         self.upsets_statistics = memory | (types == m.INVALID) | (trace.on_cpu & (types == m.COMP))
@@ -145,7 +145,7 @@ class _Compiler:
         return self._mask(column.rows[column.is_integer])
 
     def _fail(self, mask: Array, action: int, fault: Fault) -> None:
-        rows = mask.nonzero()[0]
+        rows = mask.nonzero()[0].astype(np.int32)
         if len(rows):
             self.violations.append(Violation(fault, action, rows))
             self._faults.append(fault)

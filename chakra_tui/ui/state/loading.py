@@ -71,7 +71,7 @@ def check_set(rank_set: RankSet, setup: ConsumerSetup, progress: Progress) -> "S
 def critical(trace: TraceModel, model: Model, progress: Progress) -> Critical:
     from chakra_tui.service.paths import critical_path
 
-    found = critical_path(trace, model, progress)
+    found = critical_path(trace, model, progress, most=None)
     return Critical(found.path, found.path.mask(len(trace)), found.contributors)
 
 

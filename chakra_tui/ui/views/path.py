@@ -9,7 +9,7 @@ from chakra_tui.present import paths as wording
 from chakra_tui.present.glyphs import thin_bar
 from chakra_tui.present.names import short_name
 from chakra_tui.present.timeline import MODEL_TITLES
-from chakra_tui.service.paths import WaitStep, WhyRequest, why
+from chakra_tui.service.paths import WhyRequest, WhyResult, why
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.ui.inputs import Inputs
 from chakra_tui.ui.keys import key
@@ -137,26 +137,29 @@ class PathView(View):
         def find(awaited: int) -> None:
             request = WhyRequest(trace, waiter, awaited)
             self.compute(
-                "why", lambda _: why(request).steps, partial(self._show_wait, request), "searching"
+                "why", lambda _: why(request), partial(self._show_wait, request), "searching"
             )
 
         self.ask(number_question(f"why does {waiter} wait for", "The id of another node.", 0, find))
 
-    def _show_wait(self, request: WhyRequest, steps: list[WaitStep]) -> None:
+    def _show_wait(self, request: WhyRequest, found: WhyResult) -> None:
+        steps = len(found.rows)
+
         def entry(width: int, index: int) -> Entry:
-            step = steps[index]
-            remark = f"by {step.through}" if step.through else ""
-            return node_entry(self.workspace.rank, request.trace, step.row, width, remark)
+            remark = f"by {found.links[index - 1]}" if index else ""
+            return node_entry(
+                self.workspace.rank, request.trace, int(found.rows[index]), width, remark
+            )
 
         def layout(width: int) -> Listing:
             if steps:
-                return Listing(len(steps), partial(entry, width))
+                return Listing(steps, partial(entry, width))
             return Listing.of(
                 paragraph(f"Node {request.waiter} does not wait for node {request.awaited}.", width)
             )
 
         self.waiting.set_note(f"from {request.awaited} to {request.waiter}")
-        self.waiting.styles.height = min(len(steps) + 2, 12) if steps else 3
+        self.waiting.styles.height = min(steps + 2, 12) if steps else 3
         self.waiting.show(layout, 0)
         self._has_asked = True
         self.arrange_panes()
