@@ -1,5 +1,7 @@
 """Hashes of what nodes hold, whatever their encoding. They are the same in every process."""
 
+from collections.abc import Iterator
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +14,13 @@ from chakra_tui.schema.bulk import Array, Buffer
 from chakra_tui.schema.messages import NodeBatch
 from chakra_tui.schema.tags import ATTRIBUTE_TAG, INPUTS_TAG, NAME_TAG, OUTPUTS_TAG
 from chakra_tui.trace.model import HAS_OP_INFO, TraceModel, body
-from chakra_tui.workers.threads import map_in_threads
+from chakra_tui.workers import budget
 
 _PARTS = bulk.tag_table(frozenset({NAME_TAG, INPUTS_TAG, OUTPUTS_TAG, ATTRIBUTE_TAG}))
 # By how many bytes of a word count.
 _MASKS = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
-_ROWS_AT_A_TIME = 8192
+_SPREAD = np.uint64(0xD6E8FEB86659FD93)
+_WORTH_A_POOL, _MOST_WORKERS = 16 << 20, 8
 
 
 class Fingerprints(NamedTuple):
@@ -28,21 +31,24 @@ class Fingerprints(NamedTuple):
 
 
 def fingerprints(trace: TraceModel, progress: Progress) -> Fingerprints:
-    names, parts = np.zeros((2, len(trace)), np.uint64)
-
-    def take(first: int) -> None:
-        progress(first / len(trace))
-        some = np.arange(first, min(first + _ROWS_AT_A_TIME, len(trace)))
-        for rows, data, offsets in trace.batches(some):
-            names[rows], parts[rows] = _of_block(_canonical(data, offsets, trace.sizes[rows]))
-
-    map_in_threads(take, range(0, len(trace), _ROWS_AT_A_TIME))
+    found = [np.zeros((2, 0), np.uint64), *_of_all_batches(trace, progress)]
+    names, parts = np.concatenate(found, axis=1)
     rows = trace.rows_with(HAS_OP_INFO)
     infos = [storage.op_info(body(record)).SerializeToString() for _, record in trace.records(rows)]
     lengths = np.fromiter(map(len, infos), np.int64, len(infos))
     parts[rows] += _hashes(Buffer(b"".join(infos)), np.cumsum(lengths) - lengths, lengths)
     numbers = scattered(scattered(trace.types) + trace.starts)
     return Fingerprints(names.view(np.int64), (parts + numbers).view(np.int64))
+
+
+def _of_all_batches(trace: TraceModel, progress: Progress) -> Iterator[Array]:
+    calls = ((data, at, trace.sizes[rows]) for rows, data, at in trace.batches(None, progress))
+    count = min(budget.current().workers(), _MOST_WORKERS)
+    if count == 1 or trace.source.size < _WORTH_A_POOL:
+        return starmap(_of_records, calls)
+    from chakra_tui.workers.pool import map_in_processes
+
+    return map_in_processes(_of_records, calls, count)
 
 
 def _canonical(data: bytes, offsets: Array, sizes: Array) -> Block:
@@ -56,8 +62,9 @@ def _canonical(data: bytes, offsets: Array, sizes: Array) -> Block:
     return Block.of(written, starts, starts)
 
 
-def _of_block(block: Block) -> tuple[Array, Array]:
+def _of_records(data: bytes, offsets: Array, sizes: Array) -> Array:
     """For each node a hash of its name, and one of its name, arguments and attributes."""
+    block = _canonical(data, offsets, sizes)
     fields = block.fields
     found = np.flatnonzero(_PARTS.take(fields.tag, mode="clip") & (fields.value > 0))
     tags, owners = fields.tag[found], fields.owner[found]
@@ -68,7 +75,7 @@ def _of_block(block: Block) -> tuple[Array, Array]:
     np.add.at(parts, owners, scattered(hashes + tags.view(np.uint64)))
     empty_attributes = fields.owner[(fields.tag == ATTRIBUTE_TAG) & (fields.value == 0)]
     np.add.at(parts, empty_attributes, np.uint64(1))
-    return names, parts
+    return np.stack([names, parts])
 
 
 def _hashes(buffer: Buffer, starts: Array, lengths: Array) -> Array:
@@ -78,6 +85,6 @@ def _hashes(buffer: Buffer, starts: Array, lengths: Array) -> Array:
     places = bulk.ranges(np.zeros(len(counts), np.int64), counts)
     words = buffer.words[np.repeat(starts, counts) + 8 * places]
     words[ends - 1] &= _MASKS[lengths % 8]
-    mixed = scattered(scattered(words) + places.view(np.uint64))
+    mixed = scattered(words + places.view(np.uint64) * _SPREAD)
     found: Array = scattered(np.add.reduceat(mixed, ends - counts) + lengths.view(np.uint64))
     return found

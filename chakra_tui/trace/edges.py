@@ -220,8 +220,12 @@ class Edges:
 
         def is_needed(sources: Array, targets: Array) -> Array:
             # A target above a node in the forest is reached through its parent there.
-            implied = forest.contains(targets, sources) & (targets != forest.parents.take(sources))
-            needed: Array = (~implied | (targets == sources)) & (targets >= 0)
+            implied = forest.contains(targets, sources)
+            # One above the target that is listed next is reached through that.
+            is_pair = (sources[:-1] == sources[1:]) & (targets[:-1] != targets[1:])
+            implied[:-1] |= is_pair & forest.contains(targets[:-1], targets[1:])
+            must_stay = (targets == forest.parents.take(sources)) | (targets == sources)
+            needed: Array = (~implied | must_stay) & (targets >= 0)
             return needed
 
         return self.select(self.mask(is_needed))

@@ -5,9 +5,11 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, wait
-from contextlib import redirect_stderr
+from contextlib import redirect_stderr, suppress
+from itertools import chain, islice, starmap
 from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar
 from weakref import WeakSet
@@ -100,6 +102,24 @@ def process_pool(count: int) -> Pool:
                 raise NoPool from error
             raise
         return _OwnPool(executor, frozenset(multiprocessing.active_children()) - others)
+
+
+def map_in_processes(
+    work: Callable[..., T], calls: Iterable[tuple[Any, ...]], count: int
+) -> Iterator[T]:
+    """In order, and only a few calls ahead. What the workers cannot do is done here."""
+    calls, ahead = iter(calls), deque[tuple[Any, ...]]()
+    with suppress(NoPool, BrokenExecutor), process_pool(count) as pool:
+        futures: deque[Future[T]] = deque()
+        while True:
+            for arguments in islice(calls, 2 * count - len(ahead)):
+                ahead.append(arguments)
+                futures.append(pool.submit(work, *arguments))
+            if not futures:
+                return
+            yield pool.result(futures.popleft(), lambda: None)
+            ahead.popleft()
+    yield from starmap(work, chain(ahead, calls))
 
 
 def _stop(executor: Executor | None, processes: frozenset[BaseProcess]) -> None:
