@@ -8,7 +8,7 @@ import numpy as np
 
 from chakra_tui.analysis.alignment import scattered
 from chakra_tui.progress import Progress
-from chakra_tui.reading.blocks import Block
+from chakra_tui.reading.blocks import Block, tagged
 from chakra_tui.schema import bulk, storage, wire
 from chakra_tui.schema.bulk import Array, Buffer
 from chakra_tui.schema.messages import NodeBatch
@@ -53,8 +53,7 @@ def _of_all_batches(trace: TraceModel, progress: Progress) -> Iterator[Array]:
 
 def _canonical(data: bytes, offsets: Array, sizes: Array) -> Block:
     """The records as the runtime writes them: equal values as equal bytes."""
-    records = map(data.__getitem__, map(slice, offsets.tolist(), (offsets + sizes).tolist()))
-    given = b"\n".join([b"", *records])
+    given = tagged(data, offsets.tolist(), (offsets + sizes).tolist())
     written = NodeBatch.FromString(given).SerializeToString()
     starts = np.cumsum(sizes + 1) - sizes
     if written != given:

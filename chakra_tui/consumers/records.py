@@ -1,6 +1,7 @@
 """The records that a feeder gets from a file. After damage they differ from the trace's nodes."""
 
 import weakref
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,13 +12,13 @@ import numpy as np
 from chakra_tui import text
 from chakra_tui.reading.converter import Converter
 from chakra_tui.schema import bulk, wire
-from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.bulk import Array, view
 from chakra_tui.schema.messages import Message, Node
 from chakra_tui.trace.graph import DepList, Graph
 from chakra_tui.trace.losses import lost_to_damage
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.origin import Origin
-from chakra_tui.trace.source import zero_run
+from chakra_tui.trace.source import CachedReader, zero_run
 
 
 @dataclass(eq=False)
@@ -137,36 +138,42 @@ class _Rereader:
 
     def __init__(self, trace: TraceModel, framing: Framing) -> None:
         self._trace, self._source, self._framing = trace, trace.source, framing
+        self._cached = CachedReader(trace.source)
         self._phantoms = Converter(trace.path)
         self._notes: list[str] = []
         ends = trace.offsets + trace.sizes
         # The rows after which the file does not go straight on with the next node.
-        self._breaks = np.append((trace.offsets[1:] != ends[:-1]).nonzero()[0] + 1, len(trace))
+        self._breaks = [*(np.flatnonzero(trace.offsets[1:] != ends[:-1]) + 1).tolist(), len(trace)]
         self._limit = self._source.size if trace.complete else int(ends.max(initial=0))
 
     def records(self) -> Records:
-        trace, parts = self._trace, [np.zeros(0, np.int64)]
-        if len(trace) and trace.offsets[0] == 0:
+        trace, offsets, sizes = self._trace, view(self._trace.offsets), view(self._trace.sizes)
+        if len(trace) and offsets[0] == 0:
             self._notes.append(f"Node {trace.ids[0]} is discarded: it is taken for the header.")
+        # The records, as runs: the first row of each, how many it has, and whether their rows rise.
+        runs: list[tuple[int, int, bool]] = []
         offset, empty = self._read(0, first=True)[1], None
         while offset < self._limit:
-            row = int(trace.offsets.searchsorted(offset))
-            if row < len(trace) and trace.offsets[row] == offset:
-                stop = int(self._breaks[self._breaks.searchsorted(row, "right")])
-                parts.append(np.arange(row, stop))
-                offset = int(trace.offsets[stop - 1] + trace.sizes[stop - 1])
-            elif zeros := self._zeros(offset):
+            row = bisect_left(offsets, offset)
+            if row < len(offsets) and offsets[row] == offset:
+                stop = self._breaks[bisect_right(self._breaks, row)]
+                runs.append((row, stop - row, True))
+                offset = offsets[stop - 1] + sizes[stop - 1]
+            elif self._cached.read(offset, 1) == b"\0":
+                zeros = max(zero_run(self._source.read, offset)) - offset
                 empty = self._phantom(Node(), offset) if empty is None else empty
-                parts.append(np.full(min(zeros, self._framing.most_zero_records), empty))
+                runs.append((empty, min(zeros, self._framing.most_zero_records), False))
                 offset += zeros
             else:
                 node, after = self._read(offset)
                 if node is None:
                     self._notes.append(f"The feeder takes byte {offset:,} for the end of the file.")
                     break
-                parts.append(np.array([self._phantom(node, offset)]))
+                runs.append((self._phantom(node, offset), 1, False))
                 offset = after
-        rows = np.concatenate(parts).astype(np.int32)
+        firsts, counts, rise = np.array(runs, np.int64).reshape(-1, 3).T
+        steps = bulk.ranges(np.zeros(len(runs), np.int64), counts) * np.repeat(rise, counts)
+        rows = (np.repeat(firsts, counts) + steps).astype(np.int32)
         if not self._phantoms.rows:
             return Records(trace, rows, notes=self._notes)
         made_up = text.plural(int((rows >= len(trace)).sum()), "node")
@@ -178,17 +185,14 @@ class _Rereader:
         self._phantoms.add(node, offset)
         return len(self._trace) + self._phantoms.rows - 1
 
-    def _zeros(self, offset: int) -> int:
-        return max(zero_run(self._source.read, offset), default=offset) - offset
-
     def _read(self, offset: int, first: bool = False) -> tuple[Message | None, int]:
         """The node at `offset`, or None if the feeder stops there; and where it goes on."""
-        prefix = self._source.read(offset, 10)
+        prefix = self._cached.read(offset, 10)
         try:
             length, used = wire.read_varint(prefix, 0, len(prefix))
         except wire.WireError:
             return None, self._limit
         start = offset + used
-        data = self._source.read(start, min(length, wire.MAX_RECORD))
+        data = self._cached.read(start, min(length, wire.MAX_RECORD))
         node, consumed = self._framing.parse(data, first)
         return node, start + (length if consumed is None else consumed)

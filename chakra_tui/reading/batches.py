@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from chakra_tui.reading.blocks import Block
+from chakra_tui.reading.blocks import Block, merge
 from chakra_tui.schema import bulk, values, wire
 from chakra_tui.schema.bulk import Array, Fields
 from chakra_tui.schema.messages import NODE_SCHEMA, PARSE_ERRORS, Attribute, IOInfo, StorageInfo
@@ -84,7 +84,6 @@ def batch_of(block: Block) -> Batch:
     if len(op_info):
         columns["flags"][fields.owner[op_info]] |= HAS_OP_INFO
         unknown.look_at_storage()
-    deps = {tag: _dependencies(block, tag) for tag in (CTRL_DEPS_TAG, DATA_DEPS_TAG)}
     attributes, found = {}, Attributes(block.buffer, fields)
     if len(found.owner):
         unknown.look_at(Attribute.DESCRIPTOR, found.fields, found.owner)
@@ -93,7 +92,7 @@ def batch_of(block: Block) -> Batch:
         for name in INDEXED_ATTRIBUTES:
             if named := found.named(name.encode(), interner):
                 attributes[name] = AttributeColumn(*named, interner.table)
-    return Batch(columns, deps, attributes, unknown.found)
+    return Batch(columns, _dependencies(block), attributes, unknown.found)
 
 
 class _UnknownFinder:
@@ -182,20 +181,26 @@ def _name_flags(block: Block) -> Array:
     return flags
 
 
-def _dependencies(block: Block, packed_tag: int) -> tuple[Array, Array]:
-    """The ids in one dependency list of all nodes, and where each node's ids end."""
+def _dependencies(block: Block) -> dict[int, tuple[Array, Array]]:
+    merged = block.merged
+    if merged is None:
+        merged = merge(block.buffer.data, (block.ends - block.sizes).tolist(), block.ends.tolist())
+    lists = {CTRL_DEPS_TAG: merged.ctrl_deps, DATA_DEPS_TAG: merged.data_deps}
+    return {tag: (_narrow(ids), _list_ends(block, tag)) for tag, ids in lists.items()}
+
+
+def _narrow(listed: Any) -> Array:
+    """A dense trace is mostly parents, so they take 32 bits each where that will do."""
+    ids = np.asarray(listed, dtype=np.uint64)
+    return ids.astype(np.uint32) if ids.max(initial=0) < 1 << 32 else ids
+
+
+def _list_ends(block: Block, packed_tag: int) -> Array:
+    """For each node, how many ids it and those before it have in one dependency list."""
     fields = block.fields
     found = (fields.tag | wire.LENGTH == packed_tag).nonzero()[0]  # packed or not
-    found = found[np.argsort(fields.owner[found], kind="stable")]
-    starts, lengths = fields.start[found], fields.value[found]
-    unpacked = fields.tag[found] & 7 == wire.VARINT
-    if unpacked.any():
-        # An unpacked id is read as a packed list of one.
-        lengths[unpacked] = block.buffer.varints(starts[unpacked])[1] - starts[unpacked]
-    ids, totals = block.buffer.packed(starts, lengths)
-    ends = np.zeros(len(block), np.int64)
-    ends[fields.owner[found]] = totals
-    if ids.max(initial=0) < 1 << 32:
-        ids = ids.astype(np.uint32)  # half as much to send to another process
-    # A node without the list ends where the node before it does.
-    return ids, np.maximum.accumulate(ends)
+    is_packed, counts = fields.tag[found] == packed_tag, np.ones(len(found), np.int64)
+    if len(packed := found[is_packed]):
+        starts = fields.start[packed]
+        counts[is_packed] = block.buffer.count_varints(starts, starts + fields.value[packed])
+    return np.cumsum(np.bincount(fields.owner[found], counts, len(block)).astype(np.int64))

@@ -1,11 +1,23 @@
 """A batch of valid node records, the unit in which every format is indexed."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from chakra_tui.schema import bulk
 from chakra_tui.schema.bulk import Array, Buffer, Fields
+from chakra_tui.schema.messages import MergedNodes, Message
+
+
+def tagged(data: bytes, starts: Iterable[int], ends: Iterable[int]) -> bytes:
+    """With a tag before each, records are one message, which one call parses."""
+    return b"\n".join([b"", *map(data.__getitem__, map(slice, starts, ends))])
+
+
+def merge(data: bytes, starts: Iterable[int], ends: Iterable[int]) -> Message:
+    """Raises one of PARSE_ERRORS unless all these records are valid nodes."""
+    return MergedNodes.FromString(tagged(data, starts, ends)).node
 
 
 @dataclass
@@ -18,6 +30,7 @@ class Block:
     offsets: Array  # of each record, in the source
     sizes: Array
     fields: Fields
+    merged: Message | None = None  # what `merge` makes of them, if that is at hand
 
     @staticmethod
     def of(data: bytes, at: Array, offsets: Array) -> "Block":

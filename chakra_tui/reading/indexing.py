@@ -41,6 +41,10 @@ class _Column:
             self._array[self.count : count] = added
         self.count = count
 
+    def widen(self, dtype: Any) -> None:
+        if dtype.itemsize > self._array.itemsize:
+            self._array = self.filled.astype(dtype)
+
     @property
     def filled(self) -> Array:
         return self._array[: self.count]
@@ -53,7 +57,7 @@ class Indexer:
         self._columns = {name: _Column(dtype) for name, dtype in COLUMN_TYPES.items()}
         self._input_offsets = _Column(np.int64) if converted else None
         self._deps = {
-            n: (_Column(np.int64, 1), _Column(np.uint64)) for n in (CTRL_DEPS_TAG, DATA_DEPS_TAG)
+            n: (_Column(np.int64, 1), _Column(np.uint32)) for n in (CTRL_DEPS_TAG, DATA_DEPS_TAG)
         }
         self._attributes = {
             name: (_Column(np.int32), _Column(np.uint8), _Column(np.int64))
@@ -73,6 +77,7 @@ class Indexer:
         for tag, (bounds, ids) in self._deps.items():
             parents, ends = batch.deps[tag]
             bounds.extend(ends + ids.count, growth)
+            ids.widen(parents.dtype)
             ids.extend(parents, growth)
         self._add_attributes(batch, growth)
         self._add_unknown(batch.unknown)

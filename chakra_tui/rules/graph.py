@@ -171,8 +171,10 @@ class Cycle(Rule):
         if len(graph.ctrl.targets):
             both = Cycles(graph.essential)
             # A component that data edges alone hold together has been reported.
-            sizes, data_sizes = (np.bincount(each.labels)[each.labels] for each in (both, data))
-            leaders = both.leaders[sizes[both.leaders] > data_sizes[both.leaders]]
+            sizes, data_sizes = (
+                np.bincount(x.labels)[x.labels[both.leaders]] for x in (both, data)
+            )
+            leaders = both.leaders[sizes > data_sizes]
             own = np.setdiff1d(both.self_dependent, data.self_dependent, assume_unique=True)
             yield from self._loops(trace, self.CONTROL, both, own, leaders)
 

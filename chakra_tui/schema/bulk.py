@@ -1,13 +1,13 @@
 """Walks the wire format of many valid messages in lock step, with NumPy."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chakra_tui.schema import wire
-from chakra_tui.schema.messages import Varints
 
 Array = NDArray[Any]
 
@@ -65,17 +65,32 @@ class Buffer:
             found = found[self.words[starts[found] + at] & mask == wanted]
         return found
 
-    def packed(self, starts: Array, lengths: Array) -> tuple[Array, Array]:
-        """All varints in these spans, and how many lie in the spans up to each one."""
-        bounds = np.cumsum(lengths)
-        if len(bounds) and bounds[-1] > 24 * len(bounds):
-            joined = b"".join(self.slices(starts, lengths))
-        else:
-            joined = self.octets.take(ranges(starts, lengths)).tobytes()
-        # The runtime decodes them all as one packed list; a byte below 128 ends each.
-        values = Varints.FromString(b"\x0a" + wire.frame(joined)).values
-        last_bytes = (np.frombuffer(joined, np.uint8) < 128).nonzero()[0]
-        return np.asarray(values, dtype=np.uint64), last_bytes.searchsorted(bounds)
+    @cached_property
+    def _last_bytes(self) -> tuple[Array, Array]:
+        """A bit for each byte that would end a varint, and how many come before each 64."""
+        bits = np.packbits(self.octets < 128, bitorder="little")
+        words = np.append(bits, np.zeros(8 - len(bits) % 8, np.uint8)).view("<u8")
+        counts = _bit_counts(words)
+        return words, np.cumsum(counts) - counts
+
+    def count_varints(self, starts: Array, ends: Array) -> Array:
+        """How many lie in each span."""
+        words, before = self._last_bytes
+
+        def count_up_to(offsets: Array) -> Array:
+            lower = (np.uint64(1) << (offsets & 63).view(np.uint64)) - np.uint64(1)
+            found: Array = before[offsets >> 6] + _bit_counts(words[offsets >> 6] & lower)
+            return found
+
+        counts: Array = count_up_to(ends) - count_up_to(starts)
+        return counts
+
+
+def _bit_counts(words: Array) -> Array:
+    """Adds neighbouring bits, then pairs, then nibbles; one product then adds the eight bytes."""
+    for width, mask in ((1, 0x5555555555555555), (2, 0x3333333333333333), (4, 0x0F0F0F0F0F0F0F0F)):
+        words = (words & np.uint64(mask)) + (words >> np.uint64(width) & np.uint64(mask))
+    return (words * np.uint64(0x0101010101010101) >> np.uint64(56)).view(np.int64)
 
 
 def view(array: Array) -> Any:

@@ -36,7 +36,7 @@ Attribute = message_class("ChakraProtoMsg.AttributeProto")
 IOInfo = message_class("ChakraProtoMsg.IOInfo")
 NodeBatch = message_class("chakra_tui.NodeBatch")
 SlimNode = message_class("chakra_tui.SlimNode")
-Varints = message_class("chakra_tui.Varints")
+MergedNodes = message_class("chakra_tui.MergedNodes")
 
 CURRENT_SCHEMA = "0.0.4"
 NODE_TYPES = _enum_names("ChakraProtoMsg.NodeType")

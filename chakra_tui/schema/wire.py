@@ -65,6 +65,8 @@ def frame(body: bytes) -> bytes:
 
 def read_varint(data: bytes, offset: int, end: int) -> tuple[int, int]:
     """The value and the offset after it."""
+    if offset < end and data[offset] < 128:
+        return data[offset], offset + 1
     value = shift = 0
     for position in range(offset, min(offset + 10, end)):
         byte = data[position]

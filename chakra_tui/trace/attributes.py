@@ -110,7 +110,9 @@ class AttributeColumn:
 
     def dense(self, count: int, fill: int = 0) -> Array:
         """The first occurrence of each of `count` rows as int64; `fill` if it is no integer."""
-        column, result = self.first(), np.full(count, fill, np.int64)
+        # Zeros that are never written cost no memory.
+        result = np.full(count, fill, np.int64) if fill else np.zeros(count, np.int64)
+        column = self.first()
         integer = column.is_integer
         result[column.rows[integer]] = column.raw[integer]
         return result

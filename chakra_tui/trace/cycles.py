@@ -17,9 +17,9 @@ class Cycles:
     def __init__(self, edges: Edges) -> None:
         self._edges = edges
         self.labels = edges.components()
-        self.in_loop: Array = np.bincount(self.labels)[self.labels] > 1
+        self.in_loop: Array = (np.bincount(self.labels) > 1)[self.labels]
         own = [s[s == t] for _, s, t in edges.chunks()] if not edges.points_backwards else []
-        self.self_dependent: Array = distinct_numbers(np.concatenate([np.zeros(0, np.int64), *own]))
+        self.self_dependent: Array = distinct_numbers(np.concatenate([np.zeros(0, np.int32), *own]))
         members = self.in_loop.nonzero()[0]
         # The lowest node of each component stands for it.
         self.leaders: Array = np.sort(

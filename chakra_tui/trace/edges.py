@@ -13,10 +13,10 @@ import numpy as np
 from chakra_tui.schema import bulk
 from chakra_tui.schema.bulk import Array, distinct_numbers, view
 from chakra_tui.trace.forest import Forest
-from chakra_tui.workers.threads import map_in_threads
 from chakra_tui.workers.tuning import without_blas_threads
 
 _CHUNK_EDGES = 1 << 16
+_SLOTS = 1 << 18
 # Below this many edges a node, pruning costs more than it saves.
 _PRUNE_FROM = 3
 # Up to this many edges, sorting is quicker than importing SciPy.
@@ -32,9 +32,11 @@ class Edges:
 
     @staticmethod
     def from_pairs(count: int, sources: Array, targets: Array) -> "Edges":
-        bounds = np.zeros(count + 1, np.int64)
+        bounds = _zero_bounds(count, len(targets))
         np.cumsum(np.bincount(sources, minlength=count), out=bounds[1:])
-        return Edges(bounds, targets[np.argsort(sources, kind="stable")].astype(np.int32))
+        return Edges(
+            bounds, targets[np.argsort(sources, kind="stable")].astype(np.int32, copy=False)
+        )
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -56,9 +58,10 @@ class Edges:
 
     def _node_ranges(self) -> Iterator[tuple[int, int]]:
         """Each has few enough edges to stay in the cache."""
-        node = 0
+        node, total = 0, len(self.targets)
         while node < len(self):
-            limit = int(self.bounds[node]) + _CHUNK_EDGES
+            # In the type of the bounds, or the search would convert them all.
+            limit = self.bounds.dtype.type(min(int(self.bounds[node]) + _CHUNK_EDGES, total))
             stop = max(node + 1, int(self.bounds.searchsorted(limit, "right")) - 1)
             yield node, stop
             node = stop
@@ -75,19 +78,15 @@ class Edges:
     def mask(self, test: Callable[[Array, Array], Array]) -> Array:
         """By edge, the result of `test(sources, targets)`."""
         found = np.empty(len(self.targets), bool)
-
-        def fill(nodes: tuple[int, int]) -> None:
-            span, sources, targets = self._chunk(*nodes)
+        for span, sources, targets in self.chunks():
             found[span] = test(sources, targets)
-
-        map_in_threads(fill, self._node_ranges())
         return found
 
     def select(self, keep: Array) -> "Edges":
         """The edges for which the mask `keep` is true."""
         if keep.all():
             return self
-        bounds = np.zeros(len(self.bounds), np.int64)
+        bounds = _zero_bounds(len(self), len(self.targets))
         for node, stop in self._node_ranges():
             own = self.bounds[node : stop + 1]
             kept = np.flatnonzero(keep[own[0] : own[-1]])
@@ -104,8 +103,15 @@ class Edges:
     def union(self, other: "Edges") -> "Edges":
         if not len(other.targets) or not len(self.targets):
             return other if len(other.targets) else self
-        slots = np.repeat(self.bounds[1:], other.degrees)
-        return Edges(self.bounds + other.bounds, np.insert(self.targets, slots, other.targets))
+        total = len(self.targets) + len(other.targets)
+        bounds, targets = _zero_bounds(len(self), total), np.empty(total, np.int32)
+        bounds += self.bounds
+        bounds += other.bounds
+        # An edge moves up by the other list's edges that come before it.
+        for edges, before in ((self, other.bounds[:-1]), (other, self.bounds[1:])):
+            for span, sources, own in edges.chunks():
+                targets[np.arange(span.start, span.stop) + before[sources]] = own
+        return Edges(bounds, targets)
 
     @cached_property
     def absent(self) -> Array:
@@ -117,17 +123,21 @@ class Edges:
         """Source and target of each edge that repeats an earlier one."""
         found = [np.zeros(0, np.int64)]
         if len(self) and self.degrees.max() > 1:
-            found += map_in_threads(lambda x: _repeats(*self._chunk(*x)[1:]), self._node_ranges())
+            found += [_repeats(sources, targets) for _, sources, targets in self.chunks()]
         joined = np.concatenate(found)
         return (joined >> 32).astype(np.int32), joined.astype(np.int32)
 
     def distinct(self) -> "Edges":
         """Without repeats and absent targets, each node's targets ascending."""
-        keys = self.sources.astype(np.int64) << 32 | self.targets.view(np.uint32)
-        keys.sort()
-        keys = keys[(np.diff(keys, prepend=-1) != 0) & (keys.astype(np.int32) >= 0)]
-        bounds = keys.searchsorted(np.arange(len(self) + 1) << 32)
-        return Edges(bounds, keys.astype(np.int32))
+        bounds, parts = _zero_bounds(len(self), len(self.targets)), [self.targets[:0]]
+        for node, stop in self._node_ranges():
+            _, sources, targets = self._chunk(node, stop)
+            keys = distinct_numbers((sources.astype(np.int64) << 32 | targets)[targets >= 0])
+            bounds[node : stop + 1] = bounds[node] + keys.searchsorted(
+                np.arange(node, stop + 1) << 32
+            )
+            parts.append(keys.astype(np.int32))
+        return Edges(bounds, np.concatenate(parts))
 
     @cached_property
     def present(self) -> "Edges":
@@ -135,17 +145,18 @@ class Edges:
 
     @cached_property
     def reversed(self) -> "Edges":
-        return self._reverse()
-
-    def _reverse(self) -> "Edges":
         edges = self.present
         if len(edges.targets) <= _SORT_UP_TO:
             return Edges.from_pairs(len(self), edges.targets, edges.sources)
-        columns = edges.matrix(np.int8).tocsc()
-        return Edges(columns.indptr.astype(np.int64), columns.indices)
+        return edges._transposed()
+
+    def _transposed(self) -> "Edges":
+        """As `reversed`, in less time and memory once SciPy is loaded."""
+        columns = self.matrix(np.int8).tocsc()
+        return Edges(columns.indptr, columns.indices)
 
     def matrix(self, dtype: Any = np.float64) -> Any:
-        ones = np.ones(len(self.targets), dtype)
+        ones = np.broadcast_to(dtype(1), len(self.targets))
         return sparse().csr_matrix((ones, self.targets, self.bounds), shape=(len(self), len(self)))
 
     @cached_property
@@ -163,7 +174,6 @@ class Edges:
             highest[have + node] = np.maximum.reduceat(values, own[have] - own[0])
         return highest
 
-    @cached_property
     def _stretches(self) -> Array:
         """By node, the first of its stretch: the nodes that edges pointing ahead tie together."""
         nodes = np.arange(len(self), dtype=np.int32)
@@ -177,10 +187,11 @@ class Edges:
 
         Traces are nearly in order, and only these few edges can lie on a cycle or reorder nodes.
         """
-        firsts = self._stretches
-        is_tied = np.bincount(firsts, minlength=len(self))[firsts] > 1
-        is_tied |= self.highest_targets() == np.arange(len(self))
-        nodes, numbers = np.flatnonzero(is_tied), np.cumsum(is_tied, dtype=np.int32) - 1
+        firsts = self._stretches()
+        # A stretch's first node points ahead, or to itself.
+        everyone = np.arange(len(self), dtype=np.int32)
+        is_tied = (firsts < everyone) | (self.highest_targets() >= everyone)
+        nodes, numbers = everyone[is_tied], np.cumsum(is_tied, dtype=np.int32) - 1
         own = self.of_nodes(nodes) if len(nodes) < len(self) else self
         inside = own.select(own.mask(lambda sources, targets: targets >= firsts[nodes[sources]]))
         return nodes, Edges(inside.bounds, numbers[inside.targets])
@@ -219,11 +230,8 @@ class Edges:
         forest = self.forest
 
         def is_needed(sources: Array, targets: Array) -> Array:
-            # A target above a node in the forest is reached through its parent there.
-            implied = forest.contains(targets, sources)
-            # One above the target that is listed next is reached through that.
-            is_pair = (sources[:-1] == sources[1:]) & (targets[:-1] != targets[1:])
-            implied[:-1] |= is_pair & forest.contains(targets[:-1], targets[1:])
+            implied = forest.implies(sources, targets)
+            # What is implied is reached through the edges of the forest.
             must_stay = (targets == forest.parents.take(sources)) | (targets == sources)
             needed: Array = (~implied | must_stay) & (targets >= 0)
             return needed
@@ -234,7 +242,8 @@ class Edges:
         """A mask of the nodes that `starts` lead to, themselves included."""
         edges, count = self.present, len(self)
         # One more node points to all the starts, so that a single search does.
-        bounds = np.append(edges.bounds, edges.bounds[-1] + len(starts))
+        bounds = _zero_bounds(count + 1, len(edges.targets) + len(starts))
+        bounds[:-1], bounds[-1] = edges.bounds, len(edges.targets) + len(starts)
         rooted = Edges(bounds, np.concatenate([edges.targets, starts.astype(np.int32)]))
         reached = np.zeros(count + 1, bool)
         search = sparse().csgraph.breadth_first_order
@@ -247,15 +256,16 @@ class Edges:
         found[goals] = True
         # A goal's own edges add nothing, and where most nodes are faulty that leaves few.
         others = self.select(self.mask(lambda own, other: ~found[own] & (other >= 0)))
-        return others._reverse().reach(goals) if len(others.targets) else found
+        return others._transposed().reach(goals) if len(others.targets) else found
 
     def components(self) -> Array:
         """Each node's strongly connected component."""
         if self.points_backwards:
             return np.arange(len(self))
         nodes, inside = self._tangle()
+        inside = inside.distinct()
         # SciPy's search expects a matrix without repeated entries.
-        matrix = inside.distinct().matrix()
+        matrix = inside.matrix()
         count, found = sparse().csgraph.connected_components(matrix, connection="strong")
         labels = np.full(len(self), -1, np.int32)
         labels[nodes] = found
@@ -274,7 +284,7 @@ class Edges:
         is_stuck = np.zeros(len(self), bool)
         is_stuck[nodes], is_stuck[found] = True, False
         order = np.append(np.delete(order, nodes), found)
-        order = order[np.argsort(self._stretches[order], kind="stable")]
+        order = order[np.argsort(self._stretches()[order], kind="stable")]
         free: Array = order[~self.leading_to(np.flatnonzero(is_stuck))[order]]
         return free
 
@@ -305,16 +315,23 @@ class Edges:
         return Edges.from_pairs(count, sources[keep], targets[keep])
 
 
+def _zero_bounds(nodes: int, edges: int) -> Array:
+    return np.zeros(nodes + 1, np.int32 if edges < 1 << 31 else np.int64)
+
+
 def _repeats(sources: Array, targets: Array) -> Array:
     """Each edge that repeats another, as one number. Sorting puts the two side by side."""
     if not len(sources):
         return np.zeros(0, np.int64)
-    # Cut to 32 bits they sort much sooner, and that nearly always shows that there are none.
-    local = (sources - sources[0]).view(np.uint32)
-    keys = targets.view(np.uint32) << np.uint32(int(local[-1]).bit_length()) | local
-    if len(distinct_numbers(keys)) == len(keys):
-        return np.zeros(0, np.int64)
-    keys = np.sort(sources.astype(np.int64) << 32 | targets.view(np.uint32))
+    # Each edge writes its index into a table. Only those that meet there can be repeats.
+    local, indices = sources - sources[0], np.arange(len(sources), dtype=np.int32)
+    slots = (targets + local * (_SLOTS // (int(local[-1]) + 1)) & _SLOTS - 1).astype(np.intp)
+    table = np.empty(_SLOTS, np.int32)
+    table[slots] = indices
+    stayed = table.take(slots)
+    is_met = stayed != indices
+    is_met[stayed[is_met]] = True
+    keys = np.sort(sources[is_met].astype(np.int64) << 32 | targets[is_met].view(np.uint32))
     keys = keys[1:][keys[1:] == keys[:-1]]
     present: Array = keys[keys.astype(np.int32) >= 0]
     return present

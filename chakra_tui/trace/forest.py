@@ -46,6 +46,15 @@ class Forest:
         # Slot 0 goes last, where index -1 reaches it.
         self._entries, self._sizes = (np.roll(x, -1).view(np.uint32) for x in (entries, sizes))
 
+    def implies(self, sources: Array, targets: Array) -> Array:
+        """By edge, whether its target lies above its source, or above that source's next target."""
+        indices = targets.astype(np.intp)
+        entries, sizes = self._entries.take(indices), self._sizes.take(indices)
+        found: Array = self._entries.take(sources) - entries < sizes
+        below = entries[1:] - entries[:-1]
+        found[:-1] |= (sources[:-1] == sources[1:]) & (below > 0) & (below < sizes[:-1])
+        return found
+
     def contains(self, ancestors: Array, nodes: Array) -> Array:
         """Whether each node is its ancestor or lies under it."""
         # The entries are unsigned, so one before the ancestor's wraps around, and is too large.

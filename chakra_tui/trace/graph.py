@@ -9,7 +9,6 @@ from chakra_tui.schema.bulk import Array, distinct_numbers
 from chakra_tui.schema.messages import Message
 from chakra_tui.trace.edges import Edges
 from chakra_tui.words import Word
-from chakra_tui.workers.threads import map_in_threads
 
 _CHUNK = 1 << 16
 
@@ -25,7 +24,7 @@ class Dependency(Word):
 
 
 class DepList(NamedTuple):
-    """Parent ids as written, in compressed sparse rows."""
+    """Parent ids as written, in compressed sparse rows. They are uint32 if all fit, else uint64."""
 
     bounds: Array
     ids: Array
@@ -54,9 +53,9 @@ class IdIndex:
 
     def rows_of(self, ids: Array) -> Array:
         """The last record with each id, or -1."""
-        result = np.full(len(ids), -1, np.int32)
         if not len(self):
-            return result
+            return np.full(len(ids), -1, np.int32)
+        result = np.empty(len(ids), np.int32)
         span = int(self.ids[-1] - self.ids[0]) + 1
         table = None
         # Where the ids are dense, a table by id is quicker than a search. Its last slot takes
@@ -64,17 +63,14 @@ class IdIndex:
         if span <= min(8 * len(self), 16 * len(ids)):
             table = np.full(span + 1, -1, np.int32)
             table[(self.ids - self.ids[0]).view(np.int64)] = self.rows
-
-        def look_up(start: int) -> None:
-            chunk = ids[start : start + _CHUNK]
+        for start in range(0, len(ids), _CHUNK):
+            chunk = ids[start : start + _CHUNK].astype(np.uint64, copy=False)
             if table is not None:
                 found = table.take(np.minimum(chunk - self.ids[0], np.uint64(span)).view(np.int64))
             else:
                 keys = np.minimum(self.ids.searchsorted(chunk), len(self) - 1)
                 found = np.where(self.ids[keys] == chunk, self.rows[keys], -1)
             result[start : start + _CHUNK] = found
-
-        map_in_threads(look_up, range(0, len(ids), _CHUNK))
         return result
 
     def key_of(self, node_id: int) -> int | None:

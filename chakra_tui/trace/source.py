@@ -16,6 +16,7 @@ from chakra_tui.workers import allowance, budget
 MAX_EXPANDED = 64 << 30
 _DISK_RESERVE = 64 << 20
 _FINGERPRINT = 4096
+_CACHE, _CACHED_BEHIND = 1 << 18, 1 << 12
 _LARGE_SPOOL = 256 << 20
 
 
@@ -56,6 +57,24 @@ class Source:
     def fraction(self, offset: int) -> float:
         """How much of the input lies before `offset`; 0 if its size is unknown."""
         return offset / max(self.size, 1)
+
+
+class CachedReader:
+    """For many small reads that lie near each other."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._base, self._cache = 0, b""
+
+    def read(self, offset: int, count: int) -> bytes:
+        at = offset - self._base
+        if at < 0 or at + count > len(self._cache):
+            if count > _CACHE // 2 or offset + count > self.source.size:
+                return self.source.read(offset, count)
+            self._base = max(0, offset - _CACHED_BEHIND)
+            at = offset - self._base
+            self._cache = self.source.read(self._base, _CACHE)
+        return self._cache[at : at + count]
 
 
 def zero_run(read: Callable[[int, int], bytes], start: int) -> Iterator[int]:

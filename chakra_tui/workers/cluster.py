@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager, suppress
 from pkgutil import resolve_name
 from typing import Any, TypeVar
@@ -66,13 +67,11 @@ class Cluster:
             raise TraceError(f"{self._address}: its workers have {has}; they need {ours}")
 
     def _result(self, future: Any, while_waiting: Callable[[], object]) -> Any:
-        from distributed import wait
-
         due = time.monotonic() + _PATIENCE_SECONDS
         while_waiting()
         while not future.done():
             with suppress(asyncio.TimeoutError):
-                wait([future], timeout=_POLL_SECONDS)
+                future.exception(timeout=_POLL_SECONDS)
             while_waiting()
             if self._client.status != "running":
                 raise ConnectionError("the connection was closed")
@@ -93,6 +92,25 @@ def _on_worker(path: str, work: Callable[[Progress], T], folder: str) -> T:
         return work(silent)
 
 
+def _client(make: Callable[..., Any], address: str) -> Any:
+    """In a thread, since Dask waits without end for a server that accepts and then says nothing."""
+    where = {"scheduler_file" if os.path.isfile(address) else "address": address}
+    outcome: Future[Any] = Future()
+
+    def connect() -> None:
+        try:
+            outcome.set_result(make(**where, timeout=_CONNECT_SECONDS, set_as_default=False))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=connect, daemon=True).start()
+    if wait([outcome], timeout=2 * _CONNECT_SECONDS).done and not outcome.exception():
+        return outcome.result()
+    failure = outcome.exception() if outcome.done() else "it stays silent"
+    reason = getattr(failure, "__cause__", None) or failure
+    raise TraceError(f"{address}: no Dask scheduler answers there ({reason})")
+
+
 @contextmanager
 def connected(address: str) -> Iterator[Cluster]:
     """`address` is the scheduler's, or the file that it wrote for `--scheduler-file`."""
@@ -103,17 +121,12 @@ def connected(address: str) -> Iterator[Cluster]:
         raise TraceError(
             "a scheduler needs Dask, which is optional: pip install distributed"
         ) from None
-    where = {"scheduler_file" if os.path.isfile(address) else "address": address}
     # It would log each failure with a traceback, beside the one line that we give.
     log = logging.getLogger("distributed")
     level = log.level
     log.setLevel(logging.CRITICAL)
     try:
-        try:
-            client = distributed.Client(**where, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError, KeyError) as error:
-            raise TraceError(f"{address}: no Dask scheduler answers there ({error})") from None
-        with client:
+        with _client(distributed.Client, address) as client:
             yield Cluster(client, address)
     finally:
         log.setLevel(level)

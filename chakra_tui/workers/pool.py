@@ -1,5 +1,6 @@
 """A pool of processes that never outlive us, and never leave us waiting for one that died."""
 
+import fcntl
 import multiprocessing
 import os
 import signal
@@ -92,6 +93,7 @@ def process_pool(count: int) -> Pool:
             # The resource tracker inherits stderr's descriptor, which a captured stderr lacks.
             with redirect_stderr(sys.__stderr__):
                 executor = ProcessPoolExecutor(count, context, _prepare_worker)
+            _widen_pipes(executor)
             # Processes and threads start with the first tasks, and only then show whether they can.
             for _ in range(count):
                 executor.submit(int)
@@ -102,6 +104,13 @@ def process_pool(count: int) -> Pool:
                 raise NoPool from error
             raise
         return _OwnPool(executor, frozenset(multiprocessing.active_children()) - others)
+
+
+def _widen_pipes(executor: Any) -> None:
+    """So that a worker can send a batch and go on, without waiting for us to read it."""
+    with suppress(OSError, AttributeError):
+        for queue in (executor._call_queue, executor._result_queue):
+            fcntl.fcntl(queue._writer, fcntl.F_SETPIPE_SZ, 1 << 20)
 
 
 def map_in_processes(

@@ -1,17 +1,9 @@
-"""Dumb terminals, CI, and machines that kill or refuse processes."""
+"""Dumb terminals and CI."""
 
-import os
-import signal
-import struct
 import sys
-from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
-from chakra_tui.errors import TraceError
-from chakra_tui.progress import silent
-from chakra_tui.service import workers
-from chakra_tui.trace.rankset import Member
 from tests.support import node, write
 
 
@@ -36,48 +28,3 @@ def test_a_dumb_terminal_gets_no_escapes(cli, sample, monkeypatch, command):
     assert result.out and "\x1b" not in result.out + result.err
     monkeypatch.setenv("TERM", "xterm")
     assert "\x1b" in cli("check", folder).out
-
-
-def process_id(progress):
-    return os.getpid()
-
-
-def die(progress):
-    os.kill(os.getpid(), signal.SIGKILL)
-
-
-def die_while_sending(progress):
-    frame = sys._getframe()
-    while "result_queue" not in frame.f_locals:
-        frame = frame.f_back
-    os.write(frame.f_locals["result_queue"]._writer.fileno(), struct.pack("!i", 10**6))
-    die(progress)
-
-
-def on_a_pool(monkeypatch, *works):
-    monkeypatch.setattr(workers, "_workers_worth_starting", lambda members: 2)
-    tasks = [(Member("t.et"), work) for work in works]
-    return workers.Workers(may_start_pool=True).run(tasks, silent)
-
-
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("works", [[die] * 2, [die] * 5000, [die_while_sending, process_id]])
-def test_a_killed_worker_gives_one_line_whenever_it_dies(monkeypatch, works):
-    with pytest.raises(TraceError, match="a worker process died"):
-        on_a_pool(monkeypatch, *works)
-
-
-@pytest.mark.parametrize(
-    ("owner", "name", "error"),
-    [
-        (ProcessPoolExecutor, "__init__", NotImplementedError),
-        (ProcessPoolExecutor, "__init__", PermissionError),
-        (os, "fork", BlockingIOError),
-    ],
-)
-def test_without_a_pool_the_work_is_done_here(monkeypatch, owner, name, error):
-    def refuse(*arguments):
-        raise error
-
-    monkeypatch.setattr(owner, name, refuse)
-    assert on_a_pool(monkeypatch, process_id, process_id) == [os.getpid()] * 2

@@ -115,7 +115,7 @@ class _Compiler:
         self.peers = np.where(types == m.SEND, self._int32("comm_dst"), self._int32("comm_src"))
         self.peers[types == m.COLL] = p.DEFAULT_GROUP
         self.durations, self.late_fault_codes = trace.durations, np.zeros(count, np.uint16)
-        self.dimensions = np.full(count, ALL_DIMENSIONS, np.int32)
+        self.dimensions = np.full(count if configuration.machine else 0, ALL_DIMENSIONS, np.int32)
         machine = configuration.machine
         self._machine = machine if machine and not machine.refusal else None
         self._check_in_any_mode()

@@ -17,13 +17,14 @@ from chakra_tui.trace.edges import Edges
 
 class Plan:
     def __init__(self, records: Records, driver: Driver) -> None:
-        count, graph = len(records), records.graph
+        graph = records.graph
         self.index = index = graph.index
-        self.repeated_keys: Array = np.bincount(index.keys, minlength=len(index)) > 1
+        self.repeated_keys: Array = np.zeros(len(index), bool)
         self.fixed = graph.data
         # Records that have a repeated id or depend on one, with the keys that they depend on.
         self.special: dict[int, list[int]] = {}
         if not index.unique:
+            self.repeated_keys = np.bincount(index.keys) > 1
             repeated = self.repeated_keys[index.keys]
             loose = repeated[graph.data.targets] & (graph.data.targets >= 0)
             self.fixed, unfixed = graph.data.select(~loose), graph.data.select(loose)
@@ -32,14 +33,18 @@ class Plan:
         edges = self.fixed.present if driver is Driver.BY_HAND else self.fixed.pruned
         if len(self.fixed.repeats[0]):
             edges = edges.distinct()
-        self.children = edges.reversed
+        self._deciding = edges
         # Entries that one finish of a parent does not clear keep a record waiting.
-        stuck = (self.fixed.repeats[0], self.fixed.source_of(self.fixed.absent))
-        extra = graph.data.degrees - self.fixed.degrees
-        self.waiting: Array = (
-            edges.degrees + extra + np.bincount(np.concatenate(stuck), minlength=count)
-        ).astype(np.int32)
+        self.waiting: Array = edges.degrees.astype(np.int32)
+        for stuck in (self.fixed.repeats[0], self.fixed.source_of(self.fixed.absent)):
+            np.add.at(self.waiting, stuck, 1)
+        if not index.unique:
+            self.waiting += graph.data.degrees - self.fixed.degrees
         self.roots: Array = (self.waiting == 0).nonzero()[0]
+
+    @property
+    def children(self) -> Edges:
+        return self._deciding.reversed
 
     @cached_property
     def next_closed(self) -> Array:
@@ -47,8 +52,8 @@ class Plan:
         count = len(self.fixed)
         # A position is closed if no record before it has its last parent at or after it.
         last = self.fixed.highest_targets(lambda _, targets: np.where(targets < 0, count, targets))
-        needed = np.append(0, last + 1)
-        positions = np.arange(count + 1)
+        needed = np.append(np.int32(0), last + 1)
+        positions = np.arange(count + 1, dtype=np.int32)
         closed = np.where(np.maximum.accumulate(needed) <= positions, positions, count + 1)
         return np.minimum.accumulate(closed[::-1])[::-1].astype(np.int32)
 

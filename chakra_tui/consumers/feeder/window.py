@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from heapq import heappop, heappush
 from typing import Any
 
@@ -70,7 +71,6 @@ class WindowEngine(Engine):
         self._plan = plan = plan_for(records, driver)
         self._window, self._count = window, len(records)
         self._keys, self._waiting = view(self.index.keys), view(plan.waiting.copy())
-        self._bounds, self._children = view(plan.children.bounds), view(plan.children.targets)
         self._roots, self._next_root = view(np.append(plan.roots, self._count)), 0
         self._special, self._next_special = [*plan.special, self._count], 0
         np.asarray(self.holder)[plan.repeated_keys] = self._count
@@ -79,7 +79,14 @@ class WindowEngine(Engine):
         self._unresolved: dict[int, list[int]] = defaultdict(list)  # on repeated ids
         self._first_orphan = self._count  # the first record whose parent left before it came
         self._closed: Any = None
-        self._all_children: Any = None
+
+    @cached_property
+    def _children(self) -> tuple[Any, Any]:
+        return view(self._plan.children.bounds), view(self._plan.children.targets)
+
+    @cached_property
+    def _all_children(self) -> tuple[Any, Any]:
+        return view(self._plan.all_children.bounds), view(self._plan.all_children.targets)
 
     def open(self) -> None:
         self.fill()
@@ -99,7 +106,8 @@ class WindowEngine(Engine):
         record, position, waiting = self.holder[key], self.position, self._waiting
         if record >= position or self._gone[key]:
             raise self._not_resident(key)
-        children = self._children[self._bounds[record] : self._bounds[record + 1]]
+        bounds, targets = self._children
+        children = targets[bounds[record] : bounds[record + 1]]
         for child in children or self.links.get(record, ()):
             if child < position:
                 left = waiting[child] = waiting[child] - 1
@@ -137,9 +145,6 @@ class WindowEngine(Engine):
         return self._first_orphan < self._count
 
     def _orphan_unread_children(self, record: int) -> None:
-        if self._all_children is None:
-            edges = self._plan.all_children
-            self._all_children = view(edges.bounds), view(edges.targets)
         bounds, targets = self._all_children
         children = targets[bounds[record] : bounds[record + 1]]
         if children and children[-1] >= self.position:

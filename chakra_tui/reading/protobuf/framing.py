@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from chakra_tui.progress import Progress
-from chakra_tui.reading.blocks import Block
+from chakra_tui.reading.blocks import Block, merge
 from chakra_tui.reading.protobuf.records import CURRENT, Dialect, Habits, Judge, Record
 from chakra_tui.reading.protobuf.recovery import Recovery
 from chakra_tui.schema import wire
-from chakra_tui.schema.messages import PARSE_ERRORS, NodeBatch
+from chakra_tui.schema.messages import PARSE_ERRORS
 from chakra_tui.schema.tags import CTRL_DEPS_TAG, DATA_DEPS_TAG, ID_TAG, NAME_TAG, TYPE_TAG
 from chakra_tui.trace.origin import Damage, DamageKind
 from chakra_tui.trace.source import Source, zero_run
@@ -84,14 +84,12 @@ class _Framer:
         if not (judge.at_end(end) or (end >= stop and judge.is_usual(judge.parse(end)))):
             return None
         try:
-            # With a tag before each, the records are one message, which one call validates.
-            records = map(data.__getitem__, map(slice, bounds, bounds[1:]))
-            NodeBatch.FromString(b"\n".join([b"", *records]))
+            merged = merge(data, bounds, bounds[1:])
         except PARSE_ERRORS:
             return None
         at = np.array(bounds[:-1])
         block = Block.of(data, at, at + self.offset)
-        fields = block.fields
+        fields, block.merged = block.fields, merged
         # Each tag with the one before it, as an index into the table of usual pairs.
         pairs = np.minimum(fields.previous, 255) << 8 | np.minimum(fields.tag, 255)
         if not self.judge.usual_pairs.take(pairs).all():

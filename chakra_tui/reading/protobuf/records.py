@@ -11,9 +11,8 @@ from chakra_tui.schema import wire
 from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import NODE_SCHEMA, PARSE_ERRORS, Header, Node
 from chakra_tui.schema.tags import ID_TAG, NAME_TAG, TYPE_TAG, VERSION_TAG
-from chakra_tui.trace.source import Source
+from chakra_tui.trace.source import CachedReader, Source
 
-_CACHE = 1 << 18
 _HEAD = 1 << 12
 _RECENT = 256
 
@@ -66,7 +65,7 @@ def _orderly_pairs(node_schema: Any) -> Array:
     return table
 
 
-class Judge:
+class Judge(CachedReader):
     """Parses the record at any offset, and learns what this file's nodes look like.
 
     Writers emit fields in ascending order. Bytes that parse only by accident hardly ever do, so
@@ -75,25 +74,15 @@ class Judge:
     """
 
     def __init__(self, source: Source, dialect: Dialect, habits: Habits) -> None:
-        self.source, self.dialect, self.habits = source, dialect, habits
+        super().__init__(source)
+        self.dialect, self.habits = dialect, habits
         self.known = wire.known_tags(dialect.node_schema)
         self.usual_pairs = _orderly_pairs(dialect.node_schema).copy()
         for pair in habits.pairs:
             self.usual_pairs[pair] = True
         self._usual_tags: set[bytes] = set()
-        self._base, self._cache = 0, b""
         # Recovery asks about the same few records again and again.
         self._recent: dict[int, Record | None] = {}
-
-    def read(self, offset: int, count: int) -> bytes:
-        at = offset - self._base
-        if at < 0 or at + count > len(self._cache):
-            if count > _CACHE // 2 or offset + count > self.source.size:
-                return self.source.read(offset, count)
-            self._base = max(0, offset - _HEAD)
-            at = offset - self._base
-            self._cache = self.source.read(self._base, _CACHE)
-        return self._cache[at : at + count]
 
     def at_end(self, offset: int) -> bool:
         return not self.read(offset, 1) and offset == self.source.size

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -16,13 +16,17 @@ from chakra_tui.trace.origin import DamageKind
 # Past this, a file without any record is a model checkpoint or the like, not a damaged trace.
 _SEARCH_LIMIT = 80 << 20
 _BLOCK = 1 << 16
+_LOOK_BEHIND = 6
 _WHOLE = bytes([ID_TAG, NAME_TAG, TYPE_TAG])
 # How a body can start: an id and a later field, a header's version or first attribute, or the
 # name of the node whose id is 0 and therefore left out.
-_WITH_ID = rb"\x08[\x80-\xff]{0,9}[\x00-\x7f][\x12\x18\x20\x22\x28\x2a\x30\x38\x42\x4a\x52]"
-_HEADER = rb"\x0a[\x03-\x20][0-9]\.|\x12[\x80-\xff]{0,3}[\x00-\x7f]\x0a"
-_BODY_START = re.compile(b"(?=%s|%s)" % (_WITH_ID, _HEADER))
-_ANY_BODY_START = re.compile(b"(?=%s|%s|\x12)" % (_WITH_ID, _HEADER))
+# Only the first byte is consumed, which lets the search skip quickly to the next such byte.
+_WITH_ID = rb"\x08(?=[\x80-\xff]{0,9}[\x00-\x7f][\x12\x18\x20\x22\x28\x2a\x30\x38\x42\x4a\x52])"
+_HEADER = rb"\x0a(?=[\x03-\x20][0-9]\.)|\x12(?=[\x80-\xff]{0,3}[\x00-\x7f]\x0a)"
+_NOT_AFTER_AN_ID = b"".join(rb"(?<!\x08[\x80-\xff]{%d}[\x00-\x7f]\x12)" % n for n in range(5))
+_BODY_START = re.compile(b"%s|%s" % (_WITH_ID, _HEADER))
+_NAME = rb"\x12(?:%s|(?=(?s:.{0,9})schema))" % _NOT_AFTER_AN_ID
+_ANY_BODY_START = re.compile(b"%s|%s|%s" % (_WITH_ID, _HEADER, _NAME))
 _NAME_START = re.compile(
     rb"(?:\x08[\x80-\xff]{0,9}[\x00-\x7f])?\x12([\x80-\xff]{0,3}[\x00-\x7f])(.)", re.S
 )
@@ -113,20 +117,25 @@ class Recovery:
         return next((each.offset for each in usual), None)
 
     def _candidates(self, start: int, stop: int | None, declared: int) -> Iterator[Record]:
+        """The sound records that start from `start` on, and before `stop`."""
         pattern = _BODY_START if self._judge.habits.id_zero_seen else _ANY_BODY_START
+        # `base` is where a body may start, after a length prefix of up to four bytes.
         base, size = start + 1, 512 if stop is None else min(stop + 3 - start, 512)
         while stop is None or base < stop + 4:
-            block = self._judge.read(base, size + 16)
-            if not block:
+            before = min(base, _LOOK_BEHIND)
+            block = self._judge.read(base - before, before + size + 16)
+            if len(block) <= before:
                 return
-            for match in pattern.finditer(block):
-                body = base + match.start()
-                if match.start() >= size or (stop is not None and body >= stop + 4):
+            for match in pattern.finditer(block, before):
+                at = match.start()
+                body = base + at - before
+                if body >= base + size or (stop is not None and body >= stop + 4):
                     break
-                if _has_broken_name(block, match.start()) or self._is_after_an_id(body):
-                    continue
-                for record in self._records_with_body_at(body, start):
-                    if (stop is None or record.offset < stop) and self._is_sound(record, declared):
+                for offset in self._prefixes_of(body, start, stop):
+                    if _has_broken_name(block, at) or self._is_after_an_id(body):
+                        break
+                    record = self._judge.parse(offset) if self._starts_orderly(offset) else None
+                    if record and self._is_sound(record, declared):
                         yield record
             base, size = base + size, min(size * 4, _BLOCK)
             if stop is None or base < stop:
@@ -137,16 +146,15 @@ class Recovery:
         around = self._judge.read(max(body - 11, 0), min(body, 11) + 1)
         return bool(_ID_THEN_NAME.search(around)) and b"schema" not in self._judge.read(body, 16)
 
-    def _records_with_body_at(self, body: int, lowest: int) -> Iterator[Record]:
-        before = self._judge.read(max(lowest, body - 4), body - max(lowest, body - 4))
+    def _prefixes_of(self, body: int, lowest: int, stop: int | None) -> Sequence[int]:
+        """The offsets at which a length prefix could start, and end just before `body`."""
+        before = self._judge.read(max(lowest, body - 4), min(body - lowest, 4))
         if not before or before[-1] > 127:
-            return
+            return ()
         width = 1
         while width < len(before) and before[-width - 1] > 127:
             width += 1
-        for offset in range(body - width, body):
-            if self._starts_orderly(offset) and (record := self._judge.parse(offset)):
-                yield record
+        return range(body - width, body if stop is None else min(body, stop))
 
     def _starts_orderly(self, offset: int) -> bool:
         """A chance length can span thousands of records, which may all parse as fields."""

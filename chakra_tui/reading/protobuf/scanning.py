@@ -12,7 +12,7 @@ from chakra_tui.trace.source import Source
 
 # A span should hold about this many records, within the bounds on its bytes.
 _RECORDS = 8192
-_SHORTEST, _LONGEST = 1 << 16, 1 << 21
+_SHORTEST, _LONGEST = 1 << 16, 1 << 22
 
 
 class Scanner:

@@ -1,0 +1,129 @@
+"""One file read by several workers is the file read by one."""
+
+import multiprocessing
+import os
+import random
+import signal
+from concurrent.futures import Future
+
+import pytest
+
+import chakra_tui
+from chakra_tui import demo
+from chakra_tui.reading.load import load, snapshots
+from chakra_tui.reading.protobuf import lookahead, scanning
+from chakra_tui.schema import values, wire
+from chakra_tui.trace.rankset import Member
+from chakra_tui.workers import pool
+from tests.support import HEADER, encode, messages, node, record, trace_of
+
+STRIDE = 512
+RICH = messages(trace_of(demo.files("sound")["train.0.et"]))[:150]
+TINY = [node(n, *([n - 1] if n else []), micros=0) for n in range(700)]
+# Whole records inside a value, which a worker's guess takes for the file's own.
+DECOY = b"".join(record(node(n, name="decoy")) for n in range(1, 9)).decode()
+NESTED = [node(n, note=(values.STRING, DECOY), pg_name=str(n % 9)) for n in range(1, 80)]
+
+
+def everything(trace):
+    arrays = (trace.offsets, trace.sizes, trace.ids, trace.types, trace.starts, trace.durations)
+    arrays += (trace.flags, *trace.data_deps, *trace.ctrl_deps, *trace.unknown[:3])
+    attributes = {
+        name: (column.rows.tolist(), [column.value(at) for at in range(len(column))])
+        for name, column in trace.attributes.items()
+    }
+    facts = trace.header_bytes, trace.damage, trace.unknown.descriptions
+    return [each.tolist() for each in arrays], attributes, facts
+
+
+class AtOnce:
+    """An executor without processes, so that thousands of files can be tried."""
+
+    def submit(self, work, *arguments):
+        future = Future()
+        future.set_result(work(*arguments))
+        return future
+
+
+@pytest.fixture
+def short_spans(monkeypatch):
+    """Counts the spans that are read without a worker's help."""
+    monkeypatch.setattr(scanning, "_SHORTEST", STRIDE)
+    monkeypatch.setattr(scanning, "_LONGEST", STRIDE)
+    monkeypatch.setattr(lookahead, "_WORTH_A_POOL", 0)
+    from_a_worker, helped = lookahead.Lookahead._from_a_worker, []
+
+    def counting(self, pool, span, stride):
+        piece = from_a_worker(self, pool, span, stride)
+        helped.append(piece is not None and piece.span == span)
+        return piece
+
+    monkeypatch.setattr(lookahead.Lookahead, "_from_a_worker", counting)
+    return helped
+
+
+def spoiled(nodes, chance):
+    """With damage at the spans' boundaries and elsewhere, and at times a writer's own habits."""
+    habit = chance.randrange(3 * len(nodes))
+    bodies = [x.SerializeToString() + b"\xa0\x06\x01" * (at > habit) for at, x in enumerate(nodes)]
+    data = bytearray(HEADER + b"".join(map(wire.frame, bodies)))
+    for _ in range(chance.randrange(5)):
+        boundary = chance.randrange(STRIDE, len(data), STRIDE) + chance.randrange(-40, 8)
+        at = chance.choice([boundary, boundary, chance.randrange(len(data))])
+        length = chance.choice([1, 3, 50, 2 * STRIDE])
+        filler = chance.choice(
+            [b"", bytes(length), b"\xff" * length, chance.randbytes(length), HEADER]
+        )
+        data[at : at + chance.choice([0, len(filler), length])] = filler
+    return bytes(data)
+
+
+@pytest.mark.parametrize("nodes", [TINY, RICH, NESTED], ids=["tiny", "rich", "nested"])
+def test_workers_give_exactly_the_serial_result(nodes, short_spans, tmp_path, monkeypatch):
+    monkeypatch.setattr(pool, "process_pool", lambda count: pool.Pool(AtOnce()))
+    member = Member(str(tmp_path / "t.et"), schema="0.0.4")
+    for seed in range(25):
+        (tmp_path / "t.et").write_bytes(spoiled(nodes, random.Random(seed)))
+        serial = everything(load(member))
+        with chakra_tui.parallel(2):
+            assert everything(load(member)) == serial, seed
+    assert any(short_spans) and not all(short_spans)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("kills", [False, True])
+def test_rows_come_at_once_and_in_order_even_if_a_worker_dies(short_spans, tmp_path, kills):
+    (tmp_path / "t.et").write_bytes(encode(TINY * 3))
+    member, counts = Member(str(tmp_path / "t.et")), []
+    serial = load(member)
+    with chakra_tui.parallel(2):
+        for trace in snapshots(member):
+            workers = multiprocessing.active_children()
+            assert counts or (len(trace) and not workers)
+            assert trace.offsets.tolist() == serial.offsets[: len(trace)].tolist()
+            counts.append(len(trace))
+            if kills and len(counts) == 10:
+                os.kill(workers[0].pid, signal.SIGKILL)
+    assert everything(trace) == everything(serial) and counts == sorted(counts)
+    assert any(short_spans) and not multiprocessing.active_children()
+
+
+def test_a_file_that_is_replaced_meanwhile_is_read_as_it_was(short_spans, tmp_path, monkeypatch):
+    monkeypatch.setattr(pool, "process_pool", lambda count: pool.Pool(AtOnce()))
+    (tmp_path / "t.et").write_bytes(encode(TINY))
+    (tmp_path / "new.et").write_bytes(
+        encode(TINY).replace(b"n1", b"m1").replace(b"\x18\x04", b"\x18\x02")
+    )
+    member = Member(str(tmp_path / "t.et"))
+    serial = everything(load(member))
+    with chakra_tui.parallel(2):
+        reading = snapshots(member)
+        next(reading)
+        os.replace(tmp_path / "new.et", tmp_path / "t.et")
+        assert everything(list(reading)[-1]) == serial
+
+
+def test_a_large_parent_after_small_ones_is_kept_whole(short_spans):
+    nodes = [*TINY, node(2**40, 699, 2**63)]
+    trace = trace_of(encode(nodes))
+    assert trace.data_deps.ids.tolist() == [parent for each in nodes for parent in each.data_deps]
