@@ -99,7 +99,7 @@ class ReadOnly(Rule):
 
     def check_records(self, trace: TraceModel) -> Iterator[Finding]:
         is_opened = trace.origin.form.holds_records and os.path.isfile(located(trace.path))
-        if is_opened and not os.access(trace.path, os.W_OK):
+        if is_opened and not os.access(located(trace.path), os.W_OK):
             yield self.finding(
                 "you cannot write this file",
                 "ASTRA-sim opens it for writing, and aborts",

@@ -73,7 +73,8 @@ class CachedReader:
                 return self.source.read(offset, count)
             self._base = max(0, offset - _CACHED_BEHIND)
             at = offset - self._base
-            self._cache = self.source.read(self._base, _CACHE)
+            # No more than has arrived, or a pipe would be waited for.
+            self._cache = self.source.read(self._base, min(_CACHE, self.source.size - self._base))
         return self._cache[at : at + count]
 
 

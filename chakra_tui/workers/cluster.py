@@ -47,8 +47,11 @@ class Cluster:
         except KilledWorker:
             reason = "every worker that took it died, perhaps for lack of memory"
             raise TraceError(f"{paths[len(results)]}: {reason}") from None
-        except (CancelledError, OSError) as error:
-            raise TraceError(f"{self._address}: the scheduler was lost ({error})") from None
+        except Exception as error:
+            # Any call on a client that has lost its scheduler may fail, each in a way of its own.
+            if isinstance(error, CancelledError | OSError) or self._client.status != "running":
+                raise TraceError(f"{self._address}: the scheduler was lost") from None
+            raise
         finally:
             for future in futures:
                 future.release()
@@ -74,7 +77,7 @@ class Cluster:
                 future.exception(timeout=_POLL_SECONDS)
             while_waiting()
             if self._client.status != "running":
-                raise ConnectionError("the connection was closed")
+                raise ConnectionError
             if time.monotonic() > due:
                 due = time.monotonic() + _PATIENCE_SECONDS
                 if not self._client.nthreads():
@@ -121,12 +124,19 @@ def connected(address: str) -> Iterator[Cluster]:
         raise TraceError(
             "a scheduler needs Dask, which is optional: pip install distributed"
         ) from None
-    # It would log each failure with a traceback, beside the one line that we give.
-    log = logging.getLogger("distributed")
-    level = log.level
-    log.setLevel(logging.CRITICAL)
+    with _without_dasks_log(), _client(distributed.Client, address) as client:
+        yield Cluster(client, address)
+
+
+@contextmanager
+def _without_dasks_log() -> Iterator[None]:
+    """It would give each failure as a traceback, beside the one line that we give."""
+    logs = [logging.getLogger(name) for name in ("distributed", "distributed.client")]
+    levels = [log.level for log in logs]
+    for log in logs:
+        log.setLevel(logging.CRITICAL)
     try:
-        with _client(distributed.Client, address) as client:
-            yield Cluster(client, address)
+        yield
     finally:
-        log.setLevel(level)
+        for log, level in zip(logs, levels, strict=True):
+            log.setLevel(level)
