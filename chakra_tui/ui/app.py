@@ -96,7 +96,7 @@ class ChakraApp(App[None], inherit_bindings=False):
         if self._owns_terminal:
             for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(number, self._terminate, number)
-            self.set_timer(0.5, gc.enable)
+            self.set_timer(0.5, _collect_garbage_in_small_steps)
         # After the theme is applied, or the first screen would be styled and drawn three times.
         self.call_later(self._show_first_screen)
 
@@ -142,6 +142,7 @@ class ChakraApp(App[None], inherit_bindings=False):
         if isinstance(event, events.InputEvent | events.Paste) and not self.screen_stack:
             return  # the app is closing
         if is_input and not event.is_forwarded:
+            self.board.put_key_first()
             await ordering.settle(self, self.board)
             if self.return_code is not None or not self.screen_stack:
                 return  # it came after the key that quits
@@ -284,3 +285,10 @@ class ChakraApp(App[None], inherit_bindings=False):
             for name, words in themes.DESCRIPTIONS.items()
         ]
         self.push_screen(Chooser("Theme", choices))
+
+
+def _collect_garbage_in_small_steps() -> None:
+    """A collection holds up keys, for as long as it takes to visit its objects."""
+    gc.freeze()  # what starting has made is no garbage
+    gc.set_threshold(4000, 4, 100)
+    gc.enable()

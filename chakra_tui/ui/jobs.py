@@ -16,6 +16,7 @@ from chakra_tui.errors import TraceError
 from chakra_tui.progress import Cancelled, Progress
 
 T = TypeVar("T")
+_KEY_SECONDS = 0.012
 
 
 @dataclass(eq=False)
@@ -28,8 +29,11 @@ class Job:
     is_cancelled: bool = False
     started: float = field(default_factory=time.monotonic)
     on_stop: Callable[[], object] | None = None
+    give_way: Callable[[], None] = lambda: None
 
     def report(self, fraction: float) -> None:
+        if not self.holds_keys:
+            self.give_way()
         if self.is_cancelled:
             raise Cancelled
         self.fraction = fraction
@@ -44,6 +48,15 @@ class JobBoard:
         self.on_start: Callable[[], object] = lambda: None
         self.on_result: Callable[[], object] = lambda: None
         self._threads: list[threading.Thread] = []
+        self._keys_first_until = 0.0
+
+    def put_key_first(self) -> None:
+        """Jobs pause for a moment, as they share one interpreter with the key's painting."""
+        self._keys_first_until = time.monotonic() + _KEY_SECONDS
+
+    def give_way(self) -> None:
+        if (left := self._keys_first_until - time.monotonic()) > 0:
+            time.sleep(left)
 
     @property
     def visible(self) -> Job | None:
@@ -109,7 +122,7 @@ class Jobs:
         """`holds_keys` is for a job whose result the next key may need. Only the user, and not a
         change of what is open, can stop one that `is_kept`."""
         self.cancel(name)
-        job = self._by_name[name] = Job(name, label, holds_keys, is_kept, on_stop=stopped)
+        job = self._by_name[name] = Job(name, label, holds_keys, is_kept, on_stop=stopped, give_way=self._board.give_way)
         self._board.running.append(job)
 
         def deliver(outcome: "asyncio.Future[T]") -> None:

@@ -72,8 +72,10 @@ def test_every_answer_equals_the_local_one(dask, cli, sample, monkeypatch):
         monkeypatch.chdir(folder.parent)  # which is not where the workers are
         for command in COMMANDS:
             words, before = [command, folder.name, "--format", "json"], dask.tasks_run()
-            assert cli(*words, "--scheduler", dask.address) == cli(*words), (name, command)
-            assert dask.tasks_run() > before + 1
+            local = cli(*words)
+            assert cli(*words, "--scheduler", dask.address) == local, (name, command)
+            assert local.status == 2 or dask.tasks_run() > before + 1
+            assert local.status != 2 or name == "faults"  # which holds several sets
     with chakra_tui.parallel(scheduler=str(dask.file)):
         there = chakra_tui.check(folder)
     assert there == chakra_tui.check(folder)
