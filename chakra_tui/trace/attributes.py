@@ -1,5 +1,6 @@
 """One attribute of all nodes as a sparse column, and its extraction from raw records."""
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from chakra_tui.schema import bulk, values, wire
-from chakra_tui.schema.bulk import Array, Buffer, Fields
+from chakra_tui.schema.bulk import Array, Buffer, Fields, view
 from chakra_tui.schema.messages import Attribute
 from chakra_tui.schema.tags import ATTRIBUTE_TAG
 
@@ -145,7 +146,8 @@ class AttributeColumn:
         return [self.value(index) for index in examples.tolist()], codes
 
     def index_of(self, row: int) -> int | None:
-        index = int(self.rows.searchsorted(self.rows.dtype.type(row)))
+        # NumPy would let go of the interpreter, and a busy job would take it for each cell drawn.
+        index = bisect_left(view(self.rows), row)
         return index if index < len(self) and self.rows[index] == row else None
 
     def of(self, row: int) -> Any:

@@ -50,7 +50,11 @@ class Edges:
 
     @property
     def sources(self) -> Array:
-        return np.repeat(np.arange(len(self), dtype=np.int32), self.degrees)
+        # In chunks, since `np.repeat` lets no other thread run, and keys would wait for it.
+        found = np.empty(len(self.targets), np.int32)
+        for span, sources, _ in self.chunks():
+            found[span] = sources
+        return found
 
     def source_of(self, edges: Array) -> Array:
         found: Array = self.bounds.searchsorted(edges, "right") - 1
@@ -63,6 +67,7 @@ class Edges:
             # In the type of the bounds, or the search would convert them all.
             limit = self.bounds.dtype.type(min(int(self.bounds[node]) + _CHUNK_EDGES, total))
             stop = max(node + 1, int(self.bounds.searchsorted(limit, "right")) - 1)
+            stop = min(stop, node + _CHUNK_EDGES)
             yield node, stop
             node = stop
 

@@ -142,7 +142,7 @@ class ChakraApp(App[None], inherit_bindings=False):
         if isinstance(event, events.InputEvent | events.Paste) and not self.screen_stack:
             return  # the app is closing
         if is_input and not event.is_forwarded:
-            self.board.put_key_first()
+            self.board.put_painting_first()
             await ordering.settle(self, self.board)
             if self.return_code is not None or not self.screen_stack:
                 return  # it came after the key that quits

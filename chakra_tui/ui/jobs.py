@@ -16,7 +16,7 @@ from chakra_tui.errors import TraceError
 from chakra_tui.progress import Cancelled, Progress
 
 T = TypeVar("T")
-_KEY_SECONDS = 0.012
+_PAINT_SECONDS = 0.015
 
 
 @dataclass(eq=False)
@@ -48,14 +48,14 @@ class JobBoard:
         self.on_start: Callable[[], object] = lambda: None
         self.on_result: Callable[[], object] = lambda: None
         self._threads: list[threading.Thread] = []
-        self._keys_first_until = 0.0
+        self._paused_until = 0.0
 
-    def put_key_first(self) -> None:
-        """Jobs pause for a moment, as they share one interpreter with the key's painting."""
-        self._keys_first_until = time.monotonic() + _KEY_SECONDS
+    def put_painting_first(self) -> None:
+        """Jobs pause for a moment, as they share one interpreter with the screen."""
+        self._paused_until = time.monotonic() + _PAINT_SECONDS
 
     def give_way(self) -> None:
-        if (left := self._keys_first_until - time.monotonic()) > 0:
+        if (left := self._paused_until - time.monotonic()) > 0:
             time.sleep(left)
 
     @property
@@ -122,13 +122,16 @@ class Jobs:
         """`holds_keys` is for a job whose result the next key may need. Only the user, and not a
         change of what is open, can stop one that `is_kept`."""
         self.cancel(name)
-        job = self._by_name[name] = Job(name, label, holds_keys, is_kept, on_stop=stopped, give_way=self._board.give_way)
+        job = self._by_name[name] = Job(
+            name, label, holds_keys, is_kept, on_stop=stopped, give_way=self._board.give_way
+        )
         self._board.running.append(job)
 
         def deliver(outcome: "asyncio.Future[T]") -> None:
             if job.is_cancelled:
                 return
             self._board.end(job)
+            self._board.put_painting_first()
             error = outcome.exception()
             if error is None:
                 done(outcome.result())

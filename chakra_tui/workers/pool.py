@@ -21,7 +21,7 @@ from chakra_tui.workers.tuning import tune_own_process
 T = TypeVar("T")
 
 # So that keys, ours and other people's, get a core first.
-_NICENESS = 5
+_NICENESS = 10
 # One pool's processes are told from another's by when they appear.
 _starting = threading.Lock()
 
@@ -103,7 +103,13 @@ def process_pool(count: int) -> Pool:
             if isinstance(error, OSError | ImportError | RuntimeError | AssertionError):
                 raise NoPool from error
             raise
-        return _OwnPool(executor, frozenset(multiprocessing.active_children()) - others)
+        processes = frozenset(multiprocessing.active_children()) - others
+    # From here, so that it also holds while they import.
+    niceness = os.getpriority(os.PRIO_PROCESS, 0) + _NICENESS
+    for pid in filter(None, (each.pid for each in processes)):
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, pid, niceness)
+    return _OwnPool(executor, processes)
 
 
 def _widen_pipes(executor: Any) -> None:
@@ -148,6 +154,5 @@ def _prepare_worker() -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    os.nice(_NICENESS)
     tune_own_process()
     threading.Thread(target=follow_parent, daemon=True).start()

@@ -16,6 +16,7 @@ from chakra_tui.consumers.feeder.shortcuts import StraightRun, straight_run
 from chakra_tui.errors import FeederError, TraceError
 from chakra_tui.progress import Progress, silent
 from chakra_tui.schema.bulk import Array
+from chakra_tui.trace.edges import Edges
 from chakra_tui.trace.model import TraceModel
 from chakra_tui.words import Word
 
@@ -157,7 +158,7 @@ class Run:
         finishes = (self.kinds == FINISH).nonzero()[0]
         done = first(self.subjects[finishes], finishes)
         taken = np.minimum(first(self.subjects[self.takes], self.takes), done)
-        queuing = np.repeat(np.arange(len(self)), np.diff(self.queue_ends, prepend=0))
+        queuing = Edges(np.append(0, self.queue_ends), self.queued).sources
         ready = np.minimum(first(self.queued, queuing), taken)
         replaced = np.full(count, NEVER, np.int32)
         replaced[list(self.replaced)] = read[list(self.replaced.values())]

@@ -33,8 +33,8 @@ def read(
             from chakra_tui.service.check import check_so_far
 
             findings, checked = check_so_far(trace), len(trace)
+        trace.largest_id  # noqa: B018
         if not trace.complete:
-            trace.largest_id  # noqa: B018
             show(trace, findings)
     return trace
 
@@ -44,7 +44,7 @@ def link(trace: TraceModel, progress: Progress) -> bool:
     for edges in (trace.graph.data, trace.graph.ctrl):
         progress(0.0)
         edges.reversed  # noqa: B018
-    trace.on_cpu, trace.largest_id  # noqa: B018
+    trace.on_cpu  # noqa: B018
     return has_sound_calls(trace)
 
 

@@ -25,11 +25,12 @@ class Painted(Widget):
     _strips: Sequence[Strip] = ()
     _drawn_at: Size | None = None
     _is_being_sent = False
+    _width_while_drawing = 0  # as Textual is slow to work it out, and each line asks
     ground = Ground.PAGE
 
     @property
     def line_width(self) -> int:
-        return self.scrollable_content_region.width
+        return self._width_while_drawing or self.scrollable_content_region.width
 
     def draw(self) -> list[Strip]:
         raise NotImplementedError
@@ -66,7 +67,11 @@ class Painted(Widget):
                 self.refresh()  # or Textual would show its old lines when it is shown again
             self._strips, self._drawn_at = (), None
             return
-        old, new = self._strips, self.draw()
+        self._width_while_drawing = width
+        try:
+            old, new = self._strips, self.draw()
+        finally:
+            self._width_while_drawing = 0
         self._strips, blank = new, self.strip()
         for y in range(0 if self._is_being_sent else max(len(old), len(new))):
             before, after = (lines[y] if y < len(lines) else blank for lines in (old, new))
