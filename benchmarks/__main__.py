@@ -6,18 +6,19 @@ import tempfile
 from pathlib import Path
 
 import chakra_tui
-from benchmarks import interaction, processes, profiles
+from benchmarks import files, interaction, profiles, sets
 
 SECTIONS = {
     each.__name__: each
     for each in (
-        processes.commands,
-        processes.export,
-        processes.editing,
-        processes.scaling,
-        processes.feeders,
-        processes.ranks,
-        processes.simulation,
+        files.commands,
+        files.questions,
+        files.scaling,
+        files.damage,
+        files.feeders,
+        files.export,
+        files.editing,
+        sets.ranks,
         profiles.profile,
         profiles.conversion,
         interaction.launch,

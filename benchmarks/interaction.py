@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from benchmarks import shapes, ssh
-from benchmarks.processes import MILLION
+from benchmarks.shapes import MILLION
 from benchmarks.terminal import APP, Terminal
 from chakra_tui.ui.state.store import FOLDER_VARIABLE
 
@@ -22,10 +22,6 @@ class Bare(App):
         yield Static("first frame")
 Bare().run()
 """
-
-
-def _million(options, name):
-    return shapes.write(options.data / f"{name}-{MILLION}.et", getattr(shapes, name)(MILLION))
 
 
 def _answer(terminal, keys, sign=CURSOR):
@@ -53,7 +49,7 @@ def launch(options):
     for name in ("dense", "synthetic"):
         commands = (
             ([sys.executable, "-c", BARE_APP], b"first frame"),
-            ([*APP, _million(options, name)], b"COMP"),
+            ([*APP, shapes.kept(options, name)], b"COMP"),
         )
         rounds = [[_first(*each) for each in commands] for _ in range(3 * options.repeats)]
         bare, ours = map(statistics.median, zip(*rounds, strict=True))
@@ -65,22 +61,36 @@ def _keys_until(terminal, sign, since):
     while sign not in terminal.received[since:]:
         times.append(_answer(terminal, "jk"[len(times) % 2]))
         terminal.drain(0.02)
+    if len(times) % 2:
+        _answer(terminal, "k")  # back to the first row, from which `j` always moves
     return times
 
 
 def keys(options):
     yield "a million nodes, 120x40", "measured"
     for name in ("dense", "synthetic"):
-        path, busy, feeding = _million(options, name), [], []
+        path, busy, opening, feeding = shapes.kept(options, name), [], [], []
         for _ in range(options.repeats):
             with Terminal([*APP, path], SIZE) as terminal:
                 terminal.receives(b"COMP")
                 busy += _keys_until(terminal, b"ETFeeder drains", 0)
-                terminal.send(".")
-                feeding += _keys_until(terminal, b"Feeder, step", len(terminal.received))
+                since = len(terminal.received)
+                opening.append(_answer(terminal, ".j"))
+                terminal.send("k")
+                terminal.drain(0.02)
+                feeding += _keys_until(terminal, b"Feeder, step", since)
         yield f"{name}: key to paint while loading and checking", _spread(busy)
         yield f"{name}: key to paint while feeding", _spread(feeding)
-    with Terminal([*APP, _million(options, "synthetic")], SIZE) as terminal:
+        yield f"{name}: a key behind the first step, which builds the Feeder view", _spread(opening)
+    folder, racing = shapes.rank_set(options.data / "ranks-104-race", 104, fate="race"), []
+    for _ in range(options.repeats):
+        with Terminal(
+            [*APP, folder, "--groups", folder / "groups.json", "--view", "nodes"], SIZE
+        ) as terminal:
+            terminal.receives(b"COMP")
+            racing += _keys_until(terminal, b"ASTRA-sim finishes", 0)
+    yield "104 ranks: key to paint while checking and simulating", _spread(racing)
+    with Terminal([*APP, shapes.kept(options, "synthetic")], SIZE) as terminal:
         terminal.shows("ETFeeder drains")
         terminal.send("3")
         terminal.shows("step 1 of")
@@ -123,7 +133,7 @@ def _show_file_order(terminal):
 
 def link(options):
     yield "bytes to the terminal, 120x40", "measured"
-    with Terminal([*APP, _million(options, "dense")], SIZE) as terminal:
+    with Terminal([*APP, shapes.kept(options, "dense")], SIZE) as terminal:
         start = terminal.receives(b"COMP")
         terminal.drain(0.3)
         first = len(terminal.received)
@@ -146,7 +156,7 @@ def link(options):
             median, mean = statistics.median(sizes), statistics.mean(sizes)
             yield what, f"median {median:,.0f}, mean {mean:,.0f}, most {max(sizes):,}"
     if ssh.CAN_SERVE:
-        yield from _slow_link(_million(options, "pytorch"))
+        yield from _slow_link(shapes.kept(options, "pytorch"))
 
 
 def _slow_link(path):
@@ -172,7 +182,7 @@ def _slow_link(path):
 
 def tree(options):
     yield "the tree of a million PyTorch nodes, 120x40", "key to paint"
-    with Terminal([*APP, _million(options, "pytorch")], SIZE) as terminal:
+    with Terminal([*APP, shapes.kept(options, "pytorch")], SIZE) as terminal:
         terminal.shows("ETFeeder drains")
         while terminal.drain(4):
             pass
@@ -192,7 +202,7 @@ def tree(options):
 def edits(options):
     yield "an edit in the app, a million nodes", "marked", "applied and checked"
     for name in ("synthetic", "pytorch"):
-        with Terminal([*APP, _million(options, name)], SIZE) as terminal:
+        with Terminal([*APP, shapes.kept(options, name)], SIZE) as terminal:
             terminal.shows("ETFeeder drains")
             while terminal.drain(4):
                 pass
@@ -217,7 +227,7 @@ def queries(options):
     from chakra_tui.trace.rankset import Member
 
     yield "in process, a million PyTorch nodes", "first time", "again"
-    trace = load(Member(str(_million(options, "pytorch"))))
+    trace = load(Member(str(shapes.kept(options, "pytorch"))))
     OpenRank.alone(trace).mask("id=1")
     indexed = ("type=COMM_COLL_NODE and comm_size>1KiB", "duration>200us or is_cpu_op=false")
     for query in (*indexed, "name~allreduce", "rf_id>500000"):

@@ -13,6 +13,7 @@ from chakra_tui.schema.wire import frame
 from chakra_tui.trace.model import body
 from chakra_tui.trace.rankset import Member
 
+MILLION = 1_000_000
 HEADER = frame(m.Header(version="0.0.4").SerializeToString())
 
 
@@ -105,7 +106,7 @@ def faulty(count):
         yield record(id, b"n", m.COLL, parents, varint(id), rest=size)
 
 
-def damage(count):
+def garbage(count):
     """Every other record is invalid UTF-8, with random bytes in between."""
     chance = random.Random(0)
     for id in range(1, count + 1):
@@ -150,7 +151,15 @@ def write(path, records):
             while batch := list(islice(records, 10_000)):
                 file.writelines(batch)
         staged.rename(path)
+    with open(path, "rb") as file:  # so that no side of a comparison finds it on the disk
+        while file.read(1 << 24):
+            pass
     return path
+
+
+def kept(options, name, count=MILLION):
+    """The file of one of the shapes above."""
+    return write(options.data / f"{name}-{count}.et", globals()[name](count))
 
 
 def _rank(rank, ranks, count, fate):

@@ -14,6 +14,7 @@ from chakra_tui.trace import scan
 from chakra_tui.trace.edges import Edges, sparse
 from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.ordering import places_in, topological_order
 
 CONTROL_CYCLES = "Control dependencies form cycles, so only data dependencies count."
 
@@ -21,10 +22,10 @@ CONTROL_CYCLES = "Control dependencies form cycles, so only data dependencies co
 def usable_edges(trace: TraceModel) -> tuple[Edges, Array, str]:
     """Both lists unless they form a cycle; a topological order of them; and what was left out."""
     graph = trace.graph
-    order = graph.essential.topological_order()
+    order = topological_order(graph.essential)
     if len(order) == len(trace) or not len(graph.ctrl.targets):
         return graph.essential, order, ""
-    return graph.data.pruned, graph.data.pruned.topological_order(), CONTROL_CYCLES
+    return graph.data.pruned, topological_order(graph.data.pruned), CONTROL_CYCLES
 
 
 def longest_chains(
@@ -38,7 +39,7 @@ def longest_chains(
     totals = weights.astype(np.int64 if weights.sum(dtype=np.float64) < 2**61 else object)
     if not np.array_equal(order, np.arange(len(edges))):
         own = edges.of_nodes(order)
-        edges = Edges(own.bounds, edges.places_in(order).astype(np.int32)[own.targets])
+        edges = Edges(own.bounds, places_in(order, len(edges)).astype(np.int32)[own.targets])
     edges = edges.without_implied()
     goes_on = (edges.degrees == 1) & (edges.highest_targets() == np.arange(len(order)) - 1)
     heads, run_of = np.flatnonzero(~goes_on), np.cumsum(~goes_on) - 1

@@ -22,6 +22,7 @@ from chakra_tui.schema.bulk import Array, distinct_numbers
 from chakra_tui.trace import scan
 from chakra_tui.trace.finding import SEVERITIES, Finding, rows_in
 from chakra_tui.trace.model import INDEXED_ATTRIBUTES, TraceModel
+from chakra_tui.trace.ordering import reach
 from chakra_tui.units import SIZE_UNITS, TIME_UNITS, quantity
 
 if TYPE_CHECKING:
@@ -170,7 +171,7 @@ class _Evaluator:
         direct = graph.parents(row) if upwards else graph.dependents(row)
         if name in ("parents", "dependents"):
             return self._of_rows(direct)
-        return (graph.essential if upwards else graph.essential.reversed).reach(direct)
+        return reach(graph.essential if upwards else graph.essential.reversed, direct)
 
     def _attribute(self, token: "Token", name: str, shift: int = 0) -> Any:
         column = derived.column(self._trace, name, self._progress)

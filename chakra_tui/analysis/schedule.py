@@ -18,6 +18,7 @@ from chakra_tui.schema import messages as m
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.edges import Edges
 from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.ordering import places_in
 from chakra_tui.trace.pytorch import profile
 from chakra_tui.trace.pytorch.profile import Category
 from chakra_tui.trace.pytorch.threads import counted_twice
@@ -172,7 +173,7 @@ def in_stream_order(trace: TraceModel, progress: Progress) -> tuple[Edges, Array
 def _chain_streams(trace: TraceModel, progress: Progress) -> tuple[Edges, Array, str]:
     edges, order, left_out = usable_edges(trace)
     streams, devices = streams_of(trace, progress), devices_of(trace, progress)
-    found = chained(edges, streams, devices, trace.ids, edges.places_in(order), len(order))
+    found = chained(edges, streams, devices, trace.ids, places_in(order, len(edges)), len(order))
     return (found.edges, found.order, left_out) if found else (edges, order, left_out)
 
 

@@ -19,6 +19,7 @@ from chakra_tui.analysis.traffic import DEFAULT_GROUP_NAME, listed_members, memb
 from chakra_tui.progress import Progress, silent
 from chakra_tui.schema import messages as m
 from chakra_tui.trace.model import HAS_IO, TraceModel
+from chakra_tui.trace.ordering import places_in, topological_order
 from chakra_tui.trace.pytorch.hierarchy import is_from_pytorch
 from chakra_tui.trace.pytorch.profile import SEQUENCE, is_profile
 from chakra_tui.trace.rankset import RankSet
@@ -57,7 +58,9 @@ def rank_collectives(
 ) -> RankCollectives:
     count, edges = len(trace), trace.graph.essential
     rows = np.flatnonzero((trace.types == m.COLL) & ~trace.on_cpu)
-    places = trace.ids if is_from_pytorch(trace) else edges.places_in(edges.topological_order())
+    places = (
+        trace.ids if is_from_pytorch(trace) else places_in(topological_order(edges), len(edges))
+    )
     rows = rows[np.argsort(places[rows], kind="stable")]
     labels, codes = stats.labelled(trace, derived.GROUP, progress)
     sequences = np.full(count, -1)

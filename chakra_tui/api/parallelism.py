@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
+from numbers import Integral
 
 from chakra_tui.errors import TraceError
 from chakra_tui.workers.budget import Budget, current, using
@@ -13,10 +14,11 @@ from chakra_tui.workers.budget import Budget, current, using
 def parallel(jobs: int | None = None, *, scheduler: str | None = None) -> Iterator[None]:
     """Calls inside the block may use `jobs` processes; by default, as many as the commands do.
 
-    With the address of a Dask `scheduler`, the work on each rank runs on its cluster.
+    With a Dask `scheduler`, as `tcp://HOST:PORT` or the file that it wrote, the work on each rank
+    runs on its cluster.
     """
-    if jobs is not None and jobs < 1:
-        raise TraceError("jobs must be at least 1")
+    if jobs is not None and not (isinstance(jobs, Integral) and jobs >= 1):
+        raise TraceError(f"jobs must be a whole number of at least 1, not {jobs!r}")
     with ExitStack() as stack:
         cluster = None
         if scheduler is not None:

@@ -119,7 +119,7 @@ def scheduler(function: Function) -> Function:
         with connected(scheduler) as cluster, using(replace(current(), cluster=cluster)):
             return function(**rest)
 
-    words = "Read the ranks on this Dask cluster, which shares the file system."
+    words = "Read the ranks on a Dask cluster that shares the files: tcp://HOST:PORT, or its file."
     return click.option("--scheduler", cls=Unshortened, metavar="ADDRESS", help=words)(connecting)
 
 

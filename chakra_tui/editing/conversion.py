@@ -1,13 +1,17 @@
 """Attribute values in the type that consumers accept."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from chakra_tui.errors import TraceError
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.attributes import AttributeColumn
+from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.origin import Damage
 from chakra_tui.units import SIZE_UNITS, quantity
 
 _COLLECTIVES = {name.replace("_", ""): number for number, name in enumerate(m.COLLECTIVES)}
@@ -78,3 +82,12 @@ def convertible(name: str, column: AttributeColumn) -> Array:
         codes
     ]
     return found
+
+
+def require_convertible(trace: TraceModel, kept: Sequence[Damage]) -> None:
+    """`kept` is the damage that is meant to stay, which only a copy of the bytes can keep."""
+    if kept and not trace.origin.is_native:
+        raise TraceError(
+            f"{trace.path}: converting it would drop damaged bytes ({kept[0].reason}); "
+            "allow that with `fix --unsafe`"
+        )

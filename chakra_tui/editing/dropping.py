@@ -13,6 +13,7 @@ from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array, distinct_numbers, view
 from chakra_tui.trace.edges import Edges
 from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.ordering import components, topological_order
 
 JOINT = "joint"
 # How many more edges than it had a dropped node may cost.
@@ -91,10 +92,10 @@ def dropping(trace: TraceModel, rows: Array, progress: Progress) -> Dropping:
     data, control = (_led(each.present, leaders) for each in (graph.data, graph.ctrl))
     edges = data.union(control).distinct()
     inside = edges.select(goes[edges.sources] & goes[edges.targets])
-    labels = inside.components()
+    labels = components(inside)
     goes &= np.bincount(labels)[labels] == 1
     inside = edges.select(goes[edges.sources] & goes[edges.targets])
-    order = inside.topological_order()
+    order = topological_order(inside)
     dependents = view(np.bincount(edges.targets, minlength=len(trace)))
     order = order[goes[order] & (np.asarray(dependents)[order] > 0)]
     data_bounds, control_bounds, ids = view(data.bounds), view(control.bounds), view(trace.ids)

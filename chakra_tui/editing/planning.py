@@ -16,6 +16,7 @@ from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.edges import Edges
 from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.ordering import components
 
 
 @dataclass
@@ -113,6 +114,6 @@ def _on_a_cycle(trace: TraceModel, dropped: list[tuple[int, int]], added: Array)
         span = slice(edges.bounds[row], edges.bounds[row + 1])
         stays[span] &= edges.targets[span] != graph.index.row_of(parent)
     children, parents = added.T
-    labels = edges.select(stays).union(Edges.from_pairs(len(trace), children, parents)).components()
+    labels = components(edges.select(stays).union(Edges.from_pairs(len(trace), children, parents)))
     found: list[bool] = (labels[children] == labels[parents]).tolist()
     return found

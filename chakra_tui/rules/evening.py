@@ -13,6 +13,7 @@ from chakra_tui.schema import messages as m
 from chakra_tui.schema import values
 from chakra_tui.schema.bulk import Array
 from chakra_tui.trace.model import NCCL_KERNEL, TraceModel
+from chakra_tui.trace.ordering import places_in, topological_order
 from chakra_tui.trace.pytorch.hierarchy import is_from_pytorch
 
 
@@ -52,7 +53,7 @@ def _parts(trace: TraceModel) -> Iterator[tuple[str, int, _Part]]:
     if not len(rows := _all_to_alls(trace)):
         return
     edges, turns = trace.graph.by_key, defaultdict[str, int](int)
-    places = edges.places_in(edges.topological_order())[trace.graph.index.keys[rows]]
+    places = places_in(topological_order(edges), len(edges))[trace.graph.index.keys[rows]]
     for row in rows[np.argsort(places, kind="stable")].tolist():
         group = str(trace.attributes["pg_name"].of(row) or "0")
         yield (

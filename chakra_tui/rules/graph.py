@@ -17,6 +17,7 @@ from chakra_tui.trace.finding import Consumer, Finding, Mend
 from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.losses import lost_to_damage
 from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.ordering import components, leading_to, places_in, topological_order
 
 _DESCRIBED_LOOPS = 100
 _DESCRIBED_EDGES = 1000
@@ -191,7 +192,7 @@ class Cycle(Rule):
             who, through = "ASTRA-sim never issues", "control dependencies, at least in part"
 
         def blocked(starts: Array) -> str:
-            return f"{who} {text.plural(int(edges.leading_to(starts).sum()), 'node')}"
+            return f"{who} {text.plural(int(leading_to(edges, starts).sum()), 'node')}"
 
         if len(own):
             fault = f"node {trace.ids[own[0]]} has a {variant.name} dependency on itself"
@@ -225,7 +226,7 @@ def closing_control_edges(trace: TraceModel) -> Array:
     sources, targets = graph.ctrl.sources, graph.ctrl.targets
     if graph.essential.points_backwards:
         return np.zeros(len(targets), bool)
-    labels, data = graph.essential.components(), graph.data.pruned
-    places = data.places_in(data.topological_order())
+    labels, data = components(graph.essential), graph.data.pruned
+    places = places_in(topological_order(data), len(data))
     closing: Array = (labels[sources] == labels[targets]) & (places[targets] >= places[sources])
     return closing & (targets >= 0)

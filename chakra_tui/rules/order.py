@@ -21,6 +21,7 @@ from chakra_tui.schema.bulk import Array, distinct_numbers, view
 from chakra_tui.trace.finding import Consumer, Finding, Mend, Place, Severity
 from chakra_tui.trace.graph import Dependency
 from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.ordering import places_in, topological_order
 from chakra_tui.trace.origin import Oddity
 from chakra_tui.trace.pytorch.hierarchy import is_from_pytorch
 from chakra_tui.trace.pytorch.profile import is_profile
@@ -71,7 +72,7 @@ class WindowStall(Rule):
             return
         if trace.damage or not trace.graph.has_sound_data_edges:
             return
-        order = trace.graph.data.pruned.topological_order()
+        order = topological_order(trace.graph.data.pruned)
         if len(order) < len(trace):
             return
         run = Run(trace, Settings(UPSTREAM_FEEDER, wishes.window), progress)
@@ -192,10 +193,10 @@ class GpuLeaves(Rule):
         is_ordered = is_kernel[graph.essential.targets].any() and not is_from_pytorch(trace)
         if is_ordered or streams.max(initial=-1) < 0 or not graph.index.unique:
             return
-        order = graph.by_key.topological_order()
+        order = topological_order(graph.by_key)
         if len(order) < len(trace):
             return
-        places, count = graph.by_key.places_in(order)[graph.index.keys], len(trace)
+        places, count = places_in(order, len(graph.by_key))[graph.index.keys], len(trace)
         if not (
             found := chained(graph.essential, streams, np.zeros(count), trace.ids, places, count)
         ):

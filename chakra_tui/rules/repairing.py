@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from chakra_tui.editing.changes import Change, conversions
+from chakra_tui.editing.conversion import require_convertible
 from chakra_tui.editing.operations import NodeEdit, Operation, Reorder
 from chakra_tui.editing.rewriter import applied, layout_of, rewritten
-from chakra_tui.errors import TraceError
 from chakra_tui.progress import Progress, part
 from chakra_tui.rules import RULES
 from chakra_tui.rules.repair import Repair, RepairWishes, SetRepair
@@ -34,11 +34,8 @@ def mended(
     """With all repairs but those that come last."""
     changes, waiting = list(conversions(trace)), list(of_set)
     repairs = _offered(trace, wishes, False, progress)
-    if not trace.origin.is_native and (kept := layout_of(trace, _operations(repairs)).damage):
-        raise TraceError(
-            f"{trace.path}: converting it would drop damaged bytes ({kept[0].reason}); "
-            "allow that with --unsafe"
-        )
+    if not trace.origin.is_native:
+        require_convertible(trace, layout_of(trace, _operations(repairs)).damage)
     for _ in range(_MAX_ROUNDS + len(of_set)):
         repairs += _next_of_set(waiting, trace)
         if not repairs:

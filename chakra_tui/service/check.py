@@ -6,7 +6,6 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from chakra_tui.consumers.astra.configuration import Configuration
-from chakra_tui.consumers.astra.machine import Memory, MemoryKind
 from chakra_tui.consumers.astra.simulator import RunOutcome
 from chakra_tui.errors import TraceError, naming
 from chakra_tui.progress import Progress, part, share, silent
@@ -177,15 +176,8 @@ def check_open_rank(
 def _assumptions(
     rank_set: RankSet, setup: ConsumerSetup, replay: bool = False, records_times: bool = False
 ) -> Assumptions:
-    groups, machine = None if rank_set.is_lone else rank_set.groups, setup.machine
-    has_memory = setup.remote_memory
-    if machine and has_memory and not machine.files.memory:
-        machine = replace(machine, memory=Memory(MemoryKind.PER_RANK))
-    if machine:
-        replay, has_memory = (
-            replay or machine.system.replays,
-            machine.memory.kind is not MemoryKind.NONE,
-        )
+    groups, machine = None if rank_set.is_lone else rank_set.groups, setup.machine_with_memory
+    replay, has_memory = replay or bool(machine and machine.system.replays), setup.has_remote_memory
     simulator = Configuration(rank_set.ranks, groups, replay, has_memory, machine, records_times)
     return Assumptions(simulator, setup.window)
 

@@ -10,6 +10,7 @@ from chakra_tui import text
 from chakra_tui.editing import resizing
 from chakra_tui.editing.assignments import assignment_of, meant_by
 from chakra_tui.editing.changes import Change, conversions
+from chakra_tui.editing.conversion import require_convertible
 from chakra_tui.editing.planning import Plan, plan_of
 from chakra_tui.editing.rewriter import rewritten, spool_up
 from chakra_tui.editing.script import Edit
@@ -103,7 +104,7 @@ class _Writer:
 
     def write(self, source: Member, rank: int, plan: Plan, progress: Progress) -> None:
         trace, start, path = plan.trace, self._spool.size, source.path
-        require_convertible(trace)
+        require_convertible(trace, trace.damage)
         spool_up(self._spool, rewritten(trace, plan.operations, progress))
         if trace.origin.form.is_profile:
             self.rank_set = self.rank_set.with_recorded_groups(groups_in_use(trace))
@@ -116,14 +117,6 @@ class _Writer:
         self.changes[rank] = [*earlier, *conversions(trace), *plan.changes]
         touched = self._before.touched.get(source.rank, trace.ids[:0])
         self.touched[rank] = np.sort(np.concatenate([touched, plan.touched_ids]))
-
-
-def require_convertible(trace: TraceModel) -> None:
-    if trace.damage and not trace.origin.is_native:
-        raise TraceError(
-            f"{trace.path}: converting it would drop damaged bytes ({trace.damage[0].reason}); "
-            "`fix --unsafe` does that"
-        )
 
 
 def with_groups(found: Edited) -> Edited:

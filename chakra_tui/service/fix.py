@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from chakra_tui.consumers.astra.machine import MemoryKind
 from chakra_tui.consumers.feeder import DEFAULT_WINDOW
 from chakra_tui.editing.changes import Change, conversions
+from chakra_tui.editing.conversion import require_convertible
 from chakra_tui.editing.rewriter import rewritten
 from chakra_tui.editing.script import Fixing
 from chakra_tui.errors import TraceError
@@ -20,7 +20,7 @@ from chakra_tui.rules import RULES, require_known
 from chakra_tui.rules.repair import RepairWishes, SetRepair, SetsToRepair
 from chakra_tui.rules.repairing import mended, repaired
 from chakra_tui.service.check import CheckRequest, CheckResult, FindingFilter, check
-from chakra_tui.service.edit import Edited, require_convertible
+from chakra_tui.service.edit import Edited
 from chakra_tui.service.opening import ConsumerSetup, noting_unreadable
 from chakra_tui.service.remedies import Remedy, remedies
 from chakra_tui.trace.finding import Consumer
@@ -114,10 +114,8 @@ class _Fixer:
         self.changes = Changes()
         self.sets: list[RankSet] = []  # as they will lie on disk
         self.groups_path = ""
-        self._wishes, machine = request.wishes, request.setup.machine
+        self._wishes, has_memory = request.wishes, request.setup.has_remote_memory
         if self._wishes:
-            is_given = machine is not None and machine.memory.kind is not MemoryKind.NONE
-            has_memory = request.setup.remote_memory or is_given
             self._wishes = replace(self._wishes, has_remote_memory=has_memory)
         self._edited = request.edited or Edited(request.sets[0])
         self._inputs = sum(len(each.members) for each in request.sets)
@@ -172,7 +170,7 @@ class _Fixer:
                 raise TraceError(unreadable[0].text)
             return None
         if self._wishes is None:
-            require_convertible(trace)
+            require_convertible(trace, trace.damage)
             changes, chunks = list(conversions(trace)), rewritten(trace, [], part(progress, 0.3, 1))
         else:
             changes, chunks = repaired(trace, self._wishes, of_set, part(progress, 0.3, 1))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from chakra_tui import text
-from chakra_tui.consumers.astra.machine import Machine, MachineFiles
+from chakra_tui.consumers.astra.machine import Machine, MachineFiles, Memory, MemoryKind
 from chakra_tui.consumers.feeder import DEFAULT_WINDOW
 from chakra_tui.errors import LimitError, QueryError, TraceError
 from chakra_tui.progress import Progress, silent
@@ -39,6 +39,18 @@ class ConsumerSetup:
     remote_memory: bool = False
     machine: Machine | None = None
     log: "Log | None" = None  # of a real run
+
+    @property
+    def machine_with_memory(self) -> Machine | None:
+        """`remote_memory` stands in for a memory file, and gives way to one."""
+        if self.machine and self.remote_memory and not self.machine.files.memory:
+            return replace(self.machine, memory=Memory(MemoryKind.PER_RANK))
+        return self.machine
+
+    @property
+    def has_remote_memory(self) -> bool:
+        machine = self.machine_with_memory
+        return machine.memory.kind is not MemoryKind.NONE if machine else self.remote_memory
 
 
 def machine_of(files: MachineFiles) -> Machine:

@@ -81,4 +81,4 @@ def _warn_of_spools(members: Sequence[Member], at_once: int) -> None:
     """A worker has nobody to tell."""
     paths = [each.path for each in members if each.path.endswith(_COMPRESSED)]
     if sizes := sorted(map(_likely_size, filter(os.path.isfile, paths))):
-        warn_of_spooling(paths[0], sum(sizes[-at_once:]))
+        warn_of_spooling(sum(sizes[-at_once:]))

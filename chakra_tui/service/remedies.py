@@ -21,6 +21,7 @@ from chakra_tui.schema import messages as m
 from chakra_tui.schema.bulk import Array, distinct_numbers
 from chakra_tui.trace.cycles import Cycles
 from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.ordering import reach
 
 _MOST_TRIED, _MOST_EDGES = 12, 16
 Pairs = list[tuple[int, int]]  # rows of a child and its parent
@@ -112,7 +113,7 @@ def _removal(rank: int, trace: TraceModel, pairs: Pairs) -> _Candidate:
 
 def _in_a_cycle(rank: int, trace: TraceModel, row: int) -> Iterator[_Candidate]:
     graph = trace.graph
-    cycles, above = Cycles(graph.essential), graph.essential.reach(np.array([row]))
+    cycles, above = Cycles(graph.essential), reach(graph.essential, np.array([row]))
     for member in np.flatnonzero(cycles.members & above)[:1].tolist():
         loop = (
             cycles.shortest_loop(member, graph.data, graph.ctrl) if cycles.in_loop[member] else []
@@ -127,7 +128,10 @@ def _between(rank: int, trace: TraceModel, waiter: int, holder: int) -> Iterator
     """`waiter` cannot start until `holder`, which waits for another rank, has completed."""
     graph = trace.graph
     edges = graph.data.present.union(graph.ctrl.present).distinct()
-    is_behind, is_above = edges.reversed.reach(np.array([holder])), edges.reach(np.array([waiter]))
+    is_behind, is_above = (
+        reach(edges.reversed, np.array([holder])),
+        reach(edges, np.array([waiter])),
+    )
     first, second = _named(trace, waiter), _named(trace, holder)
     if not is_behind[waiter]:
         yield _Candidate(rank, trace, f"let {second} wait for {first}", [], [(holder, waiter)])
@@ -138,7 +142,7 @@ def _between(rank: int, trace: TraceModel, waiter: int, holder: int) -> Iterator
     crossing = (is_behind & is_above)[edges.sources] & ~is_behind[edges.targets]
     free: Array = distinct_numbers(edges.targets[crossing])
     earlier = np.concatenate([free[:0], *(edges[each] for each in free.tolist())])
-    latest = free[~edges.reach(earlier)[free]].tolist()
+    latest = free[~reach(edges, earlier)[free]].tolist()
     added = [(waiter, each) for each in latest if each not in edges[waiter]]
     # What followed it still follows what it followed.
     added += [

@@ -6,6 +6,7 @@ import numpy as np
 
 from chakra_tui.schema.bulk import Array, distinct_numbers
 from chakra_tui.trace.edges import Edges
+from chakra_tui.trace.ordering import components
 
 # Edges to visit, after the first loop is found, in search of a shorter one.
 _SEARCH_BUDGET = 200_000
@@ -16,7 +17,7 @@ class Cycles:
 
     def __init__(self, edges: Edges) -> None:
         self._edges = edges
-        self.labels = edges.components()
+        self.labels = components(edges)
         self.in_loop: Array = (np.bincount(self.labels) > 1)[self.labels]
         own = [s[s == t] for _, s, t in edges.chunks()] if not edges.points_backwards else []
         self.self_dependent: Array = distinct_numbers(np.concatenate([np.zeros(0, np.int32), *own]))

@@ -1,17 +1,15 @@
-"""Edges in compressed sparse rows, and the algorithms that need nothing else."""
+"""Edges in compressed sparse rows."""
 
-from array import array
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from heapq import heappop, heappush
 from itertools import starmap
 from typing import Any
 
 import numpy as np
 
 from chakra_tui.schema import bulk
-from chakra_tui.schema.bulk import Array, distinct_numbers, view
+from chakra_tui.schema.bulk import Array, distinct_numbers
 from chakra_tui.trace.forest import Forest
 from chakra_tui.workers.tuning import without_blas_threads
 
@@ -32,7 +30,7 @@ class Edges:
 
     @staticmethod
     def from_pairs(count: int, sources: Array, targets: Array) -> "Edges":
-        bounds = _zero_bounds(count, len(targets))
+        bounds = zero_bounds(count, len(targets))
         np.cumsum(np.bincount(sources, minlength=count), out=bounds[1:])
         return Edges(
             bounds, targets[np.argsort(sources, kind="stable")].astype(np.int32, copy=False)
@@ -91,7 +89,7 @@ class Edges:
         """The edges for which the mask `keep` is true."""
         if keep.all():
             return self
-        bounds = _zero_bounds(len(self), len(self.targets))
+        bounds = zero_bounds(len(self), len(self.targets))
         for node, stop in self._node_ranges():
             own = self.bounds[node : stop + 1]
             kept = np.flatnonzero(keep[own[0] : own[-1]])
@@ -109,7 +107,7 @@ class Edges:
         if not len(other.targets) or not len(self.targets):
             return other if len(other.targets) else self
         total = len(self.targets) + len(other.targets)
-        bounds, targets = _zero_bounds(len(self), total), np.empty(total, np.int32)
+        bounds, targets = zero_bounds(len(self), total), np.empty(total, np.int32)
         bounds += self.bounds
         bounds += other.bounds
         # An edge moves up by the other list's edges that come before it.
@@ -134,7 +132,7 @@ class Edges:
 
     def distinct(self) -> "Edges":
         """Without repeats and absent targets, each node's targets ascending."""
-        bounds, parts = _zero_bounds(len(self), len(self.targets)), [self.targets[:0]]
+        bounds, parts = zero_bounds(len(self), len(self.targets)), [self.targets[:0]]
         for node, stop in self._node_ranges():
             _, sources, targets = self._chunk(node, stop)
             keys = distinct_numbers((sources.astype(np.int64) << 32 | targets)[targets >= 0])
@@ -153,9 +151,9 @@ class Edges:
         edges = self.present
         if len(edges.targets) <= _SORT_UP_TO:
             return Edges.from_pairs(len(self), edges.targets, edges.sources)
-        return edges._transposed()
+        return edges.transposed()
 
-    def _transposed(self) -> "Edges":
+    def transposed(self) -> "Edges":
         """As `reversed`, in less time and memory once SciPy is loaded."""
         columns = self.matrix(np.int8).tocsc()
         return Edges(columns.indptr, columns.indices)
@@ -178,28 +176,6 @@ class Edges:
             have = np.flatnonzero(np.diff(own))
             highest[have + node] = np.maximum.reduceat(values, own[have] - own[0])
         return highest
-
-    def _stretches(self) -> Array:
-        """By node, the first of its stretch: the nodes that edges pointing ahead tie together."""
-        nodes = np.arange(len(self), dtype=np.int32)
-        # A stretch opens at a node to which no earlier node points, nor past it.
-        reach = np.maximum.accumulate(self.highest_targets())
-        opens = np.append(True, reach[:-1] < nodes[1:])[: len(self)]
-        return np.maximum.accumulate(np.where(opens, nodes, 0))
-
-    def _tangle(self) -> tuple[Array, "Edges"]:
-        """The nodes of the stretches, and the edges inside each, by index into those nodes.
-
-        Traces are nearly in order, and only these few edges can lie on a cycle or reorder nodes.
-        """
-        firsts = self._stretches()
-        # A stretch's first node points ahead, or to itself.
-        everyone = np.arange(len(self), dtype=np.int32)
-        is_tied = (firsts < everyone) | (self.highest_targets() >= everyone)
-        nodes, numbers = everyone[is_tied], np.cumsum(is_tied, dtype=np.int32) - 1
-        own = self.of_nodes(nodes) if len(nodes) < len(self) else self
-        inside = own.select(own.mask(lambda sources, targets: targets >= firsts[nodes[sources]]))
-        return nodes, Edges(inside.bounds, numbers[inside.targets])
 
     def of_nodes(self, nodes: Array) -> "Edges":
         """Only these nodes' edges. The targets keep their numbers."""
@@ -243,75 +219,6 @@ class Edges:
 
         return self.select(self.mask(is_needed))
 
-    def reach(self, starts: Array) -> Array:
-        """A mask of the nodes that `starts` lead to, themselves included."""
-        edges, count = self.present, len(self)
-        # One more node points to all the starts, so that a single search does.
-        bounds = _zero_bounds(count + 1, len(edges.targets) + len(starts))
-        bounds[:-1], bounds[-1] = edges.bounds, len(edges.targets) + len(starts)
-        rooted = Edges(bounds, np.concatenate([edges.targets, starts.astype(np.int32)]))
-        reached = np.zeros(count + 1, bool)
-        search = sparse().csgraph.breadth_first_order
-        reached[search(rooted.matrix(), count, return_predecessors=False)] = True
-        return reached[:count]
-
-    def leading_to(self, goals: Array) -> Array:
-        """A mask of the nodes that lead to `goals`, themselves included."""
-        found = np.zeros(len(self), bool)
-        found[goals] = True
-        # A goal's own edges add nothing, and where most nodes are faulty that leaves few.
-        others = self.select(self.mask(lambda own, other: ~found[own] & (other >= 0)))
-        return others._transposed().reach(goals) if len(others.targets) else found
-
-    def components(self) -> Array:
-        """Each node's strongly connected component."""
-        if self.points_backwards:
-            return np.arange(len(self))
-        nodes, inside = self._tangle()
-        inside = inside.distinct()
-        # SciPy's search expects a matrix without repeated entries.
-        matrix = inside.matrix()
-        count, found = sparse().csgraph.connected_components(matrix, connection="strong")
-        labels = np.full(len(self), -1, np.int32)
-        labels[nodes] = found
-        labels[labels < 0] = np.arange(count, count + len(self) - len(nodes))
-        return labels
-
-    def topological_order(self) -> Array:
-        """Targets before their sources, the lowest node first; those behind a cycle left out."""
-        if self.points_backwards:
-            return np.arange(len(self))
-        nodes, inside = self._tangle()
-        found, order = nodes[inside._lowest_first()], np.arange(len(self))
-        if len(found) == len(nodes):
-            order[nodes] = found
-            return order
-        is_stuck = np.zeros(len(self), bool)
-        is_stuck[nodes], is_stuck[found] = True, False
-        order = np.append(np.delete(order, nodes), found)
-        order = order[np.argsort(self._stretches()[order], kind="stable")]
-        free: Array = order[~self.leading_to(np.flatnonzero(is_stuck))[order]]
-        return free
-
-    def _lowest_first(self) -> Array:
-        waiting, order = view(self.degrees), array("i")
-        bounds, children = view(self.reversed.bounds), view(self.reversed.targets)
-        ready = (self.degrees == 0).nonzero()[0].tolist()
-        while ready:
-            node = heappop(ready)
-            order.append(node)
-            for child in children[bounds[node] : bounds[node + 1]]:
-                left = waiting[child] = waiting[child] - 1
-                if not left:
-                    heappush(ready, child)
-        return np.array(order, np.int32)
-
-    def places_in(self, order: Array) -> Array:
-        """Each node's place in a topological order; those left out follow, in their own order."""
-        places = np.arange(len(self)) + len(self)
-        places[order] = np.arange(len(order))
-        return places
-
     def renumbered(self, numbers: Array, count: int) -> "Edges":
         """With node i called `numbers[i]`; edges that touch a node numbered -1 are dropped."""
         edges = self.present
@@ -320,7 +227,7 @@ class Edges:
         return Edges.from_pairs(count, sources[keep], targets[keep])
 
 
-def _zero_bounds(nodes: int, edges: int) -> Array:
+def zero_bounds(nodes: int, edges: int) -> Array:
     return np.zeros(nodes + 1, np.int32 if edges < 1 << 31 else np.int64)
 
 

@@ -129,12 +129,12 @@ def stamp(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def warn_of_spooling(label: str, size: int) -> bool:
+def warn_of_spooling(size: int) -> bool:
     """Returns whether `size` is large enough to matter."""
     if size >= _LARGE_SPOOL and allowance.lives_in_memory(folder := tempfile.gettempdir()):
         budget.current().tell(
-            f"{label}: {text.size(_LARGE_SPOOL)} or more will be spooled to {folder}, which lives "
-            "in memory; set TMPDIR to a folder on a disk"
+            f"{text.size(_LARGE_SPOOL)} or more of the input will be spooled to {folder}, which "
+            "lives in memory; set TMPDIR to a folder on a disk"
         )
     return size >= _LARGE_SPOOL
 
@@ -153,7 +153,7 @@ class Spool(Source):
             raise LimitError(f"{self.label}: it expands past the limit of 64 GiB")
         if size > max(self._room, 1 << 20):
             raise self._full(f"{text.size(max(self._room, 0))} free")
-        self._is_large = self._is_large or warn_of_spooling(self.label, size)
+        self._is_large = self._is_large or warn_of_spooling(size)
 
     def _full(self, reason: str) -> LimitError:
         return LimitError(

@@ -9,6 +9,7 @@ from chakra_tui.schema.bulk import Array
 from chakra_tui.trace import scan
 from chakra_tui.trace.edges import Edges
 from chakra_tui.trace.model import TraceModel
+from chakra_tui.trace.ordering import topological_order
 from chakra_tui.trace.pytorch.hierarchy import is_from_pytorch
 from chakra_tui.trace.pytorch.profile import is_profile
 
@@ -50,7 +51,7 @@ def chained(
     for launches in (ids, places):
         rows, before = stream_order(streams, devices, launches)
         joined = edges.union(Edges.from_pairs(len(edges), rows, before))
-        if len(order := joined.topological_order()) == runnable:
+        if len(order := topological_order(joined)) == runnable:
             return Chained(rows, before, joined, order)
     return None
 

@@ -1,6 +1,7 @@
 """An existing Dask cluster whose workers see the same files."""
 
 import asyncio
+import json
 import logging
 import os
 import threading
@@ -11,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pkgutil import resolve_name
 from typing import Any, TypeVar
 
-from chakra_tui.errors import TraceError
+from chakra_tui.errors import TraceError, naming
 from chakra_tui.progress import Progress, silent
 from chakra_tui.workers import budget
 from chakra_tui.workers.tuning import without_blas_threads
@@ -95,23 +96,41 @@ def _on_worker(path: str, work: Callable[[Progress], T], folder: str) -> T:
         return work(silent)
 
 
-def _client(make: Callable[..., Any], address: str) -> Any:
+def _address_in(given: str) -> str:
+    from distributed.comm import get_address_host_port
+
+    address = given
+    if os.path.exists(given) or ":" not in given:
+        with naming(given), open(given, "rb") as file:
+            try:
+                address = str(json.load(file)["address"])
+            except (ValueError, KeyError, TypeError):
+                raise TraceError(f"{given}: it is no file that a Dask scheduler wrote") from None
+    try:
+        get_address_host_port(address)
+    except ValueError:
+        raise TraceError(f"{address}: a scheduler's address is like tcp://HOST:8786") from None
+    return address
+
+
+def _client(make: Callable[..., Any], given: str) -> Any:
     """In a thread, since Dask waits without end for a server that accepts and then says nothing."""
-    where = {"scheduler_file" if os.path.isfile(address) else "address": address}
-    outcome: Future[Any] = Future()
+    address, outcome = _address_in(given), Future[Any]()
 
     def connect() -> None:
         try:
-            outcome.set_result(make(**where, timeout=_CONNECT_SECONDS, set_as_default=False))
+            outcome.set_result(make(address, timeout=_CONNECT_SECONDS, set_as_default=False))
         except Exception as error:
             outcome.set_exception(error)
 
     threading.Thread(target=connect, daemon=True).start()
     if wait([outcome], timeout=2 * _CONNECT_SECONDS).done and not outcome.exception():
         return outcome.result()
-    failure = outcome.exception() if outcome.done() else "it stays silent"
-    reason = getattr(failure, "__cause__", None) or failure
-    raise TraceError(f"{address}: no Dask scheduler answers there ({reason})")
+    failure = outcome.exception() if outcome.done() else None
+    # Dask wraps the system's own words in several layers of its internals.
+    reason = str(getattr(failure, "__cause__", None) or failure or "").rpartition("] ")[2]
+    place = "there" if address == given else f"at {address}"
+    raise TraceError(f"{given}: no Dask scheduler answers {place} ({reason or 'silence'})")
 
 
 @contextmanager

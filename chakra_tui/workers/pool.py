@@ -9,9 +9,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, wait
-from contextlib import redirect_stderr, suppress
+from contextlib import contextmanager, redirect_stderr, suppress
 from itertools import chain, islice, starmap
 from multiprocessing.process import BaseProcess
+from types import ModuleType
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -95,8 +96,9 @@ def process_pool(count: int) -> Pool:
                 executor = ProcessPoolExecutor(count, context, _prepare_worker)
             _widen_pipes(executor)
             # Processes and threads start with the first tasks, and only then show whether they can.
-            for _ in range(count):
-                executor.submit(int)
+            with _without_main_script():
+                for _ in range(count):
+                    executor.submit(int)
         except BaseException as error:
             _stop(executor, frozenset(multiprocessing.active_children()) - others)
             # A daemon process, such as a worker of the caller's own pool, may have no children.
@@ -110,6 +112,16 @@ def process_pool(count: int) -> Pool:
         with suppress(OSError):
             os.setpriority(os.PRIO_PROCESS, pid, niceness)
     return _OwnPool(executor, processes)
+
+
+@contextmanager
+def _without_main_script() -> Iterator[None]:
+    """A spawned process would run it again, and our workers need nothing from it."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
 
 
 def _widen_pipes(executor: Any) -> None:

@@ -5,10 +5,12 @@ import networkx as nx
 from hypothesis import given
 
 import chakra_tui
-from chakra_tui.analysis import paths
+from chakra_tui.analysis import paths, schedule
+from chakra_tui.analysis.basis import Basis
 from chakra_tui.analysis.critical import critical_path
 from chakra_tui.analysis.diff import diff
 from chakra_tui.analysis.timeline import timeline
+from chakra_tui.progress import silent
 from chakra_tui.schema import messages as m
 from chakra_tui.schema import values as v
 from chakra_tui.trace.model import body
@@ -98,6 +100,25 @@ def test_the_replay_schedule_is_the_dry_runs(sample):
         "GPU stream 7",
         "comm stream 20",
     ]
+
+
+def test_the_replay_is_simulated_wherever_nodes_queue_for_a_slot():
+    unqueued = 0
+    for seed in range(200):
+        chance = random.Random(seed)
+        nodes = [
+            chance.choice([node, node, collective])(
+                n,
+                *range(max(n - chance.choice([1, 1, 1, 2]), 0), n)[:1],
+                micros=chance.randrange(3),
+            )
+            for n in range(chance.randint(1, 7))
+        ]
+        trace = trace_of(nodes)
+        simulated = schedule._simulated_starts(trace, trace.graph.essential, silent)
+        assert schedule.schedule_of(trace, Basis.REPLAY).starts.tolist() == simulated.tolist(), seed
+        unqueued += all(each.data_deps == [each.id - 1] for each in nodes[1:])
+    assert 20 < unqueued < 180
 
 
 def test_traffic_between_ranks_and_in_groups(sample):

@@ -134,6 +134,10 @@ def random_ranks(chance):
             attributes = [m.Attribute.FromString(each.SerializeToString()) for each in source.attr]
             del target.attr[:]
             target.attr.extend(attributes)
+    if chance.random() < 0.4:  # an INVALID_NODE, as damage leaves it, beside a timer or not
+        nodes = max(ranks, key=len)
+        chance.choice(nodes).data_deps.append(0)
+        nodes += [node(0, type=m.INVALID), *[node(10**6)] * (chance.random() < 0.7)]
     return [nodes or [node(1)] for nodes in ranks]
 
 

@@ -10,6 +10,8 @@ from chakra_tui.consumers.feeder import run as r
 from chakra_tui.consumers.feeder.by_hand import HandFeeder
 from chakra_tui.consumers.feeder.causes import Causes
 from chakra_tui.consumers.feeder.run import Run, Settings
+from chakra_tui.consumers.feeder.shortcuts import outlasts_its_window, straight_run
+from chakra_tui.progress import silent
 from tests.consumers.reference_feeder import Reference
 from tests.support import CASES, node, trace_of
 
@@ -77,6 +79,32 @@ def test_the_engine_agrees_with_a_plain_feeder_on_random_graphs():
             assert all(narration.event(run, causes, index) for index in range(len(run)))
             outcomes.add(run.outcome)
     assert len(outcomes) == 4
+
+
+def test_the_shortcuts_give_what_the_engine_gives(monkeypatch):
+    def history(run):
+        arrays = run.kinds, run.subjects, run.queued, run.queue_ends
+        return [each.tolist() for each in arrays], run.outcome, run.position, run.saw_end
+
+    straight = outlasting = 0
+    for seed in range(300):
+        chance = random.Random(seed)
+        nodes = sorted(random_nodes(chance), key=lambda each: each.id)
+        for each in nodes[1:] * (seed % 3 == 0):
+            each.ctrl_deps.append(nodes[0].id)
+        trace = trace_of(nodes)
+        for feeder in FEEDERS.values():
+            straight += straight_run(feeder, feeder.records(trace)) is not None
+            quick = history(Run(trace, Settings(feeder)))
+            with monkeypatch.context() as patch:
+                patch.setattr(feeder, "takes_lowest_first", False)
+                assert quick == history(Run(trace, Settings(feeder))), (seed, feeder.name)
+        records = FEEDERS["window"].records(trace)
+        for window in (1, 2, 5) if straight_run(FEEDERS["window"], records) else ():
+            drains = Run(trace, Settings(window=window)).outcome == "drained"
+            assert outlasts_its_window(records, window, silent) == drains, (seed, window)
+            outlasting += drains
+    assert straight > 300 and outlasting > 100
 
 
 def test_the_recorded_state_at_each_step_is_that_of_a_feeder_stepped_there():

@@ -1,4 +1,6 @@
 import os
+import random
+from collections import Counter
 
 import networkx as nx
 import numpy as np
@@ -6,9 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from chakra_tui.analysis.paths import longest_chains
 from chakra_tui.errors import FileChangedError
+from chakra_tui.trace import edges as edges_module
 from chakra_tui.trace.cycles import Cycles
 from chakra_tui.trace.edges import Edges
+from chakra_tui.trace.ordering import components, leading_to, topological_order
 from tests.support import node, record, trace_of, write
 
 PAIRS = st.lists(st.tuples(st.integers(0, 7), st.integers(0, 7)), max_size=60)
@@ -45,6 +50,52 @@ def test_each_component_gets_one_of_its_shortest_loops(pairs):
         assert len(loop) == min(
             len(c) for c in nx.simple_cycles(graph.subgraph(component)) if len(c) > 1
         )
+
+
+def nearly_in_order(chance, count):
+    """Chains with side branches, and now and then an edge that points ahead or nowhere."""
+    pairs = []
+    for source in range(count):
+        for _ in range(chance.choice([0, 1, 1, 1, 2, 9])):
+            back = chance.choice([1, 1, 1, 2, chance.randrange(1, count + 1)])
+            target = source - back if chance.random() < 0.96 else source + chance.randrange(5)
+            pairs.append((source, target if 0 <= target < count else -1))
+    return Edges.from_pairs(count, *np.array(pairs, np.int64).reshape(-1, 2).T), pairs
+
+
+def test_the_bulk_algorithms_agree_with_networkx_across_chunks(monkeypatch):
+    monkeypatch.setattr(edges_module, "_CHUNK_EDGES", 16)
+    monkeypatch.setattr(edges_module, "_SLOTS", 32)
+    for seed in range(150):
+        chance = random.Random(seed)
+        edges, pairs = nearly_in_order(chance, count := chance.randint(1, 40))
+        graph, nodes = digraph(edges.present), np.arange(count)
+        repeated = Counter(pairs) - Counter(set(pairs))
+        found = Counter(zip(*(each.tolist() for each in edges.repeats), strict=True))
+        assert found == {pair: times for pair, times in repeated.items() if pair[1] >= 0}, seed
+        closures = [nx.transitive_closure(x) for x in (graph, digraph(edges.without_implied()))]
+        assert set(closures[0].edges) == set(closures[1].edges), seed
+        labels = components(edges.present)
+        grouped = {frozenset(nodes[labels == label].tolist()) for label in labels}
+        assert grouped == set(map(frozenset, nx.strongly_connected_components(graph))), seed
+        looped = [each for each in graph if closures[0].has_edge(each, each)]
+        stuck = set(looped).union(*(nx.ancestors(graph, each) for each in looped))
+        assert set(nodes[leading_to(edges, np.array(looped, int))].tolist()) == stuck, seed
+        free, order = graph.subgraph(set(graph) - stuck), topological_order(edges.present)
+        assert order.tolist() == list(nx.lexicographical_topological_sort(free.reverse())), seed
+        weights = [chance.choice([0, 1, 7, 2**63 * (seed % 9 == 0)]) for _ in nodes]
+        totals = list(weights)
+        for each in order.tolist():
+            totals[each] += max((totals[parent] for parent in free[each]), default=0)
+        chains = longest_chains(edges.present, order, np.array(weights, np.uint64))
+        assert chains.tolist() == totals, seed
+        parents = edges.forest.parents.tolist()
+        for below in range(count):
+            above = [below]
+            while parents[above[-1]] >= 0:
+                above.append(parents[above[-1]])
+            contained = edges.forest.contains(nodes, np.full(count, below))
+            assert nodes[contained].tolist() == above[::-1], seed
 
 
 def test_ids_resolve_over_the_whole_64_bit_range():

@@ -130,3 +130,19 @@ def test_without_dask_it_says_what_to_install(cli, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     result = cli("stats", tmp_path, "--scheduler", "127.0.0.1:1")
     assert result.status == 2 and "pip install distributed" in result.err
+
+
+@pytest.mark.parametrize(
+    ("given", "content", "words"),
+    [
+        ("dask.jsno", None, "no such file"),
+        ("dask.json", "{}", "no file that a Dask scheduler wrote"),
+        ("tcp://127.0.0.1:port", None, "is like tcp://HOST:8786"),
+    ],
+)
+def test_a_mistyped_scheduler_is_told_at_once(tmp_path, monkeypatch, given, content, words):
+    monkeypatch.chdir(tmp_path)
+    if content:
+        (tmp_path / given).write_text(content)
+    with pytest.raises(chakra_tui.TraceError, match=words), chakra_tui.parallel(scheduler=given):
+        pass

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import struct
+import subprocess
 import sys
 import threading
 from concurrent.futures import ProcessPoolExecutor
@@ -19,7 +20,7 @@ from chakra_tui.service import per_rank
 from chakra_tui.trace.rankset import Member
 from chakra_tui.workers import budget
 from chakra_tui.workers.pool import map_in_processes
-from tests.support import collective, node, receive, send, write, write_ranks
+from tests.support import ROOT, collective, node, receive, send, write, write_ranks
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
@@ -119,3 +120,24 @@ def test_a_diff_is_the_same_with_workers(tmp_path, monkeypatch):
     monkeypatch.setattr(fingerprints, "_WORTH_A_POOL", 0)
     with chakra_tui.parallel(2):
         assert chakra_tui.diff(tmp_path / "a.et", tmp_path / "b.et") == alone
+
+
+UNGUARDED = """
+import sys, threading, chakra_tui
+from chakra_tui.service import per_rank
+per_rank._WORTH_A_POOL = 0
+threading.Thread(target=threading.Event().wait, daemon=True).start()  # so that they are spawned
+print("begun", flush=True)
+with chakra_tui.parallel(2):
+    print(chakra_tui.stats(sys.argv[1])["nodes"])
+"""
+
+
+def test_a_script_without_a_guard_runs_once(tmp_path):
+    write_ranks(tmp_path, [node(1)], [node(1)])
+    (tmp_path / "script.py").write_text(UNGUARDED)
+    command = [sys.executable, tmp_path / "script.py", tmp_path / "t"]
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": str(ROOT)}
+    )
+    assert (done.stdout, done.stderr) == ("begun\n2\n", "")

@@ -17,6 +17,7 @@ from chakra_tui.schema import bulk
 from chakra_tui.schema import messages as m
 from chakra_tui.schema.bulk import Array, distinct_numbers
 from chakra_tui.trace.edges import Edges
+from chakra_tui.trace.ordering import components, places_in, topological_order
 
 
 @dataclass
@@ -31,8 +32,8 @@ class Order:
 
 def order_of(program: Program, alone: bool) -> Order:
     comms, parents = program.comms, Edges(program.parents.bounds, program.parents.targets)
-    order = parents.topological_order()
-    places = parents.places_in(order)
+    order = topological_order(parents)
+    places = places_in(order, len(parents))
     sequence = np.argsort(places[comms.nodes], kind="stable").astype(np.int32)
     acyclic = len(order) == len(program)
     # The statistics error is fatal only if a send or receive completes last.
@@ -278,5 +279,5 @@ class Pairing:
         receives = (self.types == m.RECV).nonzero()[0]
         later = np.append(vertices[1:][same_rank], receives)
         earlier = np.append(vertices[:-1][same_rank], self.partners[receives])
-        labels = Edges.from_pairs(len(vertices), later, earlier).components()
+        labels = components(Edges.from_pairs(len(vertices), later, earlier))
         return int(labels.max(initial=-1)) + 1 == len(vertices)

@@ -11,6 +11,7 @@ from chakra_tui.consumers.feeder.run import BLOCKED, NEVER, STATE_NAMES, UNREAD,
 from chakra_tui.schema.bulk import Array, distinct_numbers, view
 from chakra_tui.trace.cycles import Cycles, describe_loop
 from chakra_tui.trace.edges import Edges
+from chakra_tui.trace.ordering import reach
 
 MISSING, REMOVED, TWICE, ORPHANED, CYCLE = range(5)
 CAUSE_NAMES = ("missing", "removed", "listed-twice", "replaced", "cycle")
@@ -184,7 +185,7 @@ class Causes:
         for group in self._promising(starts, groups, total, limit):
             members = (groups == group).nonzero()[0]
             record = int(starts[members[0]])
-            blocks = int(edges.reversed.reach(starts[members]).sum())
+            blocks = int(reach(edges.reversed, starts[members]).sum())
             if group < fault_groups:
                 fault = int(chosen[members[0]])
                 kind, parent = int(faults.kinds[fault]), int(faults.parents[fault])

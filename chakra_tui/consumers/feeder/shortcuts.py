@@ -11,6 +11,7 @@ from chakra_tui.consumers.feeder.window import WindowEngine
 from chakra_tui.consumers.records import Records
 from chakra_tui.progress import Progress
 from chakra_tui.schema.bulk import Array
+from chakra_tui.trace.ordering import places_in, topological_order
 
 
 class StraightRun(NamedTuple):
@@ -27,14 +28,14 @@ def straight_run(feeder: Feeder, records: Records) -> StraightRun | None:
     if not graph.has_sound_data_edges if feeder.has_window else refusal_of(records):
         return None
     edges = graph.essential if feeder.follows_ctrl_deps else graph.data
-    order = edges.topological_order().astype(np.int32)
+    order = topological_order(edges).astype(np.int32)
     if len(order) < len(records):
         return None
     # A record is queued when the last of its parents finishes.
     if edges.points_backwards:
         freed_at = edges.highest_targets()
     else:
-        places = edges.places_in(order).astype(np.int32)
+        places = places_in(order, len(edges)).astype(np.int32)
         freed_at = edges.highest_targets(lambda _, targets: places.take(targets))
     queued = np.argsort(freed_at, kind="stable").astype(np.int32)
     ends = np.cumsum(np.bincount(freed_at + 1, minlength=len(order) + 1), dtype=np.int32)
