@@ -15,10 +15,12 @@ _ANCHOR = 4
 def scattered(numbers: Array) -> Array:
     """Scatters the bits, so that sums of different numbers hardly ever agree."""
     mixed: Array = numbers.astype(np.int64).view(np.uint64)
-    mixed += np.uint64(3)
-    mixed *= np.uint64(0x9E3779B97F4A7C15)
+    mixed += np.uint64(0x9E3779B97F4A7C15)
+    # SplitMix64. A product moves bits only upwards, so the last step must bring them down again.
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed ^= mixed >> np.uint64(shift)
+        mixed *= np.uint64(factor)
     mixed ^= mixed >> np.uint64(31)
-    mixed *= np.uint64(0xBF58476D1CE4E5B9)
     return mixed
 
 

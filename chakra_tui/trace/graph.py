@@ -113,7 +113,8 @@ class Graph:
         return self.data if dependency is Dependency.DATA else self.ctrl
 
     def parents(self, row: int) -> Array:
-        return distinct_numbers(np.append(self.data[row], self.ctrl[row]))
+        rows = np.append(self.data[row], self.ctrl[row])
+        return distinct_numbers(rows[rows >= 0])
 
     def dependents(self, row: int) -> Array:
         return distinct_numbers(np.append(self.data.reversed[row], self.ctrl.reversed[row]))

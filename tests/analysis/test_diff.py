@@ -1,6 +1,10 @@
 """Pairing, and what is listed first."""
 
+from itertools import product
+
 import chakra_tui
+from chakra_tui.analysis.fingerprints import fingerprints
+from chakra_tui.progress import silent
 from chakra_tui.schema import values as v
 from tests.support import FAULTS, collective, messages, node, trace_of, write
 
@@ -60,3 +64,11 @@ def test_thousands_of_repeats_get_short_names(tmp_path):
     [changed] = chakra_tui.diff(FAULTS / "repeated-attribute", other)["nodes"]
     assert len(changed["changes"]) > 4000
     assert max(len(each["field"]) for each in changed["changes"]) < 40
+
+
+def test_changes_in_the_last_bytes_of_several_words_do_not_cancel():
+    names = [
+        f"shapes:{a}, [[64,{b}], [32,{c}]]" for a, b, c in product("0123456789abcdef", repeat=3)
+    ]
+    found = fingerprints(trace_of([node(n, name=name) for n, name in enumerate(names)]), silent)
+    assert len(set(found.names.tolist())) == len(set(found.timeless.tolist())) == len(names)

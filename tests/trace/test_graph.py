@@ -114,3 +114,8 @@ def test_appending_keeps_a_trace_valid_and_rewriting_does_not(tmp_path):
     os.utime(path, (1, 1))
     with pytest.raises(FileChangedError):
         trace.node(1)
+
+
+def test_an_absent_parent_is_no_neighbour():
+    graph = trace_of([node(1), node(2, 1, 99), node(3)]).graph
+    assert graph.parents(1).tolist() == [0]

@@ -74,8 +74,8 @@ def test_every_answer_equals_the_local_one(dask, cli, sample, monkeypatch):
             words, before = [command, folder.name, "--format", "json"], dask.tasks_run()
             local = cli(*words)
             assert cli(*words, "--scheduler", dask.address) == local, (name, command)
-            assert local.status == 2 or dask.tasks_run() > before + 1
-            assert local.status != 2 or name == "faults"  # which holds several sets
+            describes_one_file = (name, command) == ("faults", "summary")
+            assert dask.tasks_run() > before + 1 or describes_one_file
     with chakra_tui.parallel(scheduler=str(dask.file)):
         there = chakra_tui.check(folder)
     assert there == chakra_tui.check(folder)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from chakra_tui.consumers.astra.configuration import Configuration, Network
@@ -64,16 +65,13 @@ class OtherRuns(ExitStack):
         """In the order of the networks."""
         from concurrent.futures import BrokenExecutor
 
-        programs, configuration = self._programs, self._configuration
+        run = partial(_outcome, self._programs, self._configuration)
         own = [each for each in self._networks if each not in self._asked]
-        known = {
-            network: _outcome(programs, configuration, network, share(progress, index, len(own)))
-            for index, network in enumerate(own)
-        }
+        stages = {each: share(progress, index, len(own)) for index, each in enumerate(own)}
+        # Rather than wait for the workers, do our part now. Without any, it may never be needed.
+        known = {each: run(each, stages[each]) for each in own if self._asked}
         for network in self._networks:
-            if network not in known:
-                try:
+            if network not in known and network in self._asked:
+                with suppress(BrokenExecutor):
                     known |= self._pool.result(self._asked[network], lambda: progress(1.0))
-                except BrokenExecutor:
-                    known[network] = _outcome(programs, configuration, network, progress)
-            yield network, known[network]
+            yield network, known.get(network) or run(network, stages.get(network, progress))
