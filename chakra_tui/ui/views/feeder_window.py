@@ -93,7 +93,8 @@ def _window(frame: Frame, first: int, stop: int, cells: int, lines: int) -> list
     in_a_line = across * scale
     last_start = max(-(-len(frame.states) // in_a_line) - lines, 0)
     start = min(first // in_a_line, last_start) * in_a_line
-    labels = ["window", f"{scale:,}/cell" if scale > 1 else ""]
+    in_a_cell = scale if scale < 1024 else f"{scale // 1024}K"
+    labels = ["window", f"{in_a_cell}/cell" if scale > 1 else ""]
     entries = []
     for number in range(lines):
         states = frame.states[start + number * in_a_line :][:in_a_line]
