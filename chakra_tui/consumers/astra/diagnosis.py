@@ -9,7 +9,8 @@ import numpy as np
 from chakra_tui import text
 from chakra_tui.consumers.astra import program as p
 from chakra_tui.consumers.astra.program import Comms, Program
-from chakra_tui.consumers.astra.simulator import DONE, READY, RUNNING, WAITING, Rank, Simulation
+from chakra_tui.consumers.astra.rank import DONE, READY, RUNNING, WAITING, Rank
+from chakra_tui.consumers.astra.simulator import Simulation
 from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.schema import messages as m
 from chakra_tui.trace.cycles import Cycles, describe_loop

@@ -14,7 +14,8 @@ from chakra_tui.consumers.astra.diagnosis import Chain, Link, diagnose, link
 from chakra_tui.consumers.astra.pairing import Pairing
 from chakra_tui.consumers.astra.program import Program
 from chakra_tui.consumers.astra.races import OtherRuns
-from chakra_tui.consumers.astra.simulator import DONE, Rank, RunOutcome, Simulation
+from chakra_tui.consumers.astra.rank import DONE, Rank
+from chakra_tui.consumers.astra.simulator import RunOutcome, Simulation
 from chakra_tui.consumers.astra.timed import simulation_of
 from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.progress import Progress, part, share, silent

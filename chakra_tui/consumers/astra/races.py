@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from chakra_tui.consumers.astra.configuration import Configuration, Network
 from chakra_tui.consumers.astra.program import Program
+from chakra_tui.consumers.astra.sharing import with_shared_columns
 from chakra_tui.consumers.astra.simulator import RunOutcome, Simulation
 from chakra_tui.progress import Progress, share, silent
 from chakra_tui.workers import budget
@@ -56,9 +57,10 @@ class OtherRuns(ExitStack):
             return
         with suppress(NoPool, BrokenExecutor):
             self._pool = self.enter_context(process_pool(hands - 1))
+            programs = with_shared_columns(self._programs)  # as each worker gets a copy
             for hand in range(hands - 1):
                 dealt = self._networks[hand::hands]
-                future = self._pool.submit(_outcomes, self._programs, self._configuration, dealt)
+                future = self._pool.submit(_outcomes, programs, self._configuration, dealt)
                 self._asked |= dict.fromkeys(dealt, future)
 
     def outcomes(self, progress: Progress) -> Iterator[tuple[Network, RunOutcome]]:

@@ -1,7 +1,6 @@
 """The simulator's scheduling, event by event, under an assumed network delay."""
 
-from array import array
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
@@ -12,18 +11,18 @@ from chakra_tui.consumers.astra import program as p
 from chakra_tui.consumers.astra.accuracy import Doubt
 from chakra_tui.consumers.astra.configuration import Configuration
 from chakra_tui.consumers.astra.program import Fault, Program
-from chakra_tui.consumers.astra.stretches import stretch_lengths
+from chakra_tui.consumers.astra.rank import DONE, READY, RUNNING, WAITING, Rank, at_start
+from chakra_tui.consumers.astra.sharing import SharedColumns
 from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.progress import Progress, silent
 from chakra_tui.schema.bulk import view
-from chakra_tui.trace.edges import Edges
 from chakra_tui.words import Word
 
-WAITING, READY, RUNNING, DONE = range(4)
 # What triggered a pass: the start, or else the action of the node that completed.
 START = -1
 _UNGUARDED = (START, p.SEND, p.RECV)
 _LATEST = 2**62
+_DONE_BYTE, _RUNNING_BYTE = bytes([DONE]), bytes([RUNNING])
 _STATISTICS = Fault(
     Trouble.STATISTICS_ERROR,
     "finishes on a send, a receive or at time 0, after running a CPU, INVALID or memory node; "
@@ -56,49 +55,13 @@ class Gathering:
     obstacle: Fault | None = None  # that keeps it from completing, though all are there
 
 
-class Rank:
-    def __init__(self, program: Program, record_times: bool) -> None:
-        self.program, self.number, comms = program, program.rank, program.comms
-        # A fresh Edges, so that the program does not keep the reversed copy.
-        children = Edges(program.parents.bounds, program.parents.targets).reversed
-        self.bounds, self.children = view(children.bounds.astype(np.int32)), view(children.targets)
-        degrees = program.parents.degrees.astype(np.int32)
-        self.waiting, self.states = view(degrees), bytearray(len(program))
-        self.slots, self.actions = view(program.slots), view(program.actions)
-        self.durations = view(program.durations)
-        positions = np.zeros(len(program), np.int32)
-        positions[comms.nodes] = np.arange(len(comms.nodes))
-        self.comm, self.sizes, self.peers = view(positions), view(comms.sizes), view(comms.peers)
-        self.tags, self.collectives = view(comms.tags), view(comms.collectives)
-        lengths = np.zeros(len(program), np.int32) if record_times else stretch_lengths(program)
-        self.stretches = view(lengths)
-        self.issued_below = 0  # all nodes before this one have been issued
-        self.ready: list[list[int]] = [[] for _ in p.SLOTS]
-        self.holders = [-1] * len(p.SLOTS)  # the node in each slot; the last two are never taken
-        self.running = self.done = self.time = self.collective_count = 0
-        self.group_counts: dict[int, int] = defaultdict(int)
-        self.errors: list[int] = []  # nodes whose error was swallowed
-        self.jammed_by: int | None = None
-        self.raised_late: dict[int, Fault] = {}  # by the completed nodes that free no children
-        self.is_interrupted = False  # by such a node, at its last completion
-        self.starts, self.ends = (
-            array("q", [-1]) * (len(program) * record_times) for _ in range(2)
-        )
-        for node in (degrees == 0).nonzero()[0].tolist():
-            self.ready[self.slots[node]].append(node)
-            self.states[node] = READY
-
-    @property
-    def reports_finishing(self) -> bool:
-        """It does so even with nodes left, if none of them is ready."""
-        return not (self.running or any(self.ready) or self.is_interrupted)
-
-
 class Simulation:
     collecting_delay = 1  # of a message that was there before its receive
 
     def __init__(self, programs: Sequence[Program], configuration: Configuration) -> None:
-        self.ranks = {each.rank: Rank(each, configuration.records_times) for each in programs}
+        fixed = SharedColumns().view if len(programs) > 1 else view
+        self.ranks = {x.rank: at_start(x, configuration.records_times, fixed) for x in programs}
+        self._records_times = configuration.records_times
         self.doubts: set[Doubt] = set()
         self.abort: Abort | None = None
         self.gatherings: dict[tuple[int, ...], Gathering] = {}  # by group, count and more
@@ -109,8 +72,10 @@ class Simulation:
             number: sorted(set(ranks)) for number, ranks in configuration.listed_groups().items()
         }
         self._network = configuration.network
-        self._events: list[tuple[int, int, Rank, int]] = []
-        self._order = self._now = 0
+        # By time, the nodes that end then, first come, first served; and a heap of those times.
+        self._due: dict[int, list[tuple[Rank, int]]] = {}
+        self._times: list[int] = []
+        self._now = 0
         self._last_quorum: tuple[tuple[int, ...], Gathering] | None = None
 
     @property
@@ -121,32 +86,50 @@ class Simulation:
         return RunOutcome.STALLS if stalled else RunOutcome.FINISHES
 
     def run(self, progress: Progress = silent) -> "Simulation":
-        events, total, count = self._events, sum(len(r.program) for r in self.ranks.values()), 0
+        total, count = sum(len(rank.program) for rank in self.ranks.values()), 0
         try:
             for rank in self.ranks.values():
                 self._pass(rank, START)
-            while events:
-                self._now, _, rank, node = heappop(events)
-                if rank.program.late_fault_codes is None or not self._raises_late(rank, node):
-                    self._complete(rank, node)
-                    self._pass(rank, rank.actions[node])
-                count += 1
-                if not count & 4095:
-                    progress(count / total)
+            while self._times:
+                self._now = heappop(self._times)
+                for rank, node in self._due[self._now]:  # which may grow on the way
+                    if not (rank.may_raise_late and self._raises_late(rank, node)):
+                        self._release(rank, node, rank.to_try)
+                        self._pass(rank, rank.actions[node])
+                    count += 1
+                    if not count & 4095:
+                        progress(count / total)
+                del self._due[self._now]
         except Abort as abort:
             self.abort = abort
         return self
 
     def _schedule(self, time: int, rank: Rank, node: int) -> None:
-        self._order += 1
-        heappush(self._events, (time, self._order, rank, node))
+        if (due := self._due.get(time)) is not None:
+            due.append((rank, node))
+        else:
+            self._due[time] = [(rank, node)]
+            heappush(self._times, time)
 
-    def _release(self, rank: Rank, node: int) -> None:
-        rank.states[node], rank.holders[rank.slots[node]], rank.time = DONE, -1, self._now
+    def _release(self, rank: Rank, node: int, freed: list[int] | None) -> None:
+        """The children that become ready go to the heap `freed`. With None, none of them does."""
+        states, slot = rank.states, rank.slots[node]
+        states[node], rank.holders[slot], rank.time = DONE, -1, self._now
         rank.done += 1
         rank.running -= 1
-        if rank.ends:
+        if rank.queues[slot]:
+            heappush(rank.to_try, heappop(rank.queues[slot]))
+        if self._records_times:
             rank.ends[node] = min(self._now, _LATEST)
+        if freed is None:
+            return
+        for child in rank.children[rank.bounds[node] : rank.bounds[node + 1]]:
+            if rank.degrees[child] > 1:
+                left = rank.waiting[child] = rank.waiting[child] - 1
+                if left:
+                    continue
+            states[child] = READY
+            heappush(freed, child)
 
     def _raises_late(self, rank: Rank, node: int) -> bool:
         codes = rank.program.late_fault_codes
@@ -155,44 +138,35 @@ class Simulation:
             fault = rank.raised_late[node] = rank.program.faults[codes[node] - 1]
             if rank.actions[node] in _UNGUARDED:
                 raise Abort(rank.number, node, fault)
-            self._release(rank, node)
+            self._release(rank, node, None)
         return rank.is_interrupted
 
-    def _complete(self, rank: Rank, node: int, freed: list[int] | None = None) -> None:
-        self._release(rank, node)
-        waiting = rank.waiting
-        for child in rank.children[rank.bounds[node] : rank.bounds[node + 1]]:
-            left = waiting[child] = waiting[child] - 1
-            if not left:
-                rank.states[child] = READY
-                heappush(rank.ready[rank.slots[child]] if freed is None else freed, child)
-
     def _pass(self, rank: Rank, trigger: int) -> None:
-        ready, holders = rank.ready, rank.holders
+        to_try, holders = rank.to_try, rank.holders
         # Nodes that become ready during the pass are not in its snapshot.
         late: list[int] = []
-        while True:
-            node = slot = -1
-            for each, queue in enumerate(ready):
-                if queue and holders[each] < 0 and (node < 0 or queue[0] < node):
-                    node, slot = queue[0], each
-            if node < 0:
-                break
-            if slot != p.UNREADABLE:
-                heappop(ready[slot])
+        while to_try:
+            node = heappop(to_try)
+            slot = rank.slots[node]
+            if holders[slot] >= 0:
+                heappush(rank.queues[slot], node)
+                continue
+            if slot == p.UNREADABLE:
+                late.append(node)
+            else:
                 rank.states[node] = RUNNING
                 rank.running += 1
                 if slot != p.NO_SLOT:
                     holders[slot] = node
             action = rank.actions[node]
-            if rank.starts:
+            if self._records_times:
                 rank.starts[node] = min(self._now, _LATEST)
             if rank.stretches[node] and self._passes_stretch(rank, node):
                 continue
             if action == p.TIMER:
                 self._schedule(self._now + (rank.durations[node] * 1000 or 1), rank, node)
             elif action == p.SKIP:
-                self._complete(rank, node, late)
+                self._release(rank, node, late)
             elif action < p.ERROR:
                 self._begin(rank, node, action)
             elif action == p.FATAL or trigger in _UNGUARDED:
@@ -201,20 +175,22 @@ class Simulation:
                 self._swallow(rank, node, trigger)
                 break
         for node in late:
-            heappush(ready[rank.slots[node]], node)
-        if not rank.running and trigger in _UNGUARDED and not any(ready):
+            heappush(to_try, node)
+        if not rank.running and trigger in _UNGUARDED and not to_try:
             ran = np.frombuffer(rank.states, np.uint8) == DONE
             if rank.program.upsets_statistics[ran].any():
                 raise Abort(rank.number, None, _STATISTICS)
 
     def _passes_stretch(self, rank: Rank, node: int) -> bool:
         """Runs it up to its last node, unless a lower one could take the slot on the way."""
-        for state in (WAITING, READY):
-            if rank.states.find(state, rank.issued_below, node) >= 0:
+        states, count = rank.states, rank.stretches[node]
+        if rank.running > 1:  # or else nothing can become ready
+            waiting = states.find(WAITING, rank.first_waiting, node)
+            rank.first_waiting = waiting if waiting >= 0 else max(node, rank.first_waiting)
+            if waiting >= 0:
                 return False
-        count = rank.stretches[node]
-        last = rank.issued_below = rank.holders[rank.slots[node]] = node + count
-        rank.states[node : last + 1] = bytes([DONE]) * count + bytes([RUNNING])
+        last = rank.holders[rank.slots[node]] = node + count
+        states[node : last + 1] = _DONE_BYTE * count + _RUNNING_BYTE
         rank.done += count
         unit = 1000 if rank.actions[node] == p.TIMER else 1
         self._schedule(self._now + unit * sum(rank.durations[node : last + 1]), rank, last)
@@ -234,7 +210,10 @@ class Simulation:
         if self._last_quorum and self._last_quorum[1].arrived.get(rank.number) == node:
             key, gathering = self._last_quorum
             self.gatherings[key], arrived = gathering, gathering.arrived
-            self._events[:] = sorted(e for e in self._events if arrived.get(e[2].number) != e[3])
+            for due in self._due.values():
+                due[:] = [
+                    (each, ending) for each, ending in due if arrived.get(each.number) != ending
+                ]
 
     def _begin(self, rank: Rank, node: int, action: int) -> None:
         """Of a node whose end the network or the machine decides."""

@@ -4,14 +4,13 @@ import numpy as np
 
 from chakra_tui.consumers.astra import program as p
 from chakra_tui.consumers.astra.program import Program
-from chakra_tui.schema.bulk import Array
+from chakra_tui.schema.bulk import Array, ranges
 
-_SHORTEST = 4
 _LONGEST_NODE = 1 << 32  # so that no sum overflows
 
 
 def stretch_lengths(program: Program) -> Array:
-    """By node, how many after it belong to the stretch that it begins.
+    """By node, how many after it belong to its stretch.
 
     Each has the one before it as its only parent, and is that one's only child. Completions inside
     a stretch then start nothing else, unless a fault has left nodes ready or timers run abreast.
@@ -21,12 +20,7 @@ def stretch_lengths(program: Program) -> Array:
     is_timer = (actions == p.TIMER) | (actions == p.ROOFLINE)
     slots = program.slots[is_timer]
     is_sound = program.late_fault_codes is None and not (actions >= p.SKIP).any()
-    if (
-        not is_sound
-        or len(slots) < _SHORTEST
-        or (slots != slots[0]).any()
-        or (slots == p.NO_SLOT).any()
-    ):
+    if not is_sound or not len(slots) or (slots != slots[0]).any() or slots[0] == p.NO_SLOT:
         return lengths
     is_timer &= (program.durations > 0) & (program.durations < _LONGEST_NODE)
     nodes = np.flatnonzero((parents.degrees[1:] == 1) & is_timer[1:] & is_timer[:-1]) + 1
@@ -38,5 +32,6 @@ def stretch_lengths(program: Program) -> Array:
         & (actions[nodes] == actions[nodes - 1])
     )
     firsts, lasts = np.flatnonzero(np.diff(follows)).reshape(-1, 2).T
-    lengths[firsts] = np.where(lasts - firsts + 1 >= _SHORTEST, lasts - firsts, 0)
+    inside = ranges(firsts, lasts - firsts)
+    lengths[inside] = np.repeat(lasts, lasts - firsts) - inside
     return lengths

@@ -15,7 +15,8 @@ from chakra_tui.consumers.astra.links import READY_BYTES
 from chakra_tui.consumers.astra.machine import Machine, MemoryKind, Method
 from chakra_tui.consumers.astra.phases import ACROSS, Shape, shape_of
 from chakra_tui.consumers.astra.program import Comms, Fault, Program
-from chakra_tui.consumers.astra.simulator import Abort, Gathering, Rank, Simulation
+from chakra_tui.consumers.astra.rank import Rank
+from chakra_tui.consumers.astra.simulator import Abort, Gathering, Simulation
 from chakra_tui.consumers.troubles import Trouble
 from chakra_tui.schema import messages as m
 from chakra_tui.schema.bulk import view
