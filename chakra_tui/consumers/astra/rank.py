@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from chakra_tui.consumers.astra import program as p
+from chakra_tui.consumers.astra.configuration import Configuration
 from chakra_tui.consumers.astra.program import Fault, Program
 from chakra_tui.consumers.astra.stretches import stretch_lengths
 from chakra_tui.schema.bulk import Array, view
@@ -65,9 +66,11 @@ class Rank:
         return not (self.running or self.to_try or self.is_interrupted)
 
 
-def at_start(program: Program, records_times: bool, fixed: Callable[[Array], Any]) -> Rank:
+def at_start(program: Program, configuration: Configuration, fixed: Callable[[Array], Any]) -> Rank:
     """`fixed` gives a view of a column that never changes."""
-    count, comms = len(program), program.comms
+    count, comms, records_times = len(program), program.comms, configuration.records_times
+    # Passing a stretch changes the order of events that tie, which a machine's times depend on.
+    takes_every_step = records_times or configuration.machine is not None
     # A fresh Edges, so that the program does not keep the reversed copy.
     children = Edges(program.parents.bounds, program.parents.targets).reversed
     degrees = program.parents.degrees.astype(np.int32)
@@ -83,7 +86,7 @@ def at_start(program: Program, records_times: bool, fixed: Callable[[Array], Any
         slots=fixed(program.slots),
         actions=fixed(program.actions),
         durations=fixed(program.durations),
-        stretches=fixed(np.zeros(count, np.int32) if records_times else stretch_lengths(program)),
+        stretches=fixed(np.zeros(count, np.int32) if takes_every_step else stretch_lengths(program)),
         comm=fixed(positions),
         sizes=fixed(comms.sizes),
         peers=fixed(comms.peers),

@@ -60,7 +60,7 @@ class Simulation:
 
     def __init__(self, programs: Sequence[Program], configuration: Configuration) -> None:
         fixed = SharedColumns().view if len(programs) > 1 else view
-        self.ranks = {x.rank: at_start(x, configuration.records_times, fixed) for x in programs}
+        self.ranks = {x.rank: at_start(x, configuration, fixed) for x in programs}
         self._records_times = configuration.records_times
         self.doubts: set[Doubt] = set()
         self.abort: Abort | None = None
@@ -192,8 +192,7 @@ class Simulation:
         last = rank.holders[rank.slots[node]] = node + count
         states[node : last + 1] = _DONE_BYTE * count + _RUNNING_BYTE
         rank.done += count
-        unit = 1000 if rank.actions[node] == p.TIMER else 1
-        self._schedule(self._now + unit * sum(rank.durations[node : last + 1]), rank, last)
+        self._schedule(self._now + 1000 * sum(rank.durations[node : last + 1]), rank, last)
         return True
 
     def _swallow(self, rank: Rank, node: int, trigger: int) -> None:

@@ -17,7 +17,7 @@ def stretch_lengths(program: Program) -> Array:
     """
     count, parents, actions = len(program), program.parents, program.actions
     lengths = np.zeros(count, np.int32)
-    is_timer = (actions == p.TIMER) | (actions == p.ROOFLINE)
+    is_timer = actions == p.TIMER
     slots = program.slots[is_timer]
     is_sound = program.late_fault_codes is None and not (actions >= p.SKIP).any()
     if not is_sound or not len(slots) or (slots != slots[0]).any() or slots[0] == p.NO_SLOT:
@@ -26,11 +26,8 @@ def stretch_lengths(program: Program) -> Array:
     nodes = np.flatnonzero((parents.degrees[1:] == 1) & is_timer[1:] & is_timer[:-1]) + 1
     has_one_child = np.bincount(parents.targets, minlength=count) == 1
     follows = np.zeros(count + 1, np.int8)
-    follows[nodes] = (
-        (parents.targets[parents.bounds[nodes]] == nodes - 1)
-        & has_one_child[nodes - 1]
-        & (actions[nodes] == actions[nodes - 1])
-    )
+    follows_previous = parents.targets[parents.bounds[nodes]] == nodes - 1
+    follows[nodes] = follows_previous & has_one_child[nodes - 1]
     firsts, lasts = np.flatnonzero(np.diff(follows)).reshape(-1, 2).T
     inside = ranges(firsts, lasts - firsts)
     lengths[inside] = np.repeat(lasts, lasts - firsts) - inside
