@@ -20,6 +20,8 @@ from chakra_tui.trace.model import TraceModel
 from chakra_tui.trace.origin import Origin
 from chakra_tui.trace.source import CachedReader, zero_run
 
+_CHUNK = 1 << 12
+
 
 @dataclass(eq=False)
 class Records:
@@ -57,8 +59,11 @@ class Records:
         shifts = (0, len(lists[0].ids))
         starts = self.gather([d.bounds[:-1] + s for d, s in zip(lists, shifts, strict=False)])
         counts = self.gather([np.diff(deps.bounds) for deps in lists])
-        ids = np.concatenate([deps.ids for deps in lists])[bulk.ranges(starts, counts)]
-        return DepList(np.append(0, np.cumsum(counts)), ids)
+        listed = np.concatenate([deps.ids for deps in lists])
+        # In chunks, as an index takes twice the memory of an id.
+        chunks = (slice(first, first + _CHUNK) for first in range(0, len(self), _CHUNK))
+        parts = [listed[bulk.ranges(starts[each], counts[each])] for each in chunks]
+        return DepList(np.append(0, np.cumsum(counts)), np.concatenate([listed[:0], *parts]))
 
     @cached_property
     def data_deps(self) -> DepList:

@@ -1,6 +1,7 @@
 """Protobuf's wire format, one field at a time: for damaged bytes and for explaining them."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from google.protobuf.descriptor import FieldDescriptor
@@ -101,22 +102,35 @@ def read_field(data: bytes, offset: int, end: int, depth: int = 0) -> Field:
     return Field(tag, offset, start, start + value, value)
 
 
-def tags_of_valid(data: bytes) -> bytes:
-    """A quick `fields` for bytes that the runtime accepts: only the tags, each at most 255."""
-    tags, offset, end = bytearray(), 0, len(data)
-    while offset < end:
-        tag, first = data[offset], data[offset + 1]
-        if 8 <= tag < 128 and tag & 7 == VARINT:
-            offset += 2
-            while data[offset - 1] > 127:
-                offset += 1
-        elif 8 <= tag < 128 and tag & 7 == LENGTH and first < 128:
-            offset += 2 + first
-        else:
-            field = read_field(data, offset, end)
-            tag, offset = min(field.tag, 255), field.end
-        tags.append(tag)
-    return bytes(tags)
+# By a field's first byte, its wire type if that byte is the whole of a valid tag.
+_PLAIN_WIRES = [tag & 7 if 8 <= tag < 128 else None for tag in range(256)]
+
+
+def outline(data: bytes) -> tuple[bytes, int] | None:
+    """A quick `fields`: their tags, each at most 255, and the offset of the last one.
+
+    None unless they fill the bytes exactly. Their contents are not looked at.
+    """
+    tags, offset, last, end = bytearray(), 0, 0, len(data)
+    try:
+        while offset < end:
+            last, tag = offset, data[offset]
+            wire = _PLAIN_WIRES[tag]
+            if wire == LENGTH and (low := data[offset + 1]) < 128:
+                offset += 2 + low
+            elif wire == VARINT:
+                offset += 2
+                while data[offset - 1] > 127:
+                    offset += 1
+            elif wire == LENGTH and (high := data[offset + 2]) < 128:
+                offset += low - 125 + (high << 7)  # three bytes, less the second one's top bit
+            else:
+                field = read_field(data, offset, end)
+                tag, offset = min(field.tag, 255), field.end
+            tags.append(tag)
+    except (IndexError, WireError):
+        return None
+    return (bytes(tags), last) if offset == end else None
 
 
 def _group_end(data: bytes, offset: int, end: int, closing: int, depth: int) -> int:
@@ -150,6 +164,7 @@ def known_tags(descriptor: Any) -> frozenset[int]:
     return frozenset(f.number << 3 | wire for f in descriptor.fields for wire in wire_types(f))
 
 
+@lru_cache(1 << 10)
 def declared_field(descriptor: Any, tag: int) -> Any:
     """The schema's field for a tag, or None if number or wire type is unknown to it."""
     field = descriptor.fields_by_number.get(tag >> 3)
@@ -189,11 +204,10 @@ def first_fault(descriptor: Any, data: bytes, start: int, end: int) -> WireError
 def _payload_fault(declared: Any, data: bytes, field: Field) -> WireError | None:
     if declared.message_type is not None:
         return first_fault(declared.message_type, data, field.start, field.end)
-    element = wire_types(declared)[-1]
     try:
         if declared.type == FieldDescriptor.TYPE_STRING:
             data[field.start : field.end].decode()
-        elif element == VARINT:
+        elif (element := wire_types(declared)[-1]) == VARINT:
             offset = field.start
             while offset < field.end:
                 offset = read_varint(data, offset, field.end)[1]

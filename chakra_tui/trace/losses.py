@@ -102,7 +102,8 @@ class Losses:
             parents.append(trace.deps(dependency).ids[edges.absent])
             rows.append(edges.source_of(edges.absent))
         order = np.argsort(np.concatenate(parents))
-        return np.concatenate(parents)[order], np.concatenate(rows)[order]
+        # In the type of what is searched for, or each search would convert them all.
+        return np.concatenate(parents).astype(np.uint64)[order], np.concatenate(rows)[order]
 
     def _dependents(self, damage: Damage) -> Array:
         trace = self._trace

@@ -86,7 +86,9 @@ def at_start(program: Program, configuration: Configuration, fixed: Callable[[Ar
         slots=fixed(program.slots),
         actions=fixed(program.actions),
         durations=fixed(program.durations),
-        stretches=fixed(np.zeros(count, np.int32) if takes_every_step else stretch_lengths(program)),
+        stretches=fixed(
+            np.zeros(count, np.int32) if takes_every_step else stretch_lengths(program)
+        ),
         comm=fixed(positions),
         sizes=fixed(comms.sizes),
         peers=fixed(comms.peers),

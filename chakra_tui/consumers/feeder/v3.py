@@ -18,13 +18,15 @@ from chakra_tui.schema.messages import PARSE_ERRORS, Message, Node
 
 def _parse(body: bytes, is_first: bool) -> tuple[Message, None]:
     """It makes a node of whatever fields precede a fault."""
-    node = Node()
+    sound = 0
     try:
-        for each in wire.fields(body):
-            node.MergeFrom(Node.FromString(body[each.offset : each.end]))
+        while sound < len(body):
+            end = wire.read_field(body, sound, len(body)).end
+            Node.FromString(body[sound:end])
+            sound = end
     except (wire.WireError, *PARSE_ERRORS):
         pass
-    return node, None
+    return Node.FromString(body[:sound]), None
 
 
 def accepted_kinds(name: str) -> tuple[int, ...]:

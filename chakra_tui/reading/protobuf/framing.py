@@ -1,12 +1,13 @@
 """Cuts a span into valid node records: all at once while all is well, else one by one."""
 
 from bisect import bisect_left
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from chakra_tui.progress import Progress
-from chakra_tui.reading.blocks import Block, merge
+from chakra_tui.reading.blocks import Block, invalid_records, merge
 from chakra_tui.reading.protobuf.records import CURRENT, Dialect, Habits, Judge, Record
 from chakra_tui.reading.protobuf.recovery import Recovery
 from chakra_tui.schema import wire
@@ -72,27 +73,30 @@ class _Framer:
         self._records: list[bytes] = []
 
     def quickly(self, stop: int) -> Block | None:
-        """The span's records, if neither they nor the next give any cause for doubt."""
+        """The span's records, if nothing casts doubt on their lengths or on any valid one."""
         judge, size = self.judge, stop - self.offset
         if judge.dialect is not CURRENT:
             return None
         data = judge.source.read(self.offset, size + _OVERHANG)
         bounds = split(data)
-        del bounds[bisect_left(bounds, size) + 1 :]
-        end = self.offset + bounds[-1]
-        # What follows a record may show that it is damaged.
-        if not (judge.at_end(end) or (end >= stop and judge.is_usual(judge.parse(end)))):
+        # What follows a record may show that it is damaged, so the span ends before a usual one.
+        for last in range(min(bisect_left(bounds, size), len(bounds) - 1), len(bounds)):
+            end = self.offset + bounds[last]
+            if judge.at_end(end) or (end >= stop and judge.is_usual(judge.parse(end))):
+                break
+        else:
             return None
+        del bounds[last + 1 :]
         try:
-            merged = merge(data, bounds, bounds[1:])
+            merged, invalid = merge(data, bounds, bounds[1:]), []
         except PARSE_ERRORS:
-            return None
-        at = np.array(bounds[:-1])
+            merged, invalid = None, invalid_records(data, bounds)
+        at = np.delete(np.array(bounds[:-1], np.int64), invalid)
         block = Block.of(data, at, at + self.offset)
-        fields, block.merged = block.fields, merged
+        block.merged, fields = merged, block.fields
         # Each tag with the one before it, as an index into the table of usual pairs.
         pairs = np.minimum(fields.previous, 255) << 8 | np.minimum(fields.tag, 255)
-        if not self.judge.usual_pairs.take(pairs).all():
+        if not len(block) or not judge.usual_pairs.take(pairs).all():
             return None
         # A node has an id or a type, and usually two of id, type and name.
         marks = [fields.owner[fields.where(tag)] for tag in (ID_TAG, TYPE_TAG, NAME_TAG)]
@@ -102,9 +106,24 @@ class _Framer:
         identified[marks[0]] = identified[marks[1]] = True
         if not identified.all() or (evidence.min() < 2 and not judge.habits.writes_bare_nodes):
             return None
+        if (damage := self._damage_of(bounds, invalid)) is None:
+            return None
         judge.note(lacks_id=len(marks[0]) < len(block), is_convincing=bool(evidence.max() > 1))
-        self.offset = end
+        self.offset, self.damage = end, damage
         return block
+
+    def _damage_of(self, bounds: list[int], invalid: list[int]) -> list[Damage] | None:
+        """None unless it is just the invalid records."""
+        recovery, offset = self._recovery, self.offset
+        damage: list[Damage] = []
+        for row, run in groupby(enumerate(invalid), lambda each: each[1] - each[0]):
+            first, *others = (index for _, index in run)
+            start, end = offset + bounds[first], offset + bounds[first + len(others) + 1]
+            previous = offset + bounds[first - 1] if first else None
+            if not recovery.is_extent(start, end, previous):
+                return None
+            damage.append(recovery.damage(start, end, row))
+        return damage
 
     def carefully(self, stop: int) -> Block:
         judge, recovery, start = self.judge, self._recovery, self.offset
@@ -160,38 +179,15 @@ class _Framer:
         self._skip(DamageKind.ZEROS, start, end, reason)
 
     def _skip_damage(self) -> None:
-        recovery, start = self._recovery, self.offset
         previous = None
         if self._records and not (self.damage and self.damage[-1].row == len(self._records)):
-            previous = self.judge.parse(start - len(self._records[-1]))
-        # A wrong length can leave a record that parses, and put the blame on the bytes after it.
-        end = recovery.overrun(previous) if previous else None
-        blame_previous = end is not None
-        if end is None:
-            end = recovery.resume(start)
-            blame_previous = previous is not None and self._continues(previous, end)
-        if blame_previous:
-            start -= len(self._records.pop())
-        kind, fault, reason = recovery.diagnose(start, end)
-        self._skip(kind, start, end, reason, fault, recovery.lost_id(start, end, fault))
+            previous = self.judge.parse(self.offset - len(self._records[-1]))
+        start, end = self._recovery.extent(self.offset, previous)
+        if start < self.offset:
+            self._records.pop()
+        self.damage.append(self._recovery.damage(start, end, len(self._records)))
+        self.offset = end
 
-    def _continues(self, record: Record, end: int) -> bool:
-        """Whether the bytes from `record` to `end` are more of its fields."""
-        if end - record.end > wire.MAX_RECORD:
-            return False
-        body = record.body + self.judge.read(record.end, end - record.end)
-        return self.judge.is_usual(self.judge.judge(record.offset, record.raw, body))
-
-    def _skip(
-        self,
-        kind: DamageKind,
-        start: int,
-        end: int,
-        reason: str,
-        fault: int | None = None,
-        lost_id: int | None = None,
-    ) -> None:
-        row = len(self._records)
-        fault = start if fault is None else fault
-        self.damage.append(Damage(kind, start, end, fault, reason, row, lost_id))
+    def _skip(self, kind: DamageKind, start: int, end: int, reason: str) -> None:
+        self.damage.append(Damage(kind, start, end, start, reason, len(self._records)))
         self.offset = end

@@ -11,7 +11,7 @@ from chakra_tui.progress import Progress
 from chakra_tui.reading.protobuf.records import Judge, Record
 from chakra_tui.schema import wire
 from chakra_tui.schema.tags import ID_TAG, NAME_TAG, TYPE_TAG
-from chakra_tui.trace.origin import DamageKind
+from chakra_tui.trace.origin import Damage, DamageKind
 
 # Past this, a file without any record is a model checkpoint or the like, not a damaged trace.
 _SEARCH_LIMIT = 80 << 20
@@ -87,7 +87,7 @@ class Recovery:
             return False
         return self._judge.begins_record(self._judge.read(start, 4096))
 
-    def overrun(self, record: Record) -> int | None:
+    def _overrun(self, record: Record) -> int | None:
         """The start of a sound record inside `record` that runs past its end."""
         for candidate in self._candidates(record.offset + 1, record.end, record.end):
             if candidate.end > record.end and self.is_boundary(candidate.end):
@@ -101,14 +101,44 @@ class Recovery:
         except wire.WireError:
             declared = damaged
         if 1 < declared - damaged <= wire.MAX_RECORD and self.is_boundary(declared):
-            # The length looks right, so a record inside counts only if others follow it out.
-            inside = self._candidates(damaged + 1, declared, declared)
-            return next((r.offset for r in inside if self._leads_to(r.offset, declared)), declared)
+            return self._first_leading_to(damaged + 1, declared)
         for record in self._candidates(damaged + 1, None, declared):
             whole = all(tag in record.tags for tag in _WHOLE)
             if whole or self.is_boundary(record.end) or self.is_cut(record.end):
                 return record.offset
         return self._judge.source.size
+
+    def extent(self, damaged: int, previous: Record | None) -> tuple[int, int]:
+        """Where damage starts and ends. `previous` is the record just before it, if any."""
+        # A wrong length can leave a record that parses, and put the blame on the bytes after it.
+        if previous and (end := self._overrun(previous)) is not None:
+            return previous.offset, end
+        end = self.resume(damaged)
+        return previous.offset if previous and self._continues(previous, end) else damaged, end
+
+    def _continues(self, record: Record, end: int) -> bool:
+        """Whether the bytes from `record` to `end` are more of its fields."""
+        if end - record.end > wire.MAX_RECORD:
+            return False
+        body = record.body + self._judge.read(record.end, end - record.end)
+        return self._judge.is_usual(self._judge.judge(record.offset, record.raw, body))
+
+    def is_extent(self, start: int, end: int, previous: int | None) -> bool:
+        """Whether `extent` gives just these invalid records, which a valid one follows."""
+        judge = self._judge
+        body, declared = judge.span(start)
+        if declared == end and (last := judge.last_field_if_usual(judge.read(body, end - body))):
+            # No neighbour is to blame, and a record swallowed by another field would show.
+            return self._first_leading_to(body + last, end) == end
+        if judge.parse(start) is not None:  # as a header
+            return False
+        before = None if previous is None else judge.parse(previous)
+        return self.extent(start, before) == (start, end)
+
+    def _first_leading_to(self, start: int, declared: int) -> int:
+        """Where a length looks right, a record inside counts only if others follow it out."""
+        inside = self._candidates(start, declared, declared)
+        return next((r.offset for r in inside if self._leads_to(r.offset, declared)), declared)
 
     def first_node(self, start: int, stop: int) -> int | None:
         """Where the first usual node between two offsets seems to start."""
@@ -182,7 +212,11 @@ class Recovery:
         # The tail of a damaged node parses as node 0 when its id happens to equal its length.
         return not (self._judge.habits.id_zero_seen or record.end == declared)
 
-    def diagnose(self, start: int, end: int) -> tuple[DamageKind, int, str]:
+    def damage(self, start: int, end: int, row: int) -> Damage:
+        kind, fault, reason = self._diagnose(start, end)
+        return Damage(kind, start, end, fault, reason, row, self._lost_id(start, end, fault))
+
+    def _diagnose(self, start: int, end: int) -> tuple[DamageKind, int, str]:
         """Kind, faulty byte and reason for the bytes from `start` to the next sound record."""
         judge = self._judge
         last = judge.at_end(end)
@@ -211,7 +245,7 @@ class Recovery:
         reason = f"the length prefix says {length:,} bytes, but the next record starts after "
         return DamageKind.UNDECODABLE, start, reason + f"{max(end - body, 0):,}"
 
-    def lost_id(self, start: int, end: int, fault: int) -> int | None:
+    def _lost_id(self, start: int, end: int, fault: int) -> int | None:
         """The id of a damaged record that is alone and whose fault lies past its id."""
         try:
             body, declared = self._judge.span(start)
