@@ -11,7 +11,7 @@ import pytest
 import chakra_tui
 from chakra_tui import demo
 from chakra_tui.reading.load import load, snapshots
-from chakra_tui.reading.protobuf import lookahead, scanning
+from chakra_tui.reading.protobuf import framing, lookahead, scanning
 from chakra_tui.schema import values, wire
 from chakra_tui.trace.rankset import Member
 from chakra_tui.workers import pool
@@ -88,6 +88,30 @@ def test_workers_give_exactly_the_serial_result(nodes, short_spans, tmp_path, mo
         with chakra_tui.parallel(2):
             assert everything(load(member)) == serial, seed
     assert any(short_spans) and not all(short_spans)
+
+
+def with_invalid_records(nodes, chance):
+    """Every length is right, and one record in eight has a wrong byte."""
+    bodies = [bytearray(each.SerializeToString()) for each in nodes]
+    for body in chance.sample(bodies, len(bodies) // 8):
+        body[chance.randrange(len(body))] = chance.choice([0, 0xFF, chance.randrange(256)])
+    return HEADER + b"".join(wire.frame(bytes(body)) for body in bodies)
+
+
+@pytest.mark.parametrize("nodes", [TINY, RICH, NESTED], ids=["tiny", "rich", "nested"])
+def test_a_damaged_span_read_at_once_equals_one_read_by_record(nodes, short_spans, monkeypatch):
+    files = [with_invalid_records(nodes, random.Random(seed)) for seed in range(12)]
+    quickly, damage_met = framing._Framer.quickly, []
+
+    def watched(framer, stop):
+        block = quickly(framer, stop)
+        damage_met.extend(framer.damage)
+        return block
+
+    monkeypatch.setattr(framing._Framer, "quickly", watched)
+    at_once = [everything(trace_of(data)) for data in files]
+    monkeypatch.setattr(framing._Framer, "quickly", lambda framer, stop: None)
+    assert damage_met and [everything(trace_of(data)) for data in files] == at_once
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
