@@ -3,7 +3,7 @@
 import operator
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -46,9 +46,11 @@ class GroupTotal(NamedTuple):
     def plus(self, other: "GroupTotal") -> "GroupTotal":
         return GroupTotal(self.value, *map(operator.add, self[1:], other[1:]))
 
-    def measure(self, sort: SortBy) -> int:
-        """What it is sorted by; where that is its value, its nodes."""
-        return {SortBy.TIME: self.duration_micros, SortBy.BYTES: self.bytes}.get(sort, self.nodes)
+
+def measure_of(sort: SortBy) -> Callable[[GroupTotal], int]:
+    """What a group is sorted by; where that is its value, its nodes."""
+    fields = {SortBy.TIME: "duration_micros", SortBy.BYTES: "bytes"}
+    return operator.attrgetter(fields.get(sort, "nodes"))
 
 
 class CensusEntry(NamedTuple):
@@ -210,7 +212,7 @@ class Totals:
     def sorted_groups(self, sort: SortBy) -> list[GroupTotal]:
         if sort is SortBy.VALUE:
             return sorted(self.groups.values(), key=lambda group: _value_order(group.value))
-        return sorted(self.groups.values(), key=lambda group: group.measure(sort), reverse=True)
+        return sorted(self.groups.values(), key=measure_of(sort), reverse=True)
 
 
 def totals(

@@ -4,7 +4,14 @@ import click
 
 from chakra_tui import text
 from chakra_tui.analysis.basis import Basis
-from chakra_tui.analysis.stats import BY_RANK, GROUPINGS, GroupTotal, SortBy, census_entries
+from chakra_tui.analysis.stats import (
+    BY_RANK,
+    GROUPINGS,
+    GroupTotal,
+    SortBy,
+    census_entries,
+    measure_of,
+)
 from chakra_tui.cli import options as common
 from chakra_tui.cli.command import Unshortened, command
 from chakra_tui.cli.options import WholeNumber, WordChoice
@@ -88,8 +95,8 @@ def stats_lines(result: StatsResult, top: int) -> Iterator[str]:
 
 
 def _groups(result: StatsResult, top: int) -> Iterator[str]:
-    groups = result.groups
-    largest = max((group.measure(result.sort) for group in groups), default=0) or 1
+    groups, measure = result.groups, measure_of(result.sort)
+    largest = max(map(measure, groups), default=0) or 1
     columns: dict[str, Callable[[GroupTotal], str]] = {"nodes": lambda group: f"{group.nodes:,}"}
     on_cpu = sum(group.cpu_micros for group in groups)
     if 0 < on_cpu < sum(group.duration_micros for group in groups):
@@ -107,7 +114,7 @@ def _groups(result: StatsResult, top: int) -> Iterator[str]:
         (
             text.clip(group.value, 36),
             *(cell(group) for cell in columns.values()),
-            bar(group.measure(result.sort) / largest, width),
+            bar(measure(group) / largest, width),
         )
         for group in groups[:top]
     ]

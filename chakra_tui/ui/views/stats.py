@@ -9,7 +9,7 @@ from textual.widget import Widget
 
 from chakra_tui import text
 from chakra_tui.analysis import stats
-from chakra_tui.analysis.stats import GROUPINGS, SortBy
+from chakra_tui.analysis.stats import GROUPINGS, SortBy, measure_of
 from chakra_tui.present.glyphs import thin_bar
 from chakra_tui.present.names import short_name
 from chakra_tui.present.stats import size_class_label
@@ -120,7 +120,7 @@ class StatsView(View):
                 (f"{total.nodes:,}", Ink.PLAIN),
                 (text.duration(total.duration_micros) if total.duration_micros else "", Ink.PLAIN),
                 (text.size(total.bytes) if total.bytes else "", Ink.PLAIN),
-                (thin_bar(total.measure(sort) / largest, columns.columns[-1].width), Ink.LABEL),
+                (thin_bar(measure_of(sort)(total) / largest, columns.columns[-1].width), Ink.LABEL),
             ]
             link = ToRows(f"{by} {text.clip(total.value, 40)}", lambda _: table.codes == code)
             detail = "" if label == total.value else text.clip(total.value, 400)
