@@ -22,7 +22,7 @@ def merge(data: bytes, starts: Iterable[int], ends: Iterable[int]) -> Message:
 
 
 def invalid_records(data: bytes, bounds: Iterable[int]) -> list[int]:
-    """The indices of those that `merge` refuses."""
+    """The indices of the records that `merge` refuses."""
     found, parse = [], MergedNodes.FromString
     for index, (start, end) in enumerate(pairwise(bounds)):
         try:

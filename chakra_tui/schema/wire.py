@@ -106,15 +106,15 @@ def read_field(data: bytes, offset: int, end: int, depth: int = 0) -> Field:
 _PLAIN_WIRES = [tag & 7 if 8 <= tag < 128 else None for tag in range(256)]
 
 
-def outline(data: bytes) -> tuple[bytes, int] | None:
-    """A quick `fields`: their tags, each at most 255, and the offset of the last one.
+def outline(data: bytes) -> bytes | None:
+    """A quick `fields`: their tags, each at most 255.
 
     None unless they fill the bytes exactly. Their contents are not looked at.
     """
-    tags, offset, last, end = bytearray(), 0, 0, len(data)
+    tags, offset, end = bytearray(), 0, len(data)
     try:
         while offset < end:
-            last, tag = offset, data[offset]
+            tag = data[offset]
             wire = _PLAIN_WIRES[tag]
             if wire == LENGTH and (low := data[offset + 1]) < 128:
                 offset += 2 + low
@@ -130,7 +130,7 @@ def outline(data: bytes) -> tuple[bytes, int] | None:
             tags.append(tag)
     except (IndexError, WireError):
         return None
-    return (bytes(tags), last) if offset == end else None
+    return bytes(tags) if offset == end else None
 
 
 def _group_end(data: bytes, offset: int, end: int, closing: int, depth: int) -> int:

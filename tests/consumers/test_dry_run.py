@@ -1,6 +1,7 @@
 import json
 import random
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -186,3 +187,15 @@ def test_passing_a_chain_in_one_step_ends_as_playing_each_node_does():
         assert [(x.done, x.time) for x in quick] == [(x.done, x.time) for x in played], seed
         passed += any(any(rank.stretches) for rank in quick)
     assert passed > 100
+
+
+def test_a_timer_that_a_collective_frees_takes_the_slot_in_the_middle_of_a_chain():
+    chain = [node(2, micros=100), node(3, 2, micros=100), node(4, 3, micros=100)]
+    small, large = partial(collective, 10, comm_size=64), partial(collective, 11, comm_size=128)
+    ranks = [
+        [node(1, 9, micros=10), *chain, collective(9), small(1), large(4)],
+        [collective(9), small(9), large(10), node(12, 11)],
+    ]
+    rank_set = RankSet("t", tuple(in_memory(n, f"t.{r}.et", r) for r, n in enumerate(ranks)), 2)
+    [report] = check(CheckRequest([rank_set])).reports
+    assert report.run.outcome == "finishes"

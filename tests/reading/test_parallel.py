@@ -114,6 +114,23 @@ def test_a_damaged_span_read_at_once_equals_one_read_by_record(nodes, short_span
     assert damage_met and [everything(trace_of(data)) for data in files] == at_once
 
 
+def test_a_record_that_fills_the_gap_in_the_one_before_it_is_still_read():
+    whole, following = record(node(2, name="a" * 40, micros=7)), record(node(300, micros=8))
+    gap = whole.index(b"aaaa") + 8
+    shortened = whole[:gap] + whole[gap + len(following) :]
+    data = HEADER + record(node(1)) + shortened + following + record(node(5)) + record(node(6))
+    assert trace_of(data).ids.tolist() == [1, 300, 5, 6]
+
+
+def test_a_node_0_before_damage_counts_on_either_path(monkeypatch):
+    sound = [record(node(id, name="sound")) for id in (0, 1, 2, 3, 0, 5, 6)]
+    invalid = [each.replace(b"sound", b"\xffound") for each in sound[2:4]]
+    data = b"".join([HEADER, *sound[:2], *invalid, *sound[4:]])
+    at_once = everything(trace_of(data))
+    monkeypatch.setattr(framing._Framer, "quickly", lambda framer, stop: None)
+    assert everything(trace_of(data)) == at_once
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("kills", [False, True])
 def test_rows_come_at_once_and_in_order_even_if_a_worker_dies(short_spans, tmp_path, kills):

@@ -33,7 +33,7 @@ class SharedColumns:
     def array(self, column: Array) -> Array:
         return self._entry(column)[0]
 
-    def view(self, column: Array) -> Any:
+    def for_loops(self, column: Array) -> Any:
         return self._entry(column)[1]
 
 

@@ -59,7 +59,7 @@ class Simulation:
     collecting_delay = 1  # of a message that was there before its receive
 
     def __init__(self, programs: Sequence[Program], configuration: Configuration) -> None:
-        fixed = SharedColumns().view if len(programs) > 1 else view
+        fixed = SharedColumns().for_loops if len(programs) > 1 else view
         self.ranks = {x.rank: at_start(x, configuration, fixed) for x in programs}
         self._records_times = configuration.records_times
         self.doubts: set[Doubt] = set()
@@ -184,7 +184,7 @@ class Simulation:
     def _passes_stretch(self, rank: Rank, node: int) -> bool:
         """Runs it up to its last node, unless a lower one could take the slot on the way."""
         states, count = rank.states, rank.stretches[node]
-        if rank.running > 1:  # or else nothing can become ready
+        if rank.running > 1 or rank.to_try:  # or else nothing can become ready
             waiting = states.find(WAITING, rank.first_waiting, node)
             rank.first_waiting = waiting if waiting >= 0 else max(node, rank.first_waiting)
             if waiting >= 0:
@@ -209,6 +209,7 @@ class Simulation:
         if self._last_quorum and self._last_quorum[1].arrived.get(rank.number) == node:
             key, gathering = self._last_quorum
             self.gatherings[key], arrived = gathering, gathering.arrived
+            # Its ends lie ahead, so none is among those that `run` has gone through.
             for due in self._due.values():
                 due[:] = [
                     (each, ending) for each, ending in due if arrived.get(each.number) != ending

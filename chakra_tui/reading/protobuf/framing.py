@@ -1,4 +1,4 @@
-"""Cuts a span into valid node records: all at once while all is well, else one by one."""
+"""Cuts a span into valid node records: all at once if their lengths hold, else one by one."""
 
 from bisect import bisect_left
 from itertools import groupby
@@ -106,19 +106,25 @@ class _Framer:
         identified[marks[0]] = identified[marks[1]] = True
         if not identified.all() or (evidence.min() < 2 and not judge.habits.writes_bare_nodes):
             return None
+        lacks_id = len(marks[0]) < len(block)
+        # The first node 0 changes how the damage after it is judged.
+        if invalid and lacks_id and not judge.habits.id_zero_seen:
+            return None
         if (damage := self._damage_of(bounds, invalid)) is None:
             return None
-        judge.note(lacks_id=len(marks[0]) < len(block), is_convincing=bool(evidence.max() > 1))
+        judge.note(lacks_id, is_convincing=bool(evidence.max() > 1))
         self.offset, self.damage = end, damage
         return block
 
     def _damage_of(self, bounds: list[int], invalid: list[int]) -> list[Damage] | None:
-        """None unless it is just the invalid records."""
+        """The invalid records as damage; None if the damage has other bounds than theirs."""
         recovery, offset = self._recovery, self.offset
         damage: list[Damage] = []
+        # Neighbours have the same number of valid records before them, which is their row.
         for row, run in groupby(enumerate(invalid), lambda each: each[1] - each[0]):
-            first, *others = (index for _, index in run)
-            start, end = offset + bounds[first], offset + bounds[first + len(others) + 1]
+            indices = [index for _, index in run]
+            first = indices[0]
+            start, end = offset + bounds[first], offset + bounds[indices[-1] + 1]
             previous = offset + bounds[first - 1] if first else None
             if not recovery.is_extent(start, end, previous):
                 return None

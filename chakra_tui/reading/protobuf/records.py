@@ -133,22 +133,19 @@ class Judge(CachedReader):
                 validate(body)
             except PARSE_ERRORS:
                 break
-            outline = wire.outline(body)
-            if outline is None or outline[0] not in usual:
+            if wire.outline(body) not in usual:
                 break
             records.append(data[at : start + length])
             at = start + length
         return records
 
-    def last_field_if_usual(self, body: bytes) -> int | None:
-        """Where it starts, if the bytes have the outline of a usual node, whatever it holds."""
-        if (outline := wire.outline(body)) is None:
-            return None
-        tags, last = outline
-        is_usual = tags in self._usual_tags or (
+    def has_usual_outline(self, body: bytes) -> bool:
+        """Whether the bytes have the fields of a usual node, whatever those hold."""
+        if (tags := wire.outline(body)) is None:
+            return False
+        return tags in self._usual_tags or (
             ID_TAG in tags and self.is_usual(Record(0, 0, body, body, tags, is_header=False))
         )
-        return last if is_usual else None
 
     def judge(self, offset: int, raw: bytes, body: bytes) -> Record | None:
         # The runtime refuses garbage far sooner than a walk in Python does.
@@ -156,9 +153,8 @@ class Judge(CachedReader):
         may_be_header = offset == 0 or body[0] in (VERSION_TAG, NAME_TAG) or body[0] > 127
         if not is_node and not (may_be_header and _parsed(self.dialect.header, body) is not None):
             return None
-        if (outline := wire.outline(body)) is None:
+        if (tags := wire.outline(body)) is None:
             return None
-        tags = outline[0]
         is_header = may_be_header and self._is_header(body, set(tags), offset == 0)
         if not is_header and (not is_node or self.known.isdisjoint(tags)):
             return None

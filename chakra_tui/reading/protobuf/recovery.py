@@ -114,7 +114,8 @@ class Recovery:
         if previous and (end := self._overrun(previous)) is not None:
             return previous.offset, end
         end = self.resume(damaged)
-        return previous.offset if previous and self._continues(previous, end) else damaged, end
+        start = previous.offset if previous and self._continues(previous, end) else damaged
+        return start, end
 
     def _continues(self, record: Record, end: int) -> bool:
         """Whether the bytes from `record` to `end` are more of its fields."""
@@ -127,9 +128,9 @@ class Recovery:
         """Whether `extent` gives just these invalid records, which a valid one follows."""
         judge = self._judge
         body, declared = judge.span(start)
-        if declared == end and (last := judge.last_field_if_usual(judge.read(body, end - body))):
-            # No neighbour is to blame, and a record swallowed by another field would show.
-            return self._first_leading_to(body + last, end) == end
+        if declared == end and judge.has_usual_outline(judge.read(body, end - body)):
+            # No neighbour is to blame, but it may have swallowed a record.
+            return self._first_leading_to(start + 1, end) == end
         if judge.parse(start) is not None:  # as a header
             return False
         before = None if previous is None else judge.parse(previous)
