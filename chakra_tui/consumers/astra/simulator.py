@@ -209,7 +209,7 @@ class Simulation:
         if self._last_quorum and self._last_quorum[1].arrived.get(rank.number) == node:
             key, gathering = self._last_quorum
             self.gatherings[key], arrived = gathering, gathering.arrived
-            # Its ends lie ahead, so none is among those that `run` has gone through.
+            # This pass added its ends, so `run` has not yet come to any of them.
             for due in self._due.values():
                 due[:] = [
                     (each, ending) for each, ending in due if arrived.get(each.number) != ending
