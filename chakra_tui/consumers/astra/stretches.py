@@ -14,6 +14,7 @@ def stretch_lengths(program: Program) -> Array:
 
     Each has the one before it as its only parent, and is that one's only child. Completions inside
     a stretch then start nothing else, unless a fault has left nodes ready or timers run abreast.
+    What other nodes free meanwhile is left to the simulation.
     """
     count, parents, actions = len(program), program.parents, program.actions
     lengths = np.zeros(count, np.int32)
