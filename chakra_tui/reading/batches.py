@@ -10,6 +10,7 @@ from chakra_tui.reading.blocks import Block, merge
 from chakra_tui.schema import bulk, values, wire
 from chakra_tui.schema.bulk import Array, Fields
 from chakra_tui.schema.messages import NODE_SCHEMA, PARSE_ERRORS, Attribute, IOInfo, StorageInfo
+from chakra_tui.schema.parsing import parse
 from chakra_tui.schema.tags import (
     CTRL_DEPS_TAG,
     DATA_DEPS_TAG,
@@ -164,7 +165,7 @@ def _known_tags(descriptor: Any) -> Array:
 
 def _is_storage_info(payload: bytes) -> bool:
     try:
-        StorageInfo.FromString(payload)
+        parse(StorageInfo, payload)
     except PARSE_ERRORS:
         return False
     return True

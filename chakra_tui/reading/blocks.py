@@ -9,6 +9,7 @@ import numpy as np
 from chakra_tui.schema import bulk
 from chakra_tui.schema.bulk import Array, Buffer, Fields
 from chakra_tui.schema.messages import PARSE_ERRORS, MergedNodes, Message
+from chakra_tui.schema.parsing import parse
 
 
 def tagged(data: bytes, starts: Iterable[int], ends: Iterable[int]) -> bytes:
@@ -18,15 +19,15 @@ def tagged(data: bytes, starts: Iterable[int], ends: Iterable[int]) -> bytes:
 
 def merge(data: bytes, starts: Iterable[int], ends: Iterable[int]) -> Message:
     """Raises one of PARSE_ERRORS unless all these records are valid nodes."""
-    return MergedNodes.FromString(tagged(data, starts, ends)).node
+    return parse(MergedNodes, tagged(data, starts, ends)).node
 
 
 def invalid_records(data: bytes, bounds: Iterable[int]) -> list[int]:
     """The indices of the records that `merge` refuses."""
-    found, parse = [], MergedNodes.FromString
+    found = []
     for index, (start, end) in enumerate(pairwise(bounds)):
         try:
-            parse(b"\n" + data[start:end])
+            parse(MergedNodes, b"\n" + data[start:end])
         except PARSE_ERRORS:
             found.append(index)
     return found

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from chakra_tui.schema.messages import PARSE_ERRORS, Message, OpInfo
+from chakra_tui.schema.parsing import parse
 
 SIZE_FIELD = "storage.fs.size_bytes"
 
@@ -49,7 +50,7 @@ SHORT_WORDS = _short_words()
 def op_info(body: bytes) -> Message:
     """Of a node's record. It is empty where field 11 is some fork's own."""
     try:
-        info = OpInfo.FromString(body)
+        info = parse(OpInfo, body)
     except PARSE_ERRORS:
         return OpInfo()
     info.DiscardUnknownFields()

@@ -103,6 +103,18 @@ def test_no_value_of_any_type_raises(shapes):
             assert main([*words, *(whole or [str(path)])]) in (0, 1), line
 
 
+@pytest.mark.parametrize("holder", [None, "inputs", "attr"])
+def test_a_field_number_past_the_limit_is_damage_on_any_runtime(holder):
+    field = wire.encode_varint(1 << 40) + b"\x01"
+    if holder:
+        tag = m.NODE_SCHEMA.fields_by_name[holder].number << 3 | wire.LENGTH
+        field = bytes([tag]) + wire.frame(field)
+    bodies = [node(id).SerializeToString() + field * (id == 2) for id in (1, 2, 3)]
+    trace = trace_of(HEADER + b"".join(map(wire.frame, bodies)))
+    assert trace.ids.tolist() == [1, 3]
+    assert "field number 137438953472 is not valid" in trace.damage[0].reason
+
+
 EVERY_COMMAND = """
 import sys
 from chakra_tui.cli.main import main

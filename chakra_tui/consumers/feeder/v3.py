@@ -14,6 +14,7 @@ from chakra_tui.errors import FeederError
 from chakra_tui.schema import values, wire
 from chakra_tui.schema.bulk import view
 from chakra_tui.schema.messages import PARSE_ERRORS, Message, Node
+from chakra_tui.schema.parsing import parse
 
 
 def _parse(body: bytes, is_first: bool) -> tuple[Message, None]:
@@ -22,7 +23,7 @@ def _parse(body: bytes, is_first: bool) -> tuple[Message, None]:
     try:
         while sound < len(body):
             end = wire.read_field(body, sound, len(body)).end
-            Node.FromString(body[sound:end])
+            parse(Node, body[sound:end])
             sound = end
     except (wire.WireError, *PARSE_ERRORS):
         pass

@@ -17,12 +17,13 @@ from chakra_tui.consumers.records import Framing, Records
 from chakra_tui.schema import values, wire
 from chakra_tui.schema.bulk import view
 from chakra_tui.schema.messages import PARSE_ERRORS, Message, Node
+from chakra_tui.schema.parsing import parse
 
 
 def _parse(body: bytes, is_first: bool) -> tuple[Message | None, int | None]:
     end, after = _extent(body)
     try:
-        return Node.FromString(body[:end]), after
+        return parse(Node, body[:end]), after
     except PARSE_ERRORS:
         return None, after if is_first else None
 

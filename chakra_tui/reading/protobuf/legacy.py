@@ -20,6 +20,7 @@ from chakra_tui.schema.messages import (
     message_class,
     type_name,
 )
+from chakra_tui.schema.parsing import parse
 from chakra_tui.trace.origin import Oddity, Remark
 
 _COLLECTIVES = {0: 0, 1: 6, 2: 2, 3: 7, 4: 5}
@@ -87,7 +88,7 @@ class Upgrade:
 
     def _map_attribute(self, raw: bytes) -> Message:
         try:
-            old = generations.old_attribute_class(self.generation).FromString(raw)
+            old = parse(generations.old_attribute_class(self.generation), raw)
         except PARSE_ERRORS:
             return Attribute(name="undecodable attribute", bytes_val=raw)
         attribute = Attribute(name=_text(old.name), doc_string=_text(old.doc_string))

@@ -10,6 +10,7 @@ import numpy as np
 from chakra_tui.schema import wire
 from chakra_tui.schema.bulk import Array
 from chakra_tui.schema.messages import NODE_SCHEMA, PARSE_ERRORS, Header, Node
+from chakra_tui.schema.parsing import parse
 from chakra_tui.schema.tags import ID_TAG, NAME_TAG, TYPE_TAG, VERSION_TAG
 from chakra_tui.trace.source import CachedReader, Source
 
@@ -119,7 +120,7 @@ class Judge(CachedReader):
 
         A short cut through `parse` and `is_usual`, which may end early.
         """
-        data, usual, validate = self._cache, self._usual_tags, self.dialect.node.FromString
+        data, usual, node_class = self._cache, self._usual_tags, self.dialect.node
         at, last = offset - self._base, min(stop - self._base, len(data) - _HEAD - 2)
         records: list[bytes] = []
         while 0 <= at < last:
@@ -130,7 +131,7 @@ class Judge(CachedReader):
             if length > _HEAD or body.endswith(b"\0\0"):
                 break
             try:
-                validate(body)
+                parse(node_class, body)
             except PARSE_ERRORS:
                 break
             if wire.outline(body) not in usual:
@@ -214,6 +215,6 @@ class Judge(CachedReader):
 
 def _parsed(message_class: Any, body: bytes) -> Any:
     try:
-        return message_class.FromString(body)
+        return parse(message_class, body)
     except PARSE_ERRORS:
         return None
