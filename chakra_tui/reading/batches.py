@@ -9,8 +9,8 @@ import numpy as np
 from chakra_tui.reading.blocks import Block, merge
 from chakra_tui.schema import bulk, values, wire
 from chakra_tui.schema.bulk import Array, Fields
-from chakra_tui.schema.messages import NODE_SCHEMA, PARSE_ERRORS, Attribute, IOInfo, StorageInfo
-from chakra_tui.schema.parsing import parse
+from chakra_tui.schema.messages import NODE_SCHEMA, Attribute, IOInfo, StorageInfo
+from chakra_tui.schema.parsing import parsed
 from chakra_tui.schema.tags import (
     CTRL_DEPS_TAG,
     DATA_DEPS_TAG,
@@ -164,11 +164,7 @@ def _known_tags(descriptor: Any) -> Array:
 
 
 def _is_storage_info(payload: bytes) -> bool:
-    try:
-        parse(StorageInfo, payload)
-    except PARSE_ERRORS:
-        return False
-    return True
+    return parsed(StorageInfo, payload) is not None
 
 
 def _name_flags(block: Block) -> Array:
@@ -186,6 +182,7 @@ def _dependencies(block: Block) -> dict[int, tuple[Array, Array]]:
     merged = block.merged
     if merged is None:
         merged = merge(block.buffer.data, (block.ends - block.sizes).tolist(), block.ends.tolist())
+    assert merged is not None  # a block's records are valid
     lists = {CTRL_DEPS_TAG: merged.ctrl_deps, DATA_DEPS_TAG: merged.data_deps}
     return {tag: (_narrow(ids), _list_ends(block, tag)) for tag, ids in lists.items()}
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from chakra_tui.schema import bulk
 from chakra_tui.schema.bulk import Array, Buffer, Fields
-from chakra_tui.schema.messages import PARSE_ERRORS, MergedNodes, Message
-from chakra_tui.schema.parsing import parse
+from chakra_tui.schema.messages import MergedNodes, Message
+from chakra_tui.schema.parsing import parsed
 
 
 def tagged(data: bytes, starts: Iterable[int], ends: Iterable[int]) -> bytes:
@@ -17,20 +17,19 @@ def tagged(data: bytes, starts: Iterable[int], ends: Iterable[int]) -> bytes:
     return b"\n".join([b"", *map(data.__getitem__, map(slice, starts, ends))])
 
 
-def merge(data: bytes, starts: Iterable[int], ends: Iterable[int]) -> Message:
-    """Raises one of PARSE_ERRORS unless all these records are valid nodes."""
-    return parse(MergedNodes, tagged(data, starts, ends)).node
+def merge(data: bytes, starts: Iterable[int], ends: Iterable[int]) -> Message | None:
+    """None unless all these records are valid nodes."""
+    merged = parsed(MergedNodes, tagged(data, starts, ends))
+    return None if merged is None else merged.node
 
 
 def invalid_records(data: bytes, bounds: Iterable[int]) -> list[int]:
     """The indices of the records that `merge` refuses."""
-    found = []
-    for index, (start, end) in enumerate(pairwise(bounds)):
-        try:
-            parse(MergedNodes, b"\n" + data[start:end])
-        except PARSE_ERRORS:
-            found.append(index)
-    return found
+    return [
+        index
+        for index, (start, end) in enumerate(pairwise(bounds))
+        if parsed(MergedNodes, b"\n" + data[start:end]) is None
+    ]
 
 
 @dataclass

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from chakra_tui.schema.messages import PARSE_ERRORS, Message, OpInfo
-from chakra_tui.schema.parsing import parse
+from chakra_tui.schema.messages import Message, OpInfo
+from chakra_tui.schema.parsing import parsed
 
 SIZE_FIELD = "storage.fs.size_bytes"
 
@@ -49,9 +49,7 @@ SHORT_WORDS = _short_words()
 
 def op_info(body: bytes) -> Message:
     """Of a node's record. It is empty where field 11 is some fork's own."""
-    try:
-        info = parse(OpInfo, body)
-    except PARSE_ERRORS:
+    if (info := parsed(OpInfo, body)) is None:
         return OpInfo()
     info.DiscardUnknownFields()
     return info

@@ -13,8 +13,8 @@ from chakra_tui.consumers.troubles import Trouble, damage_trouble
 from chakra_tui.errors import FeederError
 from chakra_tui.schema import values, wire
 from chakra_tui.schema.bulk import view
-from chakra_tui.schema.messages import PARSE_ERRORS, Message, Node
-from chakra_tui.schema.parsing import parse
+from chakra_tui.schema.messages import Message, Node
+from chakra_tui.schema.parsing import parsed
 
 
 def _parse(body: bytes, is_first: bool) -> tuple[Message, None]:
@@ -23,9 +23,10 @@ def _parse(body: bytes, is_first: bool) -> tuple[Message, None]:
     try:
         while sound < len(body):
             end = wire.read_field(body, sound, len(body)).end
-            parse(Node, body[sound:end])
+            if parsed(Node, body[sound:end]) is None:
+                break
             sound = end
-    except (wire.WireError, *PARSE_ERRORS):
+    except wire.WireError:
         pass
     return Node.FromString(body[:sound]), None
 

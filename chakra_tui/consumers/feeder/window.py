@@ -16,16 +16,14 @@ from chakra_tui.consumers.feeder.plan import plan_for
 from chakra_tui.consumers.records import Framing, Records
 from chakra_tui.schema import values, wire
 from chakra_tui.schema.bulk import view
-from chakra_tui.schema.messages import PARSE_ERRORS, Message, Node
-from chakra_tui.schema.parsing import parse
+from chakra_tui.schema.messages import Message, Node
+from chakra_tui.schema.parsing import parsed
 
 
 def _parse(body: bytes, is_first: bool) -> tuple[Message | None, int | None]:
     end, after = _extent(body)
-    try:
-        return parse(Node, body[:end]), after
-    except PARSE_ERRORS:
-        return None, after if is_first else None
+    node = parsed(Node, body[:end])
+    return node, after if node is not None or is_first else None
 
 
 def _extent(body: bytes) -> tuple[int, int | None]:

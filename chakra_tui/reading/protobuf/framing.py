@@ -11,7 +11,6 @@ from chakra_tui.reading.blocks import Block, invalid_records, merge
 from chakra_tui.reading.protobuf.records import CURRENT, Dialect, Habits, Judge, Record
 from chakra_tui.reading.protobuf.recovery import Recovery
 from chakra_tui.schema import wire
-from chakra_tui.schema.messages import PARSE_ERRORS
 from chakra_tui.schema.tags import CTRL_DEPS_TAG, DATA_DEPS_TAG, ID_TAG, NAME_TAG, TYPE_TAG
 from chakra_tui.trace.origin import Damage, DamageKind
 from chakra_tui.trace.source import Source, zero_run
@@ -87,10 +86,8 @@ class _Framer:
         else:
             return None
         del bounds[last + 1 :]
-        try:
-            merged, invalid = merge(data, bounds, bounds[1:]), []
-        except PARSE_ERRORS:
-            merged, invalid = None, invalid_records(data, bounds)
+        merged = merge(data, bounds, bounds[1:])
+        invalid = invalid_records(data, bounds) if merged is None else []
         at = np.delete(np.array(bounds[:-1], np.int64), invalid)
         block = Block.of(data, at, at + self.offset)
         block.merged, fields = merged, block.fields

@@ -20,7 +20,7 @@ from chakra_tui.schema.messages import (
     message_class,
     type_name,
 )
-from chakra_tui.schema.parsing import parse
+from chakra_tui.schema.parsing import parsed
 from chakra_tui.trace.origin import Oddity, Remark
 
 _COLLECTIVES = {0: 0, 1: 6, 2: 2, 3: 7, 4: 5}
@@ -87,9 +87,8 @@ class Upgrade:
                 _conform(attribute)
 
     def _map_attribute(self, raw: bytes) -> Message:
-        try:
-            old = parse(generations.old_attribute_class(self.generation), raw)
-        except PARSE_ERRORS:
+        old = parsed(generations.old_attribute_class(self.generation), raw)
+        if old is None:
             return Attribute(name="undecodable attribute", bytes_val=raw)
         attribute = Attribute(name=_text(old.name), doc_string=_text(old.doc_string))
         present = [field for field, _ in old.ListFields() if field.number > 3]

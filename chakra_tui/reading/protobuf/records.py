@@ -9,8 +9,8 @@ import numpy as np
 
 from chakra_tui.schema import wire
 from chakra_tui.schema.bulk import Array
-from chakra_tui.schema.messages import NODE_SCHEMA, PARSE_ERRORS, Header, Node
-from chakra_tui.schema.parsing import parse
+from chakra_tui.schema.messages import NODE_SCHEMA, Header, Node
+from chakra_tui.schema.parsing import parsed
 from chakra_tui.schema.tags import ID_TAG, NAME_TAG, TYPE_TAG, VERSION_TAG
 from chakra_tui.trace.source import CachedReader, Source
 
@@ -130,11 +130,7 @@ class Judge(CachedReader):
             body = data[start : start + length]
             if length > _HEAD or body.endswith(b"\0\0"):
                 break
-            try:
-                parse(node_class, body)
-            except PARSE_ERRORS:
-                break
-            if wire.outline(body) not in usual:
+            if parsed(node_class, body) is None or wire.outline(body) not in usual:
                 break
             records.append(data[at : start + length])
             at = start + length
@@ -150,9 +146,9 @@ class Judge(CachedReader):
 
     def judge(self, offset: int, raw: bytes, body: bytes) -> Record | None:
         # The runtime refuses garbage far sooner than a walk in Python does.
-        is_node = _parsed(self.dialect.node, body) is not None
+        is_node = parsed(self.dialect.node, body) is not None
         may_be_header = offset == 0 or body[0] in (VERSION_TAG, NAME_TAG) or body[0] > 127
-        if not is_node and not (may_be_header and _parsed(self.dialect.header, body) is not None):
+        if not is_node and not (may_be_header and parsed(self.dialect.header, body) is not None):
             return None
         if (tags := wire.outline(body)) is None:
             return None
@@ -165,7 +161,7 @@ class Judge(CachedReader):
         extended = first and body[0] == VERSION_TAG and tags.isdisjoint((ID_TAG, TYPE_TAG))
         if not (tags <= {VERSION_TAG, NAME_TAG} or extended):
             return False
-        header = _parsed(self.dialect.header, body)
+        header = parsed(self.dialect.header, body)
         if header is None or VERSION_TAG in tags:
             return header is not None
         # Field 2 alone may as well be the name of a node with id 0 and type 0.
@@ -211,10 +207,3 @@ class Judge(CachedReader):
             self.habits = replace(self.habits, id_zero_seen=True)
         if is_convincing and not self.habits.convincing:
             self.habits = replace(self.habits, convincing=True)
-
-
-def _parsed(message_class: Any, body: bytes) -> Any:
-    try:
-        return parse(message_class, body)
-    except PARSE_ERRORS:
-        return None
